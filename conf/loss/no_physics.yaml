@@ -1,0 +1,1 @@
+physics: 0

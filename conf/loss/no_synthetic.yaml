@@ -1,0 +1,1 @@
+synthetic: 0

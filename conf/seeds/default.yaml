@@ -1,0 +1,2 @@
+# Ten members, from starts within a factor of ten.
+{}

@@ -1,0 +1,3 @@
+# For starts that may be far off.
+count: 40
+spread: 1000

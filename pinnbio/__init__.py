@@ -1,0 +1,31 @@
+"""Fit biological ODE models to sparse data with physics-informed neural networks."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pinnbio.cli.config import configure
+    from pinnbio.errors import InputError
+    from pinnbio.problem.problem import Problem, load_problem
+    from pinnbio.settings import Settings
+    from pinnbio.study import Result, fit
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "Problem", "Result", "Settings", "configure", "fit", "load_problem"]
+
+# Imported on first use, so that `pinnbio --help` and a mistake in the config never wait for torch.
+_HOMES = {
+    "InputError": "errors",
+    "Problem": "problem.problem",
+    "load_problem": "problem.problem",
+    "Settings": "settings",
+    "Result": "study",
+    "fit": "study",
+    "configure": "cli.config",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pinnbio' has no attribute '{name}'")
+    return getattr(import_module(f"pinnbio.{_HOMES[name]}"), name)

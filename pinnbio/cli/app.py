@@ -1,0 +1,84 @@
+"""A whole command under Hydra: its jobs, their errors, and a sweep's comparison."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
+
+from pinnbio.cli import CONF
+from pinnbio.cli.arguments import Arguments
+from pinnbio.cli.config import Config
+from pinnbio.cli.job import run_job
+from pinnbio.errors import InputError
+from pinnbio.report.record import refuse_used_folder
+
+NO_ANSWER, BAD_INPUT = 1, 2
+
+
+class Command:
+    def __init__(self, typed: Sequence[str]) -> None:
+        self._arguments = Arguments(typed)
+        self._jobs: dict[Path, dict[str, str]] = {}  # a sweep's folders, with the values that tell them apart
+        self._report = False
+        self._status = 0
+        self._said: set[str] = set()
+
+    def run(self) -> int:
+        """The exit status."""
+        for key in ("hydra.run.dir", "hydra.sweep.dir"):
+            for folder in self._arguments.values.get(key, []):
+                refuse_used_folder(Path(folder))  # before Hydra writes a sweep's multirun.yaml into it
+
+        def task(composed: DictConfig) -> None:
+            self._job(composed)
+
+        os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, and leaves the wording to us
+        typed, sys.argv = sys.argv, [sys.argv[0], *self._arguments.hydra]
+        try:
+            hydra.main(str(CONF), "config", version_base="1.3")(task)()
+        except (HydraException, OmegaConfBaseException) as error:
+            cause = f" {str(error.__cause__).splitlines()[0]}." if error.__cause__ else ""
+            raise InputError(f"{str(error).splitlines()[0]}{cause} See pinnbio --help.") from None
+        finally:
+            sys.argv = typed
+        if self._jobs:
+            from pinnbio.report.sweep import compare
+
+            print(compare(self._jobs, self._report))
+        return self._status
+
+    def _job(self, composed: DictConfig) -> None:
+        """Hydra shows only a sweep's first failure, so each job reports its own and the rest go on."""
+        runtime, arguments = HydraConfig.get(), self._arguments
+        folder, sweeping = Path(runtime.runtime.output_dir), runtime.mode == RunMode.MULTIRUN
+        swept = [key for key, values in arguments.values.items() if len(values) > 1]
+        built_in = [key.lstrip("+") for key in runtime.sweeper.params or ()]
+        try:
+            if built_in and swept:
+                raise InputError(
+                    f"A sweep inside a sweep: this one varies {', '.join(built_in)} already, and {swept[0]} has several "
+                    "values too. Run it once for each, or list every varied key yourself after -m."
+                )
+            values = dict(override.lstrip("+").partition("=")[::2] for override in runtime.overrides.task)
+            labels = {key: arguments.labels.get(values[key], values[key].strip("'")) for key in [*swept, *built_in]}
+            if sweeping:
+                print(f"\nJob {runtime.job.num}: {' '.join(f'{key}={value}' for key, value in labels.items())}")
+            config = Config.of(composed, arguments)
+            self._status = max(self._status, 0 if run_job(config, folder) else NO_ANSWER)
+            if sweeping:
+                self._jobs[folder], self._report = labels, config.report
+        except InputError as error:
+            with suppress(OSError):
+                folder.rmdir()  # only if it is empty
+            if str(error) not in self._said:
+                print(f"Error: {error}", file=sys.stderr)
+            self._said.add(str(error))
+            self._status = BAD_INPUT

@@ -1,0 +1,187 @@
+"""From what a user types to what Hydra's grammar accepts."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+
+from pinnbio.cli import CONF
+from pinnbio.errors import InputError, suggest
+from pinnbio.problem.spec import ModelSpec, read_model
+from pinnbio.schema import read_yaml
+
+GROUPS = ("model", "method", "loss", "sweep", "seeds", "device", "experiment")
+FLAGS = {"-m": 0, "--multirun": 0, "--resolve": 0, "-c": 1, "--cfg": 1, "-p": 1, "--package": 1}  # and their values
+_TEXT_KEYS = re.compile(r"data|replicates|columns\..+|hydra\.(run|sweep)\.dir")
+_NAMED_SECTIONS = ("states", "parameters", "constants", "definitions", "observables", "gates")
+
+
+def options(group: str) -> list[str]:
+    return sorted(path.relative_to(CONF / group).with_suffix("").as_posix() for path in (CONF / group).rglob("*.yaml"))
+
+
+def _inert(node: Any) -> Any:
+    """A user's file is data: its `${...}` stays text, and it may not name code to call."""
+    if isinstance(node, Mapping):
+        if "_target_" in node:
+            raise InputError("'_target_' is not allowed in a model or an experiment file. Remove it.")
+        return {key: _inert(value) for key, value in node.items()}
+    if isinstance(node, list | tuple):
+        return [_inert(value) for value in node]
+    return re.sub(r"(\\*)\$\{", lambda found: found[1] * 2 + r"\${", node) if isinstance(node, str) else node
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+class Arguments:
+    """`hydra` is the rewritten command line. Users' files are stored as options of their groups, under made-up names."""
+
+    def __init__(self, typed: Sequence[str]) -> None:
+        self.multirun = "-m" in typed or "--multirun" in typed
+        self.values: dict[str, list[str]] = {}  # each key as typed, with its value or its sweep's values
+        self.labels: dict[str, str] = {}  # made-up name -> path
+        self._models: dict[str, dict[str, Any]] = {}
+        self._flags: list[str] = []
+        self._overrides: list[str] = []
+        self._defaults: dict[str, str] = {}  # choices made by an experiment file, which typed ones beat
+        self._must_exist: list[str] = []
+        self._parser = OverridesParser.create()
+        pending = list(typed)
+        while pending:
+            word = pending.pop(0)
+            if word in FLAGS:
+                self._flags += [word, *(pending.pop(0) for _ in pending[: FLAGS[word]])]
+            elif word.startswith("~"):
+                self._overrides.append(word)
+            elif "=" in word and not word.startswith("-"):
+                self._add(*word.split("=", 1))
+            else:
+                raise InputError(
+                    f"'{word}' is not of the form KEY=VALUE. Write, for example, model=my_model.yaml data=counts.csv, "
+                    "with quotes around a path that has spaces. See pinnbio --help."
+                )
+        self._overrides[:0] = [f"{key}={name}" for key, name in self._defaults.items() if key not in self.values]
+        self._check_model_entries()
+
+    @property
+    def overrides(self) -> list[str]:
+        return self._overrides
+
+    @property
+    def hydra(self) -> list[str]:
+        return [*self._overrides, *self._flags]
+
+    def _add(self, typed_key: str, value: str) -> None:
+        key = typed_key.lstrip("+")
+        if key == "seeds" and value[:1].isdigit():
+            key = "seeds.count"
+        if key in self.values:
+            raise InputError(f"'{key}' is given twice. Keep one; for several values, use -m {key}=A,B.")
+        if key in GROUPS or _TEXT_KEYS.fullmatch(key):
+            several = self.multirun and not key.startswith("hydra.") and not Path(value).is_file()
+            values = [_unquoted(part) for part in (value.split(",") if several else [value])]
+            text = ",".join(self._option(key, one) if key in GROUPS else self._text(key, one) for one in values)
+        else:
+            values, text = self._parsed(key, value)
+            self._must_exist += [key] * (key == typed_key)
+        self.values[key] = values
+        override = f"{key}={text}" if key in GROUPS or key.startswith("hydra") else f"++{key}={text}"
+        if not re.fullmatch(r"[\w/-]+(\.[\w-]+)*", key, re.ASCII):
+            override = self._awkward(
+                key, values[0] if _TEXT_KEYS.fullmatch(key) else self._parser.parse_override(f"k={text}").value()
+            )
+        self._overrides.append(override)
+
+    @staticmethod
+    def _text(key: str, value: str) -> str:
+        if value == "null" or key.startswith("hydra."):
+            return value if value == "null" else _quoted(value)
+        return _quoted(_inert(str(Path(value).expanduser()) if key == "data" else value))
+
+    def _parsed(self, key: str, value: str) -> tuple[list[str], str]:
+        """A value that Hydra cannot read, such as a formula, is text."""
+        try:
+            override = self._parser.parse_override(f"k={value}")
+        except HydraException:
+            return [value], _quoted(value)
+        if not override.is_sweep_override():
+            return [value], value
+        if not self.multirun:
+            raise InputError(
+                f"{key}={value} gives several values. Add -m to run once for each, or write a list: [{value}]."
+            )
+        return list(override.sweep_string_iterator()), value
+
+    def _awkward(self, key: str, value: Any) -> str:
+        """Hydra's keys cannot hold spaces or accents, so such a setting goes in as a config of its own."""
+        node = value
+        for part in reversed(key.split(".", 1) if key.startswith("columns.") else key.split(".")):
+            node = {part: node}
+        group = f"typed{len(self._overrides)}"
+        return f"+{group}={self._store(group, key, node, '_global_')}"
+
+    def _store(self, group: str, label: str, node: Mapping[str, Any], package: str) -> str:
+        # Under its own name, a user's sir.yaml would lose to the built-in one.
+        name = "file_" + hashlib.sha256(f"{label}{node}".encode()).hexdigest()[:12]
+        ConfigStore.instance().store(name, _inert(node), group, package)
+        self.labels[name] = label
+        return name
+
+    def _option(self, group: str, value: str) -> str:
+        if group in ("model", "experiment") and value.lower().endswith((".yaml", ".yml")):
+            path = Path(value).expanduser()
+            return self._model(read_model(path), value) if group == "model" else self._experiment(path)
+        if value == "null" and group in ("sweep", "experiment"):
+            return value
+        if value not in options(group):
+            hint = " A file of your own must end in .yaml." if group in ("model", "experiment") else ""
+            advice = (
+                f"Add -m to run once for each of {value}." if "," in value else suggest(value, options(group)) + hint
+            )
+            raise InputError(f"There is no {group} '{value}'. {advice}")
+        return value
+
+    def _model(self, spec: ModelSpec, label: str) -> str:
+        node = spec.model_dump(exclude_defaults=True)
+        name = self._store("model", label, node, "model")
+        self._models[name] = node
+        return name
+
+    def _experiment(self, path: Path) -> str:
+        """Paths in an experiment file count from its own folder."""
+        node = read_yaml(path)
+        for key in node.keys() & {"hydra", "defaults"}:
+            raise InputError(f"'{path}' has a '{key}' section. Give those settings on the command line.")
+        if isinstance(node.get("data"), str):
+            node["data"] = str(path.parent / node["data"])
+        for group in GROUPS[:-1]:
+            if isinstance(node.get(group), str):
+                choice = node.pop(group)
+                self._defaults[group] = self._option(group, str(path.parent / choice) if "." in choice else choice)
+        return self._store("experiment", str(path), node, "_global_")
+
+    def _check_model_entries(self) -> None:
+        """A mistyped name would add an entry that nothing uses, and leave the intended one as it was."""
+        chosen = next((one[6:].split(",") for one in self._overrides if one.startswith("model=")), ["renin"])
+        for key in self._must_exist:
+            group, section, name, *_ = [*key.split("."), "", ""]
+            if group == "model" and section in _NAMED_SECTIONS and name:
+                for choice in chosen:
+                    known = (self._models.get(choice) or read_yaml(CONF / "model" / f"{choice}.yaml")).get(section, {})
+                    if name not in known:
+                        raise InputError(
+                            f"{key}: the model has no '{name}' under {section}. {suggest(name, known)} "
+                            f"To add an entry, write +{key}=..."
+                        )

@@ -1,0 +1,18 @@
+"""The one exception that users see, and the wording that its messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A fault in the user's input. The message names the cause and the remedy."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists them."""
+    names = list(known)
+    by_lower_case = {other.lower(): other for other in names}
+    if close := get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7):
+        return f"Did you mean '{by_lower_case[close[0]]}'?"
+    more = ", ..." if len(names) > 30 else ""
+    return f"Choose from: {', '.join(names[:30])}{more}." if names else "There are none to choose from."

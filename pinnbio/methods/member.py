@@ -1,0 +1,87 @@
+"""What every method returns: one record for each problem and seed."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pinnbio.problem.problem import Problem
+from pinnbio.shapes import Floats
+from pinnbio.solver.integrate import SolverError
+from pinnbio.solver.sampler import Sampler
+from pinnbio.solver.shooting import Shooting
+
+Advance = Callable[[float], None]  # hears of each share of a method's work that is done
+Curves = Callable[[Floats, Floats], Floats]  # from times [R] and settings [R, C] to all the variables [R, V]
+
+
+@dataclass(frozen=True)
+class Member:
+    """Parameter arrays are [P]. A member whose `status` is not "ok" has no parameters and no residuals."""
+
+    problem: Problem
+    seed: int
+    status: str = "diverged"
+    detail: str = ""
+    before: Floats | None = None  # the parameters that refinement started from
+    parameters: Floats | None = None
+    residuals: Floats | None = None
+    network: Curves | None = None  # set where the reported curves are the network's and not the solver's
+    seen: Problem | None = None  # the problem as that network observes it
+    history: Mapping[str, Floats] = field(default_factory=dict)
+    weights: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def nll(self) -> float:
+        return np.inf if self.residuals is None else self.problem.noise.nll(self.residuals)
+
+    def curves(self, time: Floats, setting: Floats) -> Floats:
+        if self.network is not None:
+            return self.network(time, setting)
+        return solved_curves(self.problem, self.parameters, time, setting)
+
+
+def solved_curves(problem: Problem, parameters: Floats | None, time: Floats, setting: Floats) -> Floats:
+    """The variables [R, V] by the solver, NaN where it fails. A state that no observable needs may fail alone."""
+    model = problem.model
+    curves = np.full((len(time), len(model.variables)), np.nan)
+    for equations, kept in ((model.full, slice(None)), (model.search, model.searched)):
+        if parameters is None:
+            break
+        try:
+            curves[:, -len(equations.outputs) :] = Sampler(problem, equations, time, setting).values(parameters[kept])
+        except SolverError:
+            continue
+        break
+    return curves
+
+
+def on_grid(curves: Curves, times: Floats, settings: Floats) -> Floats:
+    """The variables [E, T, V]."""
+    values = curves(np.tile(times, len(settings)), settings.repeat(len(times), axis=0))
+    return values.reshape(len(settings), len(times), -1)
+
+
+def start_of(problem: Problem, seed: int, spread: float) -> Floats:
+    """The coordinates [K] from which every method's member with this seed starts."""
+    space = problem.space
+    return space.coordinates(space.draw(seed, spread))[problem.model.searched]
+
+
+def all_parameters(problem: Problem, q: Floats) -> Floats:
+    """The values [P] at the searched coordinates `q`. The rest keep the model file's starts."""
+    values = problem.space.start.copy()
+    values[problem.model.searched] = problem.searched.values(q)
+    return values
+
+
+def refined(member: Member, shooting: Shooting, q: Floats) -> Member:
+    """The member after least squares through the solver from `q`."""
+    member = replace(member, before=all_parameters(member.problem, q))
+    try:
+        optimum = shooting.refine(q)
+    except SolverError as error:
+        return replace(member, status="diverged", detail=str(error))
+    return replace(
+        member, status="ok", parameters=all_parameters(member.problem, optimum.q), residuals=optimum.residuals
+    )

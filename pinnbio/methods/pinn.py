@@ -1,0 +1,135 @@
+"""The default method: a network finds the basin, and least squares through the solver finds its floor."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from pinnbio.device import batches, choose_device
+from pinnbio.methods.member import Advance, Member, refined, start_of
+from pinnbio.networks.collocation import TERMS, Collocation
+from pinnbio.networks.layer import Layer, layer_of
+from pinnbio.networks.levenberg import INITIAL_WEIGHT, train
+from pinnbio.networks.targets import Guess, Targets
+from pinnbio.problem.problem import Problem
+from pinnbio.settings import Settings
+from pinnbio.shapes import Floats
+from pinnbio.solver.shooting import Shooting
+
+FIRST_WEIGHTS = (1e-3, 1e-4)  # of the physics, in a member's first, second, third... attempt
+LAST_WEIGHT = 100.0
+REACH = 1e3  # how far beyond the range of the starts a network may take a parameter
+MAX_UNKNOWNS = 1024  # output weights per experiment, past which a network is not widened
+RESOLVED = 1e-6  # a physics loss below which a wider network has nothing to add
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A network of one width, trained from the member's start."""
+
+    q: Floats
+    weights: Floats
+    history: Floats  # [steps + 1, 3]
+
+    @property
+    def loss(self) -> float:
+        return float(np.nan_to_num(self.history[-1] @ [1, LAST_WEIGHT, max(LAST_WEIGHT, INITIAL_WEIGHT)], nan=np.inf))
+
+    @property
+    def resolved(self) -> bool:
+        """Whether the physics loss is no more than the pull of the data explains, which is about data / weight²."""
+        data, physics, _ = self.history[-1]
+        return bool(physics < max(RESOLVED, 10 * data / LAST_WEIGHT**2))
+
+
+@dataclass
+class Search:
+    """One member's network stage."""
+
+    targets: Targets
+    seed: int
+    start: Floats
+    guess: Guess
+    attempts: list[Attempt] = field(default_factory=list)
+
+
+def _physics_weights(first: float, steps: int) -> Floats:
+    return first * (LAST_WEIGHT / first) ** ((np.arange(steps) / steps - 0.15) / 0.7).clip(0, 1)
+
+
+def _attempt(searches: list[Search], layer: Layer, number: int, settings: Settings) -> None:
+    """Attempts differ in their first physics weight and their guess at hidden states, so they fail independently."""
+
+    def tensor(arrays: Sequence[object]) -> torch.Tensor:
+        return torch.as_tensor(np.array(arrays), device=layer.value.device)
+
+    scale = np.array([search.guess.scale for search in searches])
+    curves = np.array([search.guess.solved if number % 2 else search.guess.flat for search in searches])
+    limits = [search.targets.problem.searched.box(settings.seeds.spread * REACH) for search in searches]
+    with torch.inference_mode():
+        trained = train(
+            Collocation([search.targets for search in searches], scale, layer),
+            tensor(curves / scale[:, None, :, None]) @ layer.projection,
+            tensor([search.start for search in searches]),
+            *tensor(limits).unbind(1),
+            tensor([_physics_weights(FIRST_WEIGHTS[number % 2], settings.pinn.steps)] * len(searches)),
+        )
+    results = (part.cpu().numpy() for part in (trained.q, trained.weights, trained.history))
+    for search, attempt in zip(searches, map(Attempt, *results), strict=True):
+        search.attempts.append(attempt)
+
+
+def search_networks(problems: Sequence[Problem], settings: Settings, advance: Advance) -> list[Search]:
+    """The network stage: start narrow, and widen the members whose residuals ask for it."""
+    device, searches = choose_device(settings.device), []
+    for targets in map(Targets, problems):
+        for seed in settings.seeds.all:
+            start = start_of(targets.problem, seed, settings.seeds.spread)
+            searches.append(Search(targets, seed, start, targets.guess(targets.problem.searched.values(start))))
+    pending = searches
+    for number, width in enumerate(settings.pinn.widths):
+        pending = [one for one in pending if number == 0 or len(one.guess.scale) * width <= MAX_UNKNOWNS]
+        if not pending:
+            break
+        layer = layer_of(width, device)
+
+        def size(search: Search, layer: Layer = layer) -> int:
+            (experiments, times), states = search.targets.time.shape, len(search.guess.scale)
+            per_point = (states + len(search.start)) ** 2 + layer.width
+            return 8 * experiments * (4 * (states * layer.width) ** 2 + 2 * (layer.points + times) * per_point)
+
+        for batch in batches(
+            pending, lambda one: (one.targets.problem.model.search, len(one.targets.time)), size, device
+        ):
+            _attempt(batch, layer, number, settings)
+            advance(len(batch) / len(searches) * 0.5 ** (number + 1))
+        pending = [search for search in pending if not search.attempts[-1].resolved]
+    return searches
+
+
+def _finish(search: Search, shooting: Shooting) -> Member:
+    """Refine the best network. If the solver cannot match that network's fit to the data, try the others too."""
+    targets, members = search.targets, []
+    attempts = sorted(search.attempts, key=lambda attempt: attempt.loss)
+    for attempt in attempts:
+        warp = targets.warp
+        weights = {
+            "output_weights": attempt.weights * search.guess.scale[:, None],
+            "warp": np.array([warp.origin, warp.span, warp.bend]),
+        }
+        history = dict(zip(TERMS, attempt.history.T, strict=True))
+        member = refined(Member(targets.problem, search.seed, history=history, weights=weights), shooting, attempt.q)
+        members.append(member)
+        if member.residuals is not None and targets.cost(member.residuals) < 2 * attempts[0].history[-1, 0] + 1e-4:
+            break
+    return min(members, key=lambda member: member.nll)
+
+
+def fit(problems: Sequence[Problem], settings: Settings, advance: Advance) -> list[Member]:
+    searches = search_networks(problems, settings, lambda share: advance(share / 2))
+    shootings, members = {problem: Shooting(problem) for problem in problems}, []
+    for search in searches:
+        members.append(_finish(search, shootings[search.targets.problem]))
+        advance(0.5 / len(searches))
+    return members

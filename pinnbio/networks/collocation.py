@@ -1,0 +1,179 @@
+"""The default network's least-squares problem for a batch of members, and its Gauss-Newton equations.
+
+A member's unknowns are its output weights [E, X, H], which give states over their scales, and its coordinates [K].
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pinnbio.networks.formulas import Formulas
+from pinnbio.networks.layer import Layer
+from pinnbio.networks.targets import Targets
+from pinnbio.problem.equations import Equations, Expr, Sparse
+from pinnbio.shapes import Floats
+
+TERMS = ("data", "physics", "initial")
+
+
+@dataclass(frozen=True)
+class Normal:
+    """JᵀJ and Jᵀr in blocks. `border` and `corner` carry the gradient as one more column."""
+
+    weights: Tensor  # [B, E, X*H, X*H], lower triangle
+    border: Tensor  # [B, E, X*H, K + 1]
+    corner: Tensor  # [B, K, K + 1]
+    terms: Tensor  # [B, 3] the unweighted loss terms
+
+
+class _Part:
+    """Some of the system's expressions, alone or with their Jacobian."""
+
+    def __init__(self, equations: Equations, values: Sequence[Expr], partials: Sparse, device: torch.device) -> None:
+        self.count, self.columns = len(values), len(equations.states) + len(equations.parameters) + 1
+        self.values = Formulas(equations, values)
+        self._both = Formulas(equations, [*values, *partials.values()])
+        places = [(i + 1) * self.columns - 1 for i in range(self.count)] + [i * self.columns + j for i, j in partials]
+        self._places = torch.tensor(places, device=device)
+
+    def linearise(self, t: Tensor, x: Tensor, p: Tensor, c: Tensor) -> Tensor:
+        """[count, X + K + 1, B, E, points]: the derivatives by states and by parameters, then the value."""
+        entries = self._both(t, x, p, c)
+        dense = entries.new_zeros(self.count * self.columns, *entries.shape[1:])
+        return dense.index_copy_(0, self._places, entries).unflatten(0, (self.count, self.columns))
+
+
+def _gram(jacobian: Tensor, rows: int) -> Tensor:
+    """The products of the first `rows` columns with every column, summed over the residuals at each point."""
+    total = jacobian[0, :rows, None] * jacobian[0]
+    for residual in jacobian[1:]:
+        total.addcmul_(residual[:rows, None], residual)
+    return total
+
+
+def _coupled(groups: Sequence[set[int]]) -> list[tuple[int, int]]:
+    """The pairs of states, in the lower triangle, that share a residual."""
+    return sorted({(i, j) for group in groups for i in group for j in group if i >= j})
+
+
+class Collocation:
+    """Members of one model with equally many experiments. Everything that comes from data is per member."""
+
+    def __init__(self, targets: Sequence[Targets], scale: Floats, layer: Layer) -> None:
+        self.layer, device = layer, layer.value.device
+        equations = targets[0].problem.model.search
+        self.states = states = len(equations.states)
+        self._rates = _Part(equations, equations.rates, equations.rate_jacobian, device)
+        self._outputs = _Part(equations, equations.outputs, equations.output_jacobian, device)
+        self._initial = _Part(equations, equations.initial, equations.initial_jacobian, device)
+
+        distinct = {one: place for place, one in enumerate(dict.fromkeys(targets))}
+        owner = torch.tensor([distinct[one] for one in targets], device=device)
+        slots = max(one.time.shape[1] for one in distinct)
+
+        def per_member(arrays: Sequence[Floats]) -> Tensor:
+            return torch.as_tensor(np.array(arrays), device=device)[owner]
+
+        def padded(array: Floats) -> Floats:
+            return array[..., np.arange(slots).clip(max=array.shape[-1] - 1)]
+
+        self.scale = torch.as_tensor(scale, device=device).T[..., None, None]  # [X, B, 1, 1]
+        self._c = per_member([one.problem.data.experiments for one in distinct]).permute(2, 0, 1)[..., None]
+        self._t = per_member([one.warp.time(layer.grid) for one in distinct])[:, None]
+        self._pace = per_member([one.warp.pace(layer.grid) for one in distinct])[:, None]
+        self._time = per_member([padded(one.time) for one in distinct])
+        self._seen = per_member([layer.at(one.warp.position(padded(one.time))) for one in distinct])  # [B, E, T, H]
+        self._value = per_member([padded(one.value) for one in distinct]).permute(2, 0, 1, 3)
+        weights = [padded(one.weight) * (np.arange(slots) < one.time.shape[1]) for one in distinct]
+        self._weight = per_member(weights).permute(2, 0, 1, 3)
+        spaces = [one.problem.searched for one in distinct]
+        self._unit = per_member([space.unit for space in spaces])
+        self._signed = per_member([space.signed for space in spaces])
+        self._experiments = self._time.shape[1]
+
+        def touched(partials: Sparse, row: int) -> set[int]:
+            return {j for i, j in partials if i == row and j < states}
+
+        physics = _coupled([touched(equations.rate_jacobian, i) | {i} for i in range(states)])
+        self._pairs = torch.tensor(physics, device=device).T
+        self._data_pairs = _coupled([touched(equations.output_jacobian, i) for i in range(len(equations.outputs))])
+        self._linear = all(value.is_Number for (_, j), value in equations.output_jacobian.items() if j < states)
+        self._data_blocks: list[Tensor] = []
+        self._stiffness = layer.rate.T @ layer.rate
+        self._anchor = torch.outer(layer.value[0], layer.value[0])
+
+    def _parameters(self, q: Tensor) -> tuple[Tensor, Tensor]:
+        """The values and their slopes by q, each [K, ..., B, 1, 1]."""
+        grown = q.exp()
+        value, slope = (self._unit * torch.where(self._signed, f(q), grown) for f in (torch.sinh, torch.cosh))
+        return value.movedim(-1, 0)[..., None, None], slope.movedim(-1, 0)[..., None, None]
+
+    def curves(self, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """[X, ..., B, E, points]: scaled states and their slopes on the grid, and scaled states at the data."""
+        layer = self.layer
+        value, rate, seen = weights @ layer.value.T, weights @ layer.rate.T, weights @ self._seen.mT
+        return value.movedim(-2, 0), rate.movedim(-2, 0), seen.movedim(-2, 0)
+
+    def _terms(self, data: Tensor, physics: Tensor, initial: Tensor) -> Tensor:
+        sums = [part.square().sum((0, -2, -1)) for part in (data, physics, initial)]
+        counts = (1, self._experiments * self.layer.points, self._experiments)
+        return torch.stack([total / count for total, count in zip(sums, counts, strict=True)], dim=-1)
+
+    def terms(self, weights: Tensor, q: Tensor) -> Tensor:
+        """The unweighted loss terms [S, B, 3] of S candidates for each member."""
+        value, rate, seen = self.curves(weights)
+        p, scale, c = self._parameters(q)[0], self.scale[:, None], self._c
+        x = value * scale
+        physics = rate - self._rates.values(self._t, x, p, c) * (self._pace / scale)
+        data = (self._outputs.values(self._time, seen * scale, p, c) - self._value[:, None]) * self._weight[:, None]
+        initial = value[..., :1] - self._initial.values(self._t[..., :1], x[..., :1], p, c) / scale
+        return self._terms(data.masked_fill_(self._weight[:, None] == 0, 0), physics, initial)
+
+    def linearise(self, weights: Tensor, q: Tensor, emphasis: Tensor) -> Normal:
+        """The normal equations under the terms' weights `emphasis` [B, 3], assembled without forming J."""
+        n, layer, scale, c = self.states, self.layer, self.scale, self._c
+        value, rate, seen = self.curves(weights)
+        p, slope = self._parameters(q)
+        x, chain = value * scale, torch.cat([scale, slope, torch.ones_like(slope[:1])])
+
+        # Each array holds a residual's derivatives by the scaled states' values and by q, then the residual itself.
+        physics = self._rates.linearise(self._t, x, p, c).mul_(chain).mul_((-self._pace / scale)[:, None])
+        physics[:, -1] += rate
+        data = self._outputs.linearise(self._time, seen * scale, p, c).mul_(chain)
+        data[:, -1] -= self._value
+        data.mul_(self._weight[:, None]).masked_fill_(self._weight[:, None] == 0, 0)
+        initial = self._initial.linearise(self._t[..., :1], x[..., :1], p, c).mul_(chain).div_(-scale[:, None])
+        initial[:, -1] += value[..., :1]
+        terms = self._terms(data[:, -1], physics[:, -1], initial[:, -1])
+
+        on_physics = emphasis[:, 1, None, None] / (self._experiments * layer.points)
+        on_initial = emphasis[:, 2, None, None] / self._experiments
+        rows = physics.shape[1] - 1
+        physics_gram, data_gram = _gram(physics, rows).mul_(on_physics), _gram(data, rows)
+        physics *= on_physics
+
+        border = physics_gram[:n, n:] @ layer.value + physics[:, n:] @ layer.rate
+        border += initial[:, n:] * (on_initial * layer.value[0])
+        border = border.permute(2, 3, 0, 1, 4) + (
+            data_gram[:n, n:].permute(2, 3, 0, 1, 4).flatten(2, 3) @ self._seen
+        ).unflatten(2, (n, -1))
+        corner = physics_gram[n:, n:].sum((-2, -1)) + data_gram[n:, n:].sum((-2, -1))
+        corner += (_gram(initial[:, n:], rows - n) * on_initial).sum((-2, -1))
+
+        i, j = self._pairs
+        coefficients = torch.cat([physics_gram[i, j], physics[i, j], physics[j, i]], dim=-1)
+        matrix = weights.new_zeros(*weights.shape, n, layer.width)
+        blocks = matrix.permute(2, 4, 0, 1, 3, 5)  # a view, [X, X, B, E, H, H]
+        blocks[i, j] = (coefficients @ layer.products).unflatten(-1, (layer.width, layer.width))
+        own = on_physics[..., None] * self._stiffness + on_initial[..., None] * self._anchor
+        blocks.diagonal().add_(own[..., None])
+        if not (self._linear and self._data_blocks):
+            self._data_blocks = [
+                (self._seen.mT * data_gram[pair][:, :, None]) @ self._seen for pair in self._data_pairs
+            ]
+        for pair, block in zip(self._data_pairs, self._data_blocks, strict=True):
+            blocks[pair].add_(block)
+        return Normal(matrix.flatten(2, 3).flatten(3), border.mT.flatten(2, 3), corner.permute(2, 0, 1), terms)

@@ -1,0 +1,81 @@
+"""The default network's hidden layer: tanh neurons, fixed and evenly laid out over warped time."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pinnbio.shapes import Floats
+
+SHARPNESS = 0.3  # a neuron's slope times the gap to its neighbour
+POINTS_PER_NEURON = 2
+SKETCH = np.linspace(0, 1, 129)  # the positions at which first guesses are drawn
+
+
+@dataclass(frozen=True)
+class Warp:
+    """s = log(1 + bend * u) / log(1 + bend), where u and s both run from 0 to 1 over the span.
+
+    Even steps in s crowd towards early times as `bend` grows. The layer is the same for every table, so members
+    with different sampling times can share a batch.
+    """
+
+    origin: float
+    span: float
+    bend: float
+
+    @classmethod
+    def fitted(cls, origin: float, times: Floats) -> "Warp":
+        """The warp under which the sampling times are most even."""
+        times = np.unique(times[times > origin])
+        span, even = float(times[-1] - origin), np.arange(1, len(times) + 1) / len(times)
+        warps = [cls(origin, span, float(bend)) for bend in np.logspace(-1, 12, 53)]
+        return min(warps, key=lambda warp: float(np.square(warp.position(times) - even).sum()))
+
+    def position(self, t: Floats) -> Floats:
+        return np.log1p(self.bend * (t - self.origin) / self.span) / np.log1p(self.bend)
+
+    def time(self, s: Floats) -> Floats:
+        return self.origin + self.span * np.expm1(s * np.log1p(self.bend)) / self.bend
+
+    def pace(self, s: Floats) -> Floats:
+        """dt/ds."""
+        return self.span * np.log1p(self.bend) * np.exp(s * np.log1p(self.bend)) / self.bend
+
+
+class Layer:
+    """`value` and `rate` [M, H] are the neurons and their slopes at the collocation points `grid`.
+
+    Neighbouring neurons are nearly alike, so they are mixed to be orthonormal on the grid.
+    """
+
+    def __init__(self, width: int, device: torch.device) -> None:
+        self.width, self.points = width, POINTS_PER_NEURON * width + 16
+        even = np.linspace(0, 1, self.points)
+        self.grid = 0.7 * even + 0.15 * (1 - np.cos(np.pi * even))  # denser at the ends, where the neurons are freest
+        self._centres = np.linspace(0, 1, width - 1)
+        self._slope = SHARPNESS * (width - 2)
+        neurons = self._neurons(self.grid)
+        self.mixing = np.linalg.inv(np.linalg.qr(neurons, mode="r")) * self.points**0.5
+        self.value = torch.as_tensor(neurons @ self.mixing, device=device)
+        self.rate = torch.as_tensor(self._slope * (1 - neurons**2) @ self.mixing, device=device)
+        value, rate = self.value, self.rate
+        pairs = [(value, value), (rate, value), (value, rate)]
+        spread = np.array([np.interp(self.grid, SKETCH, unit) for unit in np.eye(len(SKETCH))])
+        self.projection = value.new_tensor(spread) @ value / self.points  # from a curve on SKETCH to output weights
+        self.products: Tensor = torch.cat([(a[:, :, None] * b[:, None]).flatten(1) for a, b in pairs])  # [3M, H*H]
+
+    def _neurons(self, s: Floats) -> Floats:
+        hidden = np.tanh(self._slope * (s[..., None] - self._centres))
+        return np.concatenate([hidden, np.ones_like(hidden[..., :1])], axis=-1)
+
+    def at(self, s: Floats) -> Floats:
+        """The mixed neurons [..., H] at any positions."""
+        return self._neurons(s) @ self.mixing
+
+
+@lru_cache(maxsize=8)
+def layer_of(width: int, device: torch.device) -> Layer:
+    return Layer(width, device)

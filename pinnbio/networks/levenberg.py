@@ -1,0 +1,56 @@
+"""Levenberg-Marquardt on the collocation problem, while the physics weight rises. Each member has its own damping."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pinnbio.networks.collocation import Collocation, Normal
+
+STEP_SIZES = (1.0, 0.3, 0.1)
+FIRST_DAMPING = 1e-2
+INITIAL_WEIGHT = 10.0  # of the initial values, until the physics weight passes it
+
+
+@dataclass(frozen=True)
+class Trained:
+    weights: Tensor  # [B, E, X, H]
+    q: Tensor  # [B, K]
+    history: Tensor  # [B, steps, 3] the loss terms before each step and after the last
+
+
+def _step(normal: Normal, damping: Tensor, q: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
+    """The damped step. Each experiment's weights are eliminated first, which leaves a small system in q."""
+    normal.weights.diagonal(dim1=-2, dim2=-1).add_(damping[:, None, None] / normal.weights.shape[1])
+    factor = torch.linalg.cholesky_ex(normal.weights)[0]
+    reduced = torch.linalg.solve_triangular(factor, normal.border, upper=False)
+    schur = normal.corner - reduced.flatten(1, 2)[..., :-1].mT @ reduced.flatten(1, 2)
+    gradient = schur[..., -1]
+    free = ~(((q <= low) & (gradient > 0)) | ((q >= high) & (gradient < 0)))
+    curvature = schur[..., :-1] * (free[:, :, None] & free[:, None]) + torch.diag_embed(damping[:, None].expand_as(q))
+    dq = -torch.linalg.solve_ex(curvature, gradient * free)[0]
+    shrink = 1 / dq.abs().amax(1, keepdim=True).clamp_min(1)  # no parameter moves by more than a factor of e
+    dq = (q + dq * shrink).clamp(low, high) - q
+    pull = reduced @ torch.cat([dq, shrink], dim=1)[:, None, :, None]
+    return -torch.linalg.solve_triangular(factor.mT, pull, upper=True), dq
+
+
+def train(problem: Collocation, weights: Tensor, q: Tensor, low: Tensor, high: Tensor, physics: Tensor) -> Trained:
+    """Take one step for each column of `physics` [B, steps], the physics weights, keeping q within its limits."""
+    members = torch.arange(len(q), device=q.device)
+    sizes, damping = q.new_tensor(STEP_SIZES), torch.full_like(q[:, 0], FIRST_DAMPING)
+    change = q.new_tensor([0.2, 2.0, 2.0, 10.0])  # of the damping, by the size taken or, last, by none
+    history = []
+    for weight in physics.T:
+        emphasis = torch.stack([torch.ones_like(weight), weight, weight.clamp_min(INITIAL_WEIGHT)], dim=1)
+        normal = problem.linearise(weights, q, emphasis)
+        dw, dq = _step(normal, damping, q, low, high)
+        tried_weights = torch.cat([weights + sizes.view(-1, 1, 1, 1, 1) * dw.view_as(weights), weights[None]])
+        tried_q = torch.cat([q + sizes.view(-1, 1, 1) * dq, q[None]])
+        terms = torch.cat([problem.terms(tried_weights[:-1], tried_q[:-1]), normal.terms[None]])
+        cost = (terms * emphasis).sum(-1).nan_to_num(nan=torch.inf, posinf=torch.inf)
+        taken = cost[:-1].argmin(0).where(cost[:-1].amin(0) < cost[-1], len(sizes))
+        weights, q = tried_weights[taken, members], tried_q[taken, members]
+        damping = (damping * change[taken]).clamp(1e-10, 1e6)
+        history.append(normal.terms)
+    return Trained(weights, q, torch.stack([*history, terms[taken, members]], dim=1))

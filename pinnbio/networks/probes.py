@@ -1,0 +1,108 @@
+"""The places at which loss terms look at the network, gathered so that one pass serves them all."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pinnbio.networks.surrogate import Surrogate
+from pinnbio.problem.gates import GRID_TIMES
+from pinnbio.problem.problem import Problem
+from pinnbio.shapes import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """`locate` turns `draws` uniform numbers per point [draws, B, points] into places [1 + C, B, points]."""
+
+    points: int
+    locate: Callable[[Tensor], Tensor]
+    draws: int = 0
+    along: int | None = None  # the input by which the states are differentiated
+
+
+@dataclass(frozen=True)
+class Reading:
+    random: Tensor
+    places: Tensor
+    x: Tensor  # [X, B, points]
+    dx: Tensor
+
+
+class Batch:
+    """What the members' problems give to the loss terms. All have equally many experiments."""
+
+    def __init__(self, problems: Sequence[Problem], surrogate: Surrogate, grid_along: int | None) -> None:
+        self.problems, self.model, self.surrogate = problems, problems[0].model, surrogate
+        self.rows = max(len(problem.data) for problem in problems)
+        self.experiments = len(problems[0].data.experiments)
+        self.present = self.each(lambda problem: np.arange(self.rows) < len(problem.data))
+        self.value = self.measured(lambda problem: problem.data.value)
+        self._observable = self.measured(lambda problem: problem.data.observable)[None]
+        self.data = self.fixed(self.measured(lambda problem: np.c_[problem.data.time, problem.data.setting]))
+        self.grid = self.fixed(self.each(_grid), grid_along)
+
+    def each(self, array: Callable[[Problem], object]) -> Tensor:
+        """An array for each member, stacked. Floats take the network's precision."""
+        like, arrays = self.surrogate.scale, {problem: array(problem) for problem in dict.fromkeys(self.problems)}
+        stacked = torch.as_tensor(np.array([arrays[problem] for problem in self.problems]), device=like.device)
+        return stacked.to(like.dtype) if stacked.is_floating_point() else stacked
+
+    def measured(self, array: Callable[[Problem], np.ndarray]) -> Tensor:
+        """The same for arrays over the measurements, whose last row repeats as padding."""
+        return self.each(lambda problem: array(problem)[np.arange(self.rows).clip(max=len(problem.data) - 1)])
+
+    @staticmethod
+    def fixed(places: Tensor, along: int | None = None) -> Probe:
+        """A probe at the same places [B, points, 1 + C] in every epoch."""
+        listed = places.permute(2, 0, 1).contiguous()
+        return Probe(places.shape[1], lambda _: listed, along=along)
+
+    def outputs(self, reading: Reading, p: Tensor) -> Tensor:
+        return self.surrogate.outputs(reading.places[0], reading.x, p, reading.places[1:])
+
+    def observables(self, reading: Reading, p: Tensor) -> Tensor:
+        return self.outputs(reading, p)[-len(self.model.observables) :]
+
+    def residuals(self, reading: Reading, p: Tensor) -> Tensor:
+        """[B, R], from a reading of `data`. Padding gives 0."""
+        return (self.observables(reading, p).gather(0, self._observable)[0] - self.value) * self.present
+
+    def on_grid(self, values: Tensor) -> Tensor:
+        """[..., B, E, T], from values [..., B, points] of `grid`."""
+        return values.unflatten(-1, (self.experiments, GRID_TIMES))
+
+
+def _grid(problem: Problem) -> Floats:
+    settings = problem.data.experiments
+    return np.c_[np.tile(problem.times(GRID_TIMES), len(settings)), settings.repeat(GRID_TIMES, axis=0)]
+
+
+class Probes:
+    def __init__(self, probes: Sequence[Probe], surrogate: Surrogate) -> None:
+        self._probes = sorted(dict.fromkeys(probes), key=lambda probe: probe.along is not None)
+        self._surrogate = surrogate
+        self._sizes = [probe.points for probe in self._probes]
+        self._moving = [0 if probe.along is None else probe.points for probe in self._probes]
+        self._draws = [probe.points * probe.draws for probe in self._probes]
+        self.points, self.tangents, self.draws = sum(self._sizes), sum(self._moving), sum(self._draws)
+        along = np.repeat([probe.along or 0 for probe in self._probes], self._moving)
+        self._directions = surrogate.scale.new_tensor(np.eye(len(surrogate.low))[:, None, along])
+
+    def locate(self, random: Tensor) -> tuple[Tensor, Callable[[Tensor], dict[Probe, Reading]]]:
+        """The network's input rows for an epoch's numbers [B, draws], and the function that reads its output rows."""
+        probes, parts = self._probes, random.split(self._draws, dim=1)
+        drawn = [
+            part.unflatten(1, (probe.draws, probe.points)).transpose(0, 1)
+            for probe, part in zip(probes, parts, strict=True)
+        ]
+        places = [probe.locate(numbers) for probe, numbers in zip(probes, drawn, strict=True)]
+
+        def read(rows: Tensor) -> dict[Probe, Reading]:
+            x, dx = self._surrogate.states(rows, self.points)
+            readings = map(Reading, drawn, places, x.split(self._sizes, dim=-1), dx.split(self._moving, dim=-1))
+            return dict(zip(probes, readings, strict=True))
+
+        return self._surrogate.rows(torch.cat(places, dim=-1), self._directions), read

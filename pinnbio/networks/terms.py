@@ -1,0 +1,217 @@
+"""The kinds of loss term that recipes are built from. Each gives its probe, and its loss [B] from a reading of it."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pinnbio.errors import InputError, suggest
+from pinnbio.networks.formulas import Formulas
+from pinnbio.networks.probes import Batch, Probe, Reading
+from pinnbio.problem.gates import GRID_TIMES, at_lower, next_lower
+from pinnbio.problem.problem import Problem
+from pinnbio.recipe import Recipe, Term
+from pinnbio.shapes import Floats
+
+Loss = Callable[[Reading, Tensor], Tensor]  # of a reading and the parameters [P, B, 1]
+EARLY, LATE = 0.15, 0.3  # the shares of the time span that a `late` term compares
+
+
+@dataclass(frozen=True)
+class Context:
+    batch: Batch
+    recipe: Recipe
+    pilots: Mapping[Problem, Floats]  # [E, T, O] curves for synthetic targets
+
+    def state(self, term: Term) -> int:
+        states = self.batch.model.states
+        if term.state not in states:
+            raise InputError(f"A loss term names '{term.state}', which is no state. {suggest(str(term.state), states)}")
+        return states.index(term.state)
+
+    def curves(self, term: Term) -> Callable[[Tensor], Tensor]:
+        """From states on the grid to the term's state [B, E, T], in units of its scale."""
+        state, batch = self.state(term), self.batch
+        return lambda x: batch.on_grid(x[state] / batch.surrogate.scale[state])
+
+    def mean_excess(self, term: Term) -> Callable[[Tensor], Tensor]:
+        """The mean squared positive part of [B, E, T], over the experiments that the term does not skip."""
+        counted = self.batch.each(lambda problem: 1.0 - problem.at(problem.data.experiments, term.skip))
+        share = counted / counted.sum(1, keepdim=True).clamp_min(1)
+        return lambda values: (values.relu().square().mean(-1) * share).sum(1)
+
+
+def _sizes(problem: Problem) -> Floats:
+    """Each observable's largest measurement [O]."""
+    sizes = np.zeros(len(problem.model.observables))
+    np.maximum.at(sizes, problem.data.observable, np.abs(problem.data.value))
+    return np.where(sizes > 0, sizes, 1.0)
+
+
+def data(_: Term, context: Context) -> tuple[Probe, Loss]:
+    def precision(problem: Problem) -> Floats:
+        measured = problem.data
+        if not context.recipe.scaled:
+            return np.where(np.isnan(measured.sd), 1.0, 1 / measured.sd) / len(measured) ** 0.5
+        # Scaled, a stated SD weighs rows within an observable, and leaves the balance between the terms alone.
+        weight = np.where(np.isnan(measured.sd), 1.0, measured.sd**-2.0)
+        weight *= (np.bincount(measured.observable) / np.bincount(measured.observable, weight).clip(1e-300))[
+            measured.observable
+        ]
+        return np.sqrt(weight / len(measured)) / _sizes(problem)[measured.observable]
+
+    batch = context.batch
+    weight = batch.measured(precision)
+    return batch.data, lambda reading, p: (batch.residuals(reading, p) * weight).square().sum(1)
+
+
+def physics(term: Term, context: Context) -> tuple[Probe, Loss]:
+    """Each residual is divided by its state's rate scale: 1 per unit of time, plus its row of the Jacobian.
+
+    Without that, the fastest reaction takes all of the clipped gradient.
+    """
+    surrogate, model = context.batch.surrogate, context.batch.model
+    equations, scale = surrogate.equations, surrogate.scale
+    partials = {place: value for place, value in equations.rate_jacobian.items() if place[1] < len(scale)}
+    rates, jacobian = Formulas(equations, equations.rates), Formulas(equations, list(partials.values()))
+    row, column = torch.tensor(list(partials), dtype=torch.long, device=scale.device).view(-1, 2).T
+    rows = (torch.arange(len(scale), device=scale.device)[:, None] == row).to(scale.dtype)
+    low, length = surrogate.low, surrogate.high - surrogate.low
+    slowest = scale / length[0] if context.recipe.scaled else scale
+    logged = {1 + model.condition(name): least for name, (least, _) in context.recipe.log_inputs.items()}
+
+    def locate(random: Tensor) -> Tensor:
+        places = low + length * random
+        for place, least in logged.items():
+            places[place] = least * (surrogate.high[place] / least) ** random[place]
+        return places
+
+    def loss(reading: Reading, p: Tensor) -> Tensor:
+        t, c = reading.places[0], reading.places[1:]
+        with torch.no_grad():
+            pull = jacobian(t, reading.x, p, c).abs() * scale[column]
+            rate_scale = slowest + torch.tensordot(rows, pull, 1)
+        return ((reading.dx - rates(t, reading.x, p, c)) / rate_scale).square().mean((0, 2))
+
+    return Probe(term.points, locate, draws=len(low), along=0), loss
+
+
+def initial(term: Term, context: Context) -> tuple[Probe, Loss]:
+    surrogate = context.batch.surrogate
+    values = Formulas(surrogate.equations, surrogate.equations.initial)
+    length = surrogate.high - surrogate.low
+    length[0] = 0
+
+    def loss(reading: Reading, p: Tensor) -> Tensor:
+        wanted = values(reading.places[0], reading.x, p, reading.places[1:])
+        return ((reading.x - wanted) / surrogate.scale).square().mean((0, 2))
+
+    points = term.points if context.batch.model.conditions else 1
+    return Probe(points, lambda random: surrogate.low + length * random, draws=len(length)), loss
+
+
+def target(term: Term, context: Context) -> tuple[Probe, Loss]:
+    names = list(context.batch.model.parameters)
+    for name in term.values.keys() - set(names) - context.batch.model.spec.parameters.keys():
+        raise InputError(f"A loss term has a target for '{name}', which is no parameter. {suggest(name, names)}")
+    wanted = context.batch.each(lambda _: [term.values.get(name, 0.0) for name in names]).T
+    chosen = context.batch.each(lambda _: [name in term.values for name in names]).T
+    return context.batch.data, lambda _, p: ((p[..., 0] - wanted) * chosen).square().sum(0)
+
+
+def synthetic(term: Term, context: Context) -> tuple[Probe, Loss]:
+    """Noisy points on the pilot fit's curves, drawn anew in each epoch."""
+    batch = context.batch
+    pilot = batch.each(lambda problem: context.pilots[problem].reshape(batch.grid.points, -1)).permute(2, 0, 1)
+    grid = batch.grid.locate(pilot)
+    size = batch.each(_sizes).T[..., None] if context.recipe.scaled else 1.0
+
+    def pick(values: Tensor, random: Tensor) -> Tensor:
+        index = (random[0] * batch.grid.points).long().clamp_max(batch.grid.points - 1)
+        return values.gather(2, index.expand(len(values), -1, -1))
+
+    def loss(reading: Reading, p: Tensor) -> Tensor:
+        noise = term.noise * math.sqrt(2) * torch.erfinv((2 * reading.random[1:] - 1).clamp_min(-1 + 1e-7))
+        gap = (batch.observables(reading, p) - pick(pilot, reading.random)) / size
+        return (gap - noise).square().mean((0, 2))
+
+    return Probe(term.points, lambda random: pick(grid, random), draws=1 + len(pilot)), loss
+
+
+def monotone(term: Term, context: Context) -> tuple[Probe, Loss]:
+    """A rise from one level of a condition to the next, with `emphasis` times more at the last measured time."""
+    batch, curves, condition = context.batch, context.curves(term), context.batch.model.condition(str(term.condition))
+    lower = batch.each(lambda problem: next_lower(problem.data.experiments, condition))
+
+    def weights(problem: Problem) -> Floats:
+        weight = np.full(GRID_TIMES, 1 / GRID_TIMES)
+        weight[np.abs(problem.times(GRID_TIMES) - problem.data.time.max()).argmin()] += term.emphasis
+        pairs = next_lower(problem.data.experiments, condition) != np.arange(batch.experiments)
+        return weight / max(pairs.sum(), 1)
+
+    weight = batch.each(weights)[:, None]
+
+    def loss(reading: Reading, _: Tensor) -> Tensor:
+        y = curves(reading.x)
+        return ((y - at_lower(y, lower)).relu().square() * weight).sum((1, 2))
+
+    return batch.grid, loss
+
+
+def gradient(term: Term, context: Context) -> tuple[Probe, Loss]:
+    """A positive derivative by a condition."""
+    curves, excess = context.curves(term), context.mean_excess(term)
+    return context.batch.grid, lambda reading, _: excess(curves(reading.dx))
+
+
+def late(term: Term, context: Context) -> tuple[Probe, Loss]:
+    """A late mean above the early mean."""
+    curves, excess = context.curves(term), context.mean_excess(term)
+
+    def loss(reading: Reading, _: Tensor) -> Tensor:
+        y = curves(reading.x)
+        return excess(
+            (y[..., -int(LATE * GRID_TIMES) :].mean(-1) - y[..., : int(EARLY * GRID_TIMES)].mean(-1))[..., None]
+        )
+
+    return context.batch.grid, loss
+
+
+def falling(term: Term, context: Context) -> tuple[Probe, Loss]:
+    """A rise from one time of the grid to the next."""
+    curves, excess = context.curves(term), context.mean_excess(term)
+    return context.batch.grid, lambda reading, _: excess(curves(reading.x).diff())
+
+
+def match(term: Term, context: Context) -> tuple[Probe, Loss]:
+    """The distance, at `times`, from the last value measured at the highest level of a condition in the fold."""
+    batch, state, condition = context.batch, context.state(term), context.batch.model.condition(str(term.condition))
+
+    def anchor(problem: Problem) -> Floats:
+        seen = problem.measured(problem.model.full.states[state])
+        if not len(seen):
+            raise InputError(f"A match term needs '{term.state}' to be an observable. Set it in paper.observables.")
+        seen = seen[(seen.setting == seen.setting[seen.setting[:, condition].argmax()]).all(axis=1)]
+        value = seen.value[seen.time == seen.time.max()].mean()
+        return np.array([[value, time, *seen.setting[0]] for time in term.times])
+
+    anchors, scale = batch.each(anchor), batch.surrogate.scale[state]
+    value = anchors[..., 0]
+    return batch.fixed(anchors[..., 1:]), lambda reading, _: ((reading.x[state] - value) / scale).square().sum(1)
+
+
+KINDS: dict[str, Callable[[Term, Context], tuple[Probe, Loss]]] = {
+    kind.__name__: kind
+    for kind in (data, physics, initial, target, synthetic, monotone, gradient, late, falling, match)
+}
+
+
+def schedule(term: Term, epochs: int) -> Floats:
+    """The share [epochs] of its weight that a term has."""
+    if not term.ramp:
+        return np.ones(epochs)
+    progress = ((np.arange(epochs) / epochs - term.ramp_after) / term.ramp).clip(0, 1)
+    return term.ramp_from + (1 - term.ramp_from) * progress

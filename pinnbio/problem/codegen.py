@@ -1,0 +1,100 @@
+"""Python source for expressions, and the functions that it calls for floats, NumPy arrays and torch tensors.
+
+The source holds generated symbols and numbers only, never a user's text.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy.printing.precedence import PRECEDENCE
+from sympy.printing.str import StrPrinter
+
+# exp saturates here, so that a steep sigmoid and its derivative go to 0 rather than to inf/inf.
+LARGEST_EXPONENT = 300.0
+
+
+class _Printer(StrPrinter):
+    def _print_Float(self, number: sympy.Expr) -> str:
+        return repr(float(number))
+
+    _print_Integer = _print_Rational = _print_NumberSymbol = _print_Exp1 = _print_Pi = _print_Float
+
+    def _print_Zero(self, _: sympy.Expr) -> str:
+        return "0.0"
+
+    def _print_Pow(self, expression: sympy.Pow, rational: bool = False) -> str:
+        # Small powers are products, which Python and Numba round alike.
+        base, exponent = self.parenthesize(expression.base, PRECEDENCE["Pow"]), abs(expression.exp)
+        text = "*".join([base] * int(exponent)) if exponent in (1, 2, 3, 4) else f"{base}**{float(exponent)!r}"
+        return f"(1.0/({text}))" if expression.exp < 0 else f"({text})"
+
+
+def statements(expressions: Sequence[sympy.Expr]) -> tuple[list[str], list[str]]:
+    """Assignments of the shared subexpressions, and the source of each expression in terms of them."""
+    show = _Printer({"order": "none"}).doprint
+    shared, reduced = sympy.cse(list(expressions), symbols=sympy.numbered_symbols("w"), order="none")
+    return [f"{symbol} = {show(value)}" for symbol, value in shared], [show(value) for value in reduced]
+
+
+def define(arguments: str, body: Sequence[str], library: dict[str, Any]) -> Callable[..., Any]:
+    """The function with these arguments and lines, which may call nothing but `library`."""
+    scope = {**library, "switch": library["kink"], "__builtins__": {"range": range}}
+    exec("\n    ".join([f"def generated({arguments}):", *body]), scope)
+    function: Callable[..., Any] = scope["generated"]
+    return function
+
+
+def function_of(
+    symbols: Sequence[sympy.Symbol], expressions: Sequence[sympy.Expr], library: dict[str, Any]
+) -> Callable[..., list[Any]]:
+    """A function from the symbols' values to the list of the expressions' values."""
+    lines, values = statements(expressions)
+    return define(", ".join(map(str, symbols)), [*lines, f"return [{', '.join(values)}]"], library)
+
+
+def _exp(x: float) -> float:
+    return math.exp(LARGEST_EXPONENT if x > LARGEST_EXPONENT else x)
+
+
+def _log(x: float) -> float:
+    return math.log(x) if x > 0.0 else math.nan
+
+
+def _power(base: float, exponent: float) -> float:
+    return 0.0 if base <= 0.0 else math.exp(min(exponent * math.log(base), LARGEST_EXPONENT))
+
+
+def _kink(gap: float, a: float, b: float) -> float:
+    return a if gap > 0.0 else b
+
+
+def _sin(x: float) -> float:
+    return math.sin(x) if math.isfinite(x) else math.nan
+
+
+def _cos(x: float) -> float:
+    return math.cos(x) if math.isfinite(x) else math.nan
+
+
+FLOATS: dict[str, Any] = {
+    "exp": _exp,
+    "log": _log,
+    "power": _power,
+    "kink": _kink,
+    "sin": _sin,
+    "cos": _cos,
+    "tanh": math.tanh,
+}
+
+ARRAYS: dict[str, Any] = {
+    "exp": lambda x: np.exp(np.minimum(x, LARGEST_EXPONENT)),
+    "log": np.log,
+    "power": lambda base, exponent: np.where(base <= 0, 0.0, ARRAYS["exp"](exponent * np.log(base))),
+    "kink": lambda gap, a, b: np.where(gap > 0, a, b),
+    "sin": np.sin,
+    "cos": np.cos,
+    "tanh": np.tanh,
+}

@@ -1,0 +1,84 @@
+"""Plausibility gates: checks on a member's curves that the model file asks for."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pinnbio.problem.problem import Problem
+from pinnbio.problem.spec import GateSpec
+from pinnbio.shapes import Floats, Ints
+
+GRID_TIMES = 121
+ROUNDING = 1e-7  # of a curve's size: the solver's error, which must not fail a state that stays at 0
+
+
+def next_lower(settings: Floats, condition: int) -> Ints:
+    """For each experiment, the one that differs only by the next lower level of a condition, or else itself."""
+    others = np.delete(settings, condition, axis=1)
+    order = np.lexsort([settings[:, condition], *others.T])
+    lower = np.arange(len(settings))
+    follows = (others[order[1:]] == others[order[:-1]]).all(axis=1)
+    lower[order[1:][follows]] = order[:-1][follows]
+    return lower
+
+
+def at_lower(curves: Tensor, lower: Tensor) -> Tensor:
+    """`curves` [..., B, E, T] at the experiments `lower` [B, E]."""
+    return curves.gather(-2, lower[..., None].expand_as(curves))
+
+
+class Gate:
+    """One gate, for members whose problems have equally many experiments."""
+
+    def __init__(self, spec: GateSpec, problems: Sequence[Problem], device: torch.device) -> None:
+        def per_member(values: Sequence[object]) -> Tensor:
+            return torch.as_tensor(np.array(values), device=device)
+
+        self.spec, model = spec, problems[0].model
+        first = 0 if spec.of is None else model.variable(spec.of)
+        self._variables = slice(first, len(model.states) if spec.of is None else first + 1)
+        self._skipped = per_member([problem.at(problem.data.experiments, spec.skip) for problem in problems])[..., None]
+        times = np.array([problem.times(GRID_TIMES) for problem in problems])[:, None]
+        self._step = per_member(times[..., 1:2] - times[..., :1])
+        self._window = per_member(times >= times[..., -1:] - (spec.window or 0) * (1 + 1e-9))
+        if spec.condition is not None:
+            condition = model.condition(spec.condition)
+            self._lower = per_member([next_lower(problem.data.experiments, condition) for problem in problems])
+
+    def __call__(self, curves: Tensor) -> Tensor:
+        """How far [B] the worst point of `curves` [V, B, E, T] lies past the limit. A member passes at 0 or less."""
+        spec, y = self.spec, curves[self._variables]
+        match spec.kind:
+            case "range":
+                beyond = [sign * (y - limit) for sign, limit in ((-1, spec.min), (1, spec.max)) if limit is not None]
+                excess = torch.maximum(beyond[0], beyond[-1])
+            case "slope":
+                excess = y.diff().abs() / self._step - (spec.max or 0)
+            case "steadiness":
+                share = self._window / self._window.sum(-1, keepdim=True, dtype=y.dtype)
+                centred = y - (y * share).sum(-1, keepdim=True)
+                excess = (centred.square() * share).sum(-1, keepdim=True).sqrt() - (spec.max or 0)
+            case "falling":
+                excess = y[..., -1:] - y[..., :1] - spec.tolerance
+            case "monotone":
+                rise = y - at_lower(y, self._lower)
+                excess = (rise if spec.direction == "decreasing" else -rise) - spec.tolerance
+        excess = excess - ROUNDING * y.abs().amax((-2, -1), keepdim=True) / (self._step if spec.kind == "slope" else 1)
+        return excess.masked_fill(self._skipped, -torch.inf).amax((0, 2, 3))
+
+    def reason(self, excess: float) -> str:
+        spec, name = self.spec, self.spec.of or "a state"
+        if np.isnan(excess):
+            return f"{name} is not finite"
+        low, high = ("" if limit is None else f"{limit:g}" for limit in (spec.min, spec.max))
+        limits = f"leaves [{low}, {high}]" if low and high else f"falls below {low}" if low else f"exceeds {high}"
+        way = "rises" if spec.direction == "decreasing" else "falls"
+        return {
+            "range": f"{name} {limits} by {excess:.3g}",
+            "slope": f"the slope of {name} reaches {excess + (spec.max or 0):.3g}, over {high}",
+            "steadiness": f"{name} still varies at the end, by an SD of {excess + (spec.max or 0):.3g}, over {high}",
+            "falling": f"{name} ends {excess + spec.tolerance:.3g} above its start, over {spec.tolerance:g}",
+            "monotone": f"{name} {way} by {excess + spec.tolerance:.3g} with {spec.condition}, over {spec.tolerance:g}",
+        }[spec.kind]

@@ -1,0 +1,89 @@
+"""How an MLP is built and trained: the settings of the methods `paper` and `nn`."""
+
+from typing import Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from pinnbio.errors import suggest
+from pinnbio.problem.spec import ObservableSpec
+from pinnbio.schema import Schema
+
+Kind = Literal[
+    "data", "physics", "initial", "target", "synthetic", "group", "monotone", "gradient", "late", "falling", "match"
+]
+
+
+class Term(Schema):
+    """One loss term. Its weight is the entry of the same name under `loss`."""
+
+    kind: Kind
+    within: str | None = None  # the group whose sum it joins
+    ramp: float = Field(0.0, ge=0, le=1)  # the share of the epochs over which the weight rises...
+    ramp_after: float = Field(0.0, ge=0, lt=1)  # ...after this share has passed...
+    ramp_from: float = Field(0.0, ge=0, le=1)  # ...from this share of its full value
+    points: int = Field(256, gt=0, le=100_000)
+    noise: NonNegativeFloat = 0.0
+    values: dict[str, float] = {}
+    state: str | None = None
+    condition: str | None = None
+    skip: dict[str, float] = {}
+    times: list[float] = []
+    emphasis: NonNegativeFloat = 0.0
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        needs = {
+            "target": ["values"],
+            "monotone": ["state", "condition"],
+            "gradient": ["state", "condition"],
+            "late": ["state"],
+            "falling": ["state"],
+            "match": ["state", "condition", "times"],
+        }
+        if missing := [key for key in needs.get(self.kind, []) if not getattr(self, key)]:
+            raise ValueError(f"a {self.kind} term needs '{missing[0]}'.")
+        return self
+
+
+class Stopping(Schema):
+    """Each rule counts epochs in a row, and is off when it is None."""
+
+    stalled: PositiveInt | None = None  # without a lower total loss
+    implausible: PositiveInt | None = None  # failing a gate
+    degraded: PositiveInt | None = None  # with R² more than `tolerance` below its best...
+    tolerance: NonNegativeFloat = 0.008
+    after: NonNegativeInt = 0  # ...which ends training from this epoch on
+
+
+class Training(Schema):
+    depth: int = Field(3, gt=0, le=20)
+    width: int = Field(64, gt=0, le=2048)
+    activation: Literal["tanh", "gelu", "sigmoid", "relu"] = "tanh"
+    output: Literal["linear", "abs", "softplus"] = "linear"
+    scaled: bool = True  # whether outputs and residuals are in units of each state's size and of the time span
+    log_inputs: dict[str, tuple[PositiveFloat, PositiveFloat]] = {}  # conditions on a log scale, and their ranges
+    epochs: int = Field(3000, gt=0, le=1_000_000)
+    learning_rate: PositiveFloat = 3e-3
+    weight_decay: NonNegativeFloat = 0.0
+    clip: PositiveFloat = 1.0
+    halve_after: PositiveInt = 200  # epochs without a lower total loss
+    stopping: Stopping = Stopping()
+    observables: dict[str, ObservableSpec] = {}
+
+
+class Recipe(Training):
+    parameter_rate: PositiveFloat = 1e-2
+    spread: float | None = Field(None, ge=1)  # of the parameters' starts, in place of seeds.spread
+    sampling_offset: NonNegativeInt = 200  # a member's random points come from its seed plus this
+    min_r2: float | None = None  # for acceptance, besides the gates
+    terms: dict[str, Term] = {name: Term(kind=name) for name in ("data", "physics", "initial")}
+
+    @model_validator(mode="after")
+    def _check_groups(self) -> Self:
+        groups = [name for name, term in self.terms.items() if term.kind == "group" and term.within is None]
+        for name, term in self.terms.items():
+            if term.within is not None and term.within not in groups:
+                raise ValueError(f"term '{name}' is within '{term.within}', no group. {suggest(term.within, groups)}")
+        if len({term.condition for term in self.terms.values() if term.kind == "gradient"}) > 1:
+            raise ValueError("all gradient terms must name the same condition.")
+        return self

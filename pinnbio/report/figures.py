@@ -1,0 +1,183 @@
+"""A run's figures. Each function returns None where the run has nothing for it to show."""
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pinnbio.analysis.curves import COLUMNS, condition_columns, spans_decades
+from pinnbio.problem.measurements import Measurements
+from pinnbio.report.style import COLOURS, DASHES, MARKERS, legend, panels, plain, png
+from pinnbio.study import Result
+
+MOST_PANELS, MOST_LABELS, MOST_MEMBERS = 24, 10, 50
+
+
+def _shown(result: Result) -> str:
+    return result.answer.method.name if result.answer else result.settings.method
+
+
+def _points(axes: Axes, x: np.ndarray, data: Measurements, colour: object, label: str | None = None) -> None:
+    few = len(data) <= 40
+    sd = data.sd if few and np.isfinite(data.sd).any() else None
+    look = {"markersize": 5 if few else 2.5, "markeredgecolor": "black" if few else "none", "markeredgewidth": 0.6}
+    axes.errorbar(x, data.value, sd, fmt="o", color=colour, elinewidth=1, zorder=4, label=label, **look)
+
+
+def _curve(axes: Axes, x: pd.Series, curve: pd.DataFrame, colour: object, label: str | None, dash: str = "-") -> None:
+    axes.plot(x, curve["value"], dash, color=colour, label=label)
+    if curve["low"].notna().any():
+        # A band of any width is drawn, but only the curves and the data set the axis.
+        limits = axes.dataLim.frozen()
+        axes.fill_between(x, curve["low"], curve["high"], color=colour, alpha=0.15, linewidth=0)
+        reach = 0.5 * limits.height
+        axes.dataLim.intervaly = (max(axes.dataLim.y0, limits.y0 - reach), min(axes.dataLim.y1, limits.y1 + reach))
+
+
+def time_courses(result: Result) -> Figure | None:
+    model, data, method = result.problem.model, result.problem.data, _shown(result)
+    table = result.predictions[result.predictions["method"] == method]
+    repeated = {name for name, seen in model.spec.observables.items() if seen.value == name and not seen.relative_to}
+    wanted = [("observable", name) for name in model.observables]
+    wanted += [("state", name) for name in model.states if name not in repeated]
+    curves = {key: part for key, part in table.groupby(["kind", "variable"])}
+    wanted = [key for key in wanted if key in curves][:MOST_PANELS]
+    if not wanted:
+        return None
+    figure, all_axes = panels(len(wanted), 4 if len(wanted) > 6 else 3)
+    colours = (
+        colormaps["viridis"](np.linspace(0, 0.85, len(data.experiments))) if model.conditions else [COLOURS[method]]
+    )
+    headers, early = condition_columns(result.problem, COLUMNS), data.time[data.time > model.initial_time]
+    for axes, (kind, name) in zip(all_axes, wanted, strict=True):
+        part = curves[kind, name]
+        for experiment, (setting, colour) in enumerate(zip(data.experiments, colours, strict=True)):
+            curve = part[(part[headers] == setting).all(axis=1)]
+            levels = [
+                f"{c} = {v:g} {model.spec.units.get(c, '')}".strip()
+                for c, v in zip(model.conditions, setting, strict=True)
+            ]
+            _curve(
+                axes, curve["time"], curve, colour, plain(", ".join(levels)) if len(colours) <= MOST_LABELS else None
+            )
+            if curve["ode"].notna().any():
+                axes.plot(curve["time"], curve["ode"], "--", color=colour, linewidth=1)
+            if kind == "observable":
+                seen = data[(data.experiment == experiment) & (data.observable == model.observables.index(name))]
+                _points(axes, seen.time, seen, colour)
+        unit = (model.spec.observables if kind == "observable" else model.spec.states)[name].unit
+        axes.set(xlabel=plain("time", model.spec.time_unit), ylabel=plain(name, unit))
+        if model.initial_time == 0 and np.median(early) < 0.02 * early.max():
+            axes.set_xscale("symlog", linthresh=early.min())
+            axes.set_xlim(left=0)
+    if table["ode"].notna().any():
+        all_axes[0].plot([], [], "--", color="black", linewidth=1, label="the ODE at the same parameters")
+    figure.suptitle(f"Time courses from {method}")
+    return figure
+
+
+def dose_response(result: Result) -> Figure | None:
+    model, data, table = result.problem.model, result.problem.data, result.dose_response
+    if result.dose is None or table.empty:
+        return None
+    place, headers = model.condition(result.dose), condition_columns(result.problem, COLUMNS)
+    alike = np.delete(data.setting == table[headers].to_numpy()[0], place, axis=1).all(axis=1)
+    last, levels = data[alike & (data.time == data.time.max())], data.setting[:, place]
+    figure, all_axes = panels(min(len(model.observables), MOST_PANELS))
+    for observable, (axes, name) in enumerate(zip(all_axes, model.observables, strict=False)):
+        seen = last[last.observable == observable]
+        _points(
+            axes, seen.setting[:, place], seen, "black", "measured" + " ± stated SD" * bool(np.isfinite(seen.sd).any())
+        )
+        for method, curve in table[table["variable"] == name].groupby("method", sort=False):
+            _curve(axes, curve[headers[place]], curve, COLOURS[str(method)], str(method), DASHES[str(method)])
+        if spans_decades(levels):
+            axes.set_xscale("symlog", linthresh=levels[levels > 0].min() / 10, linscale=0.4)
+            axes.set_xlim(0.7 * levels.min() - levels[levels > 0].min() / 30, 1.4 * levels.max())
+        axes.set_xlabel(plain(result.dose, model.spec.units.get(result.dose, "")))
+        axes.set_ylabel(plain(name, model.spec.observables[name].unit))
+    figure.suptitle(plain(f"Response at time {data.time.max():g} {model.spec.time_unit}".strip()))
+    return figure
+
+
+def losses(result: Result) -> Figure | None:
+    table = result.losses
+    if table.empty:
+        return None
+    method = table["method"].iloc[0]
+    terms = list(table[table["method"] == method].groupby("term", sort=False))
+    figure, all_axes = panels(len(terms), 4, (3.0, 2.2))
+    for axes, (term, part) in zip(all_axes, terms, strict=True):
+        for _, member in list(part.groupby("seed"))[:MOST_MEMBERS]:
+            axes.plot(
+                member["step"],
+                member["loss"].where(member["loss"] > 0),
+                color=COLOURS[method],
+                alpha=0.5,
+                linewidth=0.9,
+            )
+        scale = "log" if (part["loss"] > 0).any() else "linear"
+        axes.set(xlabel="step" if method == "pinn" else "epoch", ylabel=plain(str(term)), yscale=scale)
+    figure.suptitle(f"Unweighted losses of each {method} member")
+    return figure
+
+
+def lodo(result: Result) -> Figure | None:
+    if result.lodo.empty:
+        return None
+    spec, condition, observables = (
+        result.problem.model.spec,
+        str(result.settings.lodo),
+        result.lodo.groupby("observable"),
+    )
+    figure, all_axes = panels(min(len(observables), MOST_PANELS), 2, (6.0, 3.4))
+    for axes, (name, part) in zip(all_axes, observables, strict=False):
+        errors = (
+            part.groupby(["method", "held_out"], sort=False)["error"].mean().unstack().reindex(part["method"].unique())
+        )
+        errors = errors.sort_index(axis=1).rename(columns="{:g}".format)
+        errors["mean of\ncompared"] = part[part["compared"]].groupby("method")["error"].mean(skipna=False)
+        for rank, (method, row) in enumerate(errors.iterrows()):
+            x = np.arange(len(row)) + 0.7 * (rank + 0.5) / len(errors) - 0.35
+            label = "mean of the others" if method == "mean" else str(method)
+            axes.vlines(x, 0, row, color=COLOURS[str(method)], linewidth=2)
+            axes.plot(x, row, MARKERS[str(method)], color=COLOURS[str(method)], label=label)
+        axes.set_xticks(range(errors.shape[1]), errors.columns, rotation=90 * (errors.shape[1] > MOST_LABELS))
+        axes.set_xlabel(plain(f"held-out {condition}", spec.units.get(condition, "")))
+        axes.set_ylabel(plain(f"error in {name}", spec.observables[str(name)].unit))
+        axes.set_ylim(bottom=0)
+    figure.suptitle("Absolute error on levels left out of the fit")
+    return figure
+
+
+def gates(result: Result) -> Figure | None:
+    ensemble = result.fits[result.settings.method]
+    members, judgements = ensemble.members[:MOST_MEMBERS], ensemble.judgements[:MOST_MEMBERS]
+    checks = list(dict.fromkeys(name for said in judgements for name in [*said.gates, *said.reasons]))
+    rows = {plain(name): [name not in said.reasons for said in judgements] for name in checks}
+    rows = {name.replace("diverged", "finished"): passed for name, passed in rows.items()}
+    rows["accepted"] = [said.accepted for said in judgements]
+    if ensemble.method.solved:
+        best = {member.seed for member in ensemble.chosen}
+        rows["in the best optimum"] = [member.seed in best for member in members]
+    figure, (axes,) = panels(1, 1, (2.5 + 0.35 * len(members), 1.4 + 0.32 * len(rows)))
+    passed = np.array(list(rows.values()))
+    for where, marker, colour, label in ((passed, "o", "#0072B2", "yes"), (~passed, "X", "#D55E00", "no")):
+        axes.scatter(*np.nonzero(where)[::-1], s=70, marker=marker, color=colour, label=label)
+    axes.set_xticks(range(len(members)), [str(member.seed) for member in members], rotation=90)
+    axes.set_yticks(range(len(rows)), list(rows))
+    axes.set(xlabel="seed", ylim=(len(rows) - 0.4, -0.6))
+    figure.suptitle(f"Members of {ensemble.method.name} against the gates")
+    return figure
+
+
+def draw_all(result: Result, simulated: bool) -> dict[str, bytes]:
+    """PNG images by name."""
+    images = {}
+    for draw in (dose_response, time_courses, lodo, gates, losses):
+        if figure := draw(result):
+            figure.suptitle(figure.get_suptitle() + " (simulated data)" * simulated)
+            legend(figure)
+            images[draw.__name__] = png(figure)
+    return images

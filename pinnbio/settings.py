@@ -1,0 +1,68 @@
+"""Everything about a fit that is not the problem itself."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+
+from pinnbio.errors import suggest
+from pinnbio.recipe import Recipe, Training
+from pinnbio.schema import Schema
+
+MethodName = Literal["pinn", "paper", "nls", "de", "nn"]
+
+
+class Seeds(Schema):
+    count: int = Field(10, gt=0, le=100_000)
+    first: NonNegativeInt = 0
+    spread: float = Field(10.0, ge=1, le=1e12)
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        return given if isinstance(given, Mapping | Schema) else {"count": given}
+
+    @property
+    def all(self) -> range:
+        return range(self.first, self.first + self.count)
+
+
+class PinnSettings(Schema):
+    widths: list[Annotated[int, Field(ge=8, le=256)]] = Field([32, 64, 128], min_length=1)
+    steps: int = Field(30, ge=5, le=10_000)
+
+
+class EvolutionSettings(Schema):
+    runs: PositiveInt = 1
+    population: int = Field(15, ge=5)  # per parameter
+    generations: PositiveInt = 1000
+
+
+class Settings(Schema):
+    method: MethodName = "pinn"
+    baselines: list[MethodName] = ["nls"]
+    seeds: Seeds = Seeds()
+    lodo: str | Literal[False] = False
+    intervals: Literal["wald", "none"] = "wald"
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    pinn: PinnSettings = PinnSettings()
+    de: EvolutionSettings = EvolutionSettings()
+    nn: Training = Training()
+    paper: Recipe = Recipe()
+    loss: dict[str, NonNegativeFloat] = {}
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and isinstance(given.get("baselines"), str):
+            return {**given, "baselines": [given["baselines"]]}
+        return given
+
+    @property
+    def methods(self) -> list[MethodName]:
+        """The main method, then the baselines."""
+        return list(dict.fromkeys([self.method, *self.baselines]))
+
+    @model_validator(mode="after")
+    def _check_loss(self) -> Self:
+        for name in self.loss.keys() - self.paper.terms.keys():
+            raise ValueError(f"loss.{name} weighs no term of this model's recipe. {suggest(name, self.paper.terms)}")
+        return self

@@ -1,0 +1,15 @@
+"""Array types, and the letters that comments use for their axes.
+
+B  members: seeds and folds, always the leading axis
+E  experiments: the distinct combinations of the conditions
+C  conditions           X  states            O  observables       V  variables: states, then observables
+P  parameters           K  the parameters that are searched
+R  measurements         T  times             M  collocation points        H  neurons
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Flags = NDArray[np.bool_]

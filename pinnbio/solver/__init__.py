@@ -1,0 +1,1 @@
+"""Solving the equations, and least squares through that solution."""

@@ -1,0 +1,36 @@
+"""The command line."""
+
+import os
+import sys
+from importlib.resources import files
+
+from pinnbio import __version__
+from pinnbio.errors import InputError
+
+
+def main() -> int:
+    """Run the command in `sys.argv`. The status is 0 with an answer, 1 without one, and 2 for bad input."""
+    typed = sys.argv[1:]
+    if {"-h", "--help", "--version"} & set(typed):
+        print(
+            f"pinnbio {__version__}" if "--version" in typed else files("pinnbio.cli").joinpath("help.txt").read_text()
+        )
+        return 0
+    # NumPy's matrices here are tiny, and its idle threads would spin on the cores that torch needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from pinnbio.cli.app import BAD_INPUT, Command
+
+    try:
+        return Command(typed).run()
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+    except OSError as error:
+        print(f"Error: {error}. Check that folder's path, permissions and free space.", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("\nInterrupted.", file=sys.stderr)
+        return 130
+    return BAD_INPUT
+
+
+if __name__ == "__main__":
+    sys.exit(main())
