@@ -33,7 +33,7 @@ def prepare(problems: Sequence[Problem], settings: Settings) -> tuple[list[Job],
     for problem in problems:
         seen = problem.observing(recipe.observables)
         if any(term.kind == "synthetic" for term in recipe.terms.values()):
-            pilots[seen] = pilot_curves(problem)
+            pilots[seen] = pilot_curves(seen)
         equations = seen.model.full
         sampler = Sampler.grid(seen, equations, seen.times(GRID_TIMES), seen.data.experiments)
         for seed in settings.seeds.all:

@@ -21,7 +21,9 @@ FIRST_WEIGHTS = (1e-3, 1e-4)  # of the physics, in a member's first, second, thi
 LAST_WEIGHT = 100.0
 REACH = 1e3  # how far beyond the range of the starts a network may take a parameter
 MAX_UNKNOWNS = 1024  # output weights per experiment, past which a network is not widened
-RESOLVED = 1e-6  # a physics loss below which a wider network has nothing to add
+RESOLVED = 1e-6  # a roughness below which a wider network has nothing to add
+PULL = 3.0  # noisy data roughen any network, by up to this times their loss over the squared physics weight
+CLOSE_FIT = 0.01  # of the data loss of a flat line
 
 
 @dataclass(frozen=True)
@@ -31,16 +33,11 @@ class Attempt:
     q: Floats
     weights: Floats
     history: Floats  # [steps + 1, 3]
+    roughness: float
 
     @property
     def loss(self) -> float:
         return float(np.nan_to_num(self.history[-1] @ [1, LAST_WEIGHT, max(LAST_WEIGHT, INITIAL_WEIGHT)], nan=np.inf))
-
-    @property
-    def resolved(self) -> bool:
-        """Whether the physics loss is no more than the pull of the data explains, which is about data / weight²."""
-        data, physics, _ = self.history[-1]
-        return bool(physics < max(RESOLVED, 10 * data / LAST_WEIGHT**2))
 
 
 @dataclass
@@ -52,6 +49,14 @@ class Search:
     start: Floats
     guess: Guess
     attempts: list[Attempt] = field(default_factory=list)
+
+    @property
+    def settled(self) -> bool:
+        """Whether the last network was wide enough. A loose fit earns a second attempt, in case it is a wrong basin."""
+        last = self.attempts[-1]
+        data = last.history[-1, 0]
+        wide_enough = last.roughness < max(RESOLVED, PULL * data / LAST_WEIGHT**2)
+        return bool(wide_enough and (data < CLOSE_FIT or len(self.attempts) > 1))
 
 
 def _physics_weights(first: float, steps: int) -> Floats:
@@ -75,7 +80,7 @@ def _attempt(searches: list[Search], layer: Layer, number: int, settings: Settin
             *tensor(limits).unbind(1),
             tensor([_physics_weights(FIRST_WEIGHTS[number % 2], settings.pinn.steps)] * len(searches)),
         )
-    results = (part.cpu().numpy() for part in (trained.q, trained.weights, trained.history))
+    results = (part.cpu().numpy() for part in (trained.q, trained.weights, trained.history, trained.roughness))
     for search, attempt in zip(searches, map(Attempt, *results), strict=True):
         search.attempts.append(attempt)
 
@@ -104,7 +109,7 @@ def search_networks(problems: Sequence[Problem], settings: Settings, advance: Ad
         ):
             _attempt(batch, layer, number, settings)
             advance(len(batch) / len(searches) * 0.5 ** (number + 1))
-        pending = [search for search in pending if not search.attempts[-1].resolved]
+        pending = [search for search in pending if not search.settled]
     return searches
 
 

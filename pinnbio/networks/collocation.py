@@ -111,7 +111,7 @@ class Collocation:
         value, slope = (self._unit * torch.where(self._signed, f(q), grown) for f in (torch.sinh, torch.cosh))
         return value.movedim(-1, 0)[..., None, None], slope.movedim(-1, 0)[..., None, None]
 
-    def curves(self, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _curves(self, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """[X, ..., B, E, points]: scaled states and their slopes on the grid, and scaled states at the data."""
         layer = self.layer
         value, rate, seen = weights @ layer.value.T, weights @ layer.rate.T, weights @ self._seen.mT
@@ -124,18 +124,26 @@ class Collocation:
 
     def terms(self, weights: Tensor, q: Tensor) -> Tensor:
         """The unweighted loss terms [S, B, 3] of S candidates for each member."""
-        value, rate, seen = self.curves(weights)
+        return self._terms(*self._residuals(weights, q))
+
+    def roughness(self, weights: Tensor, q: Tensor) -> Tensor:
+        """The part [B] of the physics loss that varies too fast for any network of this width to remove."""
+        physics = self._residuals(weights[None], q[None])[1]
+        return (physics - physics @ self.layer.smoothing).square().sum(0)[0].mean((-2, -1))
+
+    def _residuals(self, weights: Tensor, q: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        value, rate, seen = self._curves(weights)
         p, scale, c = self._parameters(q)[0], self.scale[:, None], self._c
         x = value * scale
         physics = rate - self._rates.values(self._t, x, p, c) * (self._pace / scale)
         data = (self._outputs.values(self._time, seen * scale, p, c) - self._value[:, None]) * self._weight[:, None]
         initial = value[..., :1] - self._initial.values(self._t[..., :1], x[..., :1], p, c) / scale
-        return self._terms(data.masked_fill_(self._weight[:, None] == 0, 0), physics, initial)
+        return data.masked_fill_(self._weight[:, None] == 0, 0), physics, initial
 
     def linearise(self, weights: Tensor, q: Tensor, emphasis: Tensor) -> Normal:
         """The normal equations under the terms' weights `emphasis` [B, 3], assembled without forming J."""
         n, layer, scale, c = self.states, self.layer, self.scale, self._c
-        value, rate, seen = self.curves(weights)
+        value, rate, seen = self._curves(weights)
         p, slope = self._parameters(q)
         x, chain = value * scale, torch.cat([scale, slope, torch.ones_like(slope[:1])])
 

@@ -62,6 +62,7 @@ class Layer:
         self.value = torch.as_tensor(neurons @ self.mixing, device=device)
         self.rate = torch.as_tensor(self._slope * (1 - neurons**2) @ self.mixing, device=device)
         value, rate = self.value, self.rate
+        self.smoothing = value @ value.T / self.points  # keeps what the neurons can express of a curve on the grid
         pairs = [(value, value), (rate, value), (value, rate)]
         spread = np.array([np.interp(self.grid, SKETCH, unit) for unit in np.eye(len(SKETCH))])
         self.projection = value.new_tensor(spread) @ value / self.points  # from a curve on SKETCH to output weights

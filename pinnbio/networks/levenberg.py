@@ -17,6 +17,7 @@ class Trained:
     weights: Tensor  # [B, E, X, H]
     q: Tensor  # [B, K]
     history: Tensor  # [B, steps, 3] the loss terms before each step and after the last
+    roughness: Tensor  # [B]
 
 
 def _step(normal: Normal, damping: Tensor, q: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
@@ -53,4 +54,5 @@ def train(problem: Collocation, weights: Tensor, q: Tensor, low: Tensor, high: T
         weights, q = tried_weights[taken, members], tried_q[taken, members]
         damping = (damping * change[taken]).clamp(1e-10, 1e6)
         history.append(normal.terms)
-    return Trained(weights, q, torch.stack([*history, terms[taken, members]], dim=1))
+    history.append(terms[taken, members])
+    return Trained(weights, q, torch.stack(history, dim=1), problem.roughness(weights, q))

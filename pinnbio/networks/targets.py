@@ -70,6 +70,8 @@ class Targets:
         """For a member that starts at `p`. A measured state follows its data in both sets of curves."""
         equations, sketcher = self.problem.model.search, self._sketcher
         flat, solved, scale = sketch(self.problem, sketcher, p)
+        if not np.isfinite(sketcher.solver.outputs(sketcher.time, flat, p, sketcher.setting)).all():
+            flat = solved  # such as a ratio or a logarithm of states that start at 0
         curves = np.stack([flat, solved]).reshape(2, len(self.time), len(SKETCH), -1).swapaxes(2, 3).copy()
         for observable, output in enumerate(equations.outputs):
             measured = self.weight[:, observable] > 0

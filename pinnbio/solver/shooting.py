@@ -19,10 +19,11 @@ MAX_REWEIGHTINGS = 30
 class Precision:
     rtol: float  # of the solver
     gain: float  # in log-likelihood, below which a step is not worth taking
+    anchor: float = 0.0  # a faint pull to where a pass began, without which undetermined parameters wander
 
 
-COARSE = Precision(1e-6, 1e-3)
-FINE = Precision(TOLERANCE, 1e-7)  # within a two-thousandth of a standard error of the optimum
+COARSE = Precision(1e-6, 1e-3, 1e-2)
+FINE = Precision(TOLERANCE, 1e-7, 1e-3)  # within a two-thousandth of a standard error of the optimum
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,10 @@ class Shooting:
     def _descend(self, start: Optimum, sd: Floats, free: Flags, precision: Precision) -> Optimum:
         """Least squares at fixed weights. The unknown is the step from `start`, so the first trust radius is 1."""
         latest = accepted = start
+        anchor = precision.anchor * np.eye(free.sum())
+
+        def weighted(point: Optimum) -> Floats:
+            return np.append(point.residuals / sd, anchor @ (point.q - start.q)[free])
 
         def residuals(step: Floats) -> Floats:
             nonlocal latest
@@ -78,19 +83,19 @@ class Shooting:
             try:
                 latest = self.at(q, precision) if step.any() else start
             except SolverError:
-                return np.full(len(sd), np.inf)
-            return latest.residuals / sd
+                return np.full(len(sd) + len(step), np.inf)
+            return weighted(latest)
 
         def jacobian(_: Floats) -> Floats:
             nonlocal accepted
             before, accepted = accepted, latest  # SciPy asks only at a point that it has just evaluated and accepted
-            r, weighted = latest.residuals / sd, latest.jacobian[:, free] / sd[:, None]
+            r, matrix = weighted(latest), np.vstack([latest.jacobian[:, free] / sd[:, None], anchor])
             negligible = 2 * precision.gain * np.mean((self.noise.sd(latest.residuals) / sd) ** 2)
-            promised = np.sum((weighted @ np.linalg.lstsq(weighted, r, rcond=1e-10)[0]) ** 2)
-            gained = np.inf if before is latest else np.sum((before.residuals / sd) ** 2) - r @ r
+            promised = np.sum((matrix @ np.linalg.lstsq(matrix, r)[0]) ** 2)
+            gained = np.inf if before is latest else np.sum(weighted(before) ** 2) - r @ r
             if min(promised, gained) < negligible:
                 raise _Converged
-            return weighted
+            return matrix
 
         low, high = ((limit - start.q)[free] for limit in self.space.bounds)
         bounds = (np.minimum(low, -1e-9), np.maximum(high, 1e-9))  # or SciPy moves the start off a bound

@@ -1,0 +1,90 @@
+"""The fixed list of problems with several optima, shared by the benchmark and the tests. Each starts at its answer."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pinnbio import Problem, load_problem
+from pinnbio.solver.sampler import Sampler
+
+PREDATION = {"x": "a*x - b*x*y", "y": "d*x*y - c*y"}
+PINENE = {
+    "pinene": "-(k1 + k2)*pinene",
+    "dipentene": "k1*pinene",
+    "alloocimene": "k2*pinene - (k3 + k4)*alloocimene + k5*dimer",
+    "pyronene": "k3*alloocimene",
+    "dimer": "k4*alloocimene - k5*dimer",
+}
+
+
+class NoReferenceData(Exception):
+    pass
+
+
+def reference_file(name: str) -> Path:
+    if not (folder := os.environ.get("PINNBIO_REFERENCE_DATA")):
+        raise NoReferenceData("PINNBIO_REFERENCE_DATA does not name the folder of reference data")
+    return Path(folder, "data", name)
+
+
+def model_of(
+    rates: Mapping[str, str], initial: Sequence[object], parameters: Mapping[str, Any], observables: Mapping[str, Any]
+) -> dict[str, Any]:
+    states = {name: {"rate": rate, "initial": x0} for (name, rate), x0 in zip(rates.items(), initial, strict=True)}
+    return {"states": states, "parameters": parameters, "observables": observables}
+
+
+def _simulated(
+    rates: Mapping[str, str], initial: Sequence[float], truth: Mapping[str, float], seen: str, grid: tuple[float, int], noise: float
+) -> Callable[[], Problem]:
+    """Samples at `grid` (span, count), with normal noise of `noise` times each curve's SD."""
+
+    def build() -> Problem:
+        model, times = model_of(rates, initial, truth, {name: name for name in seen}), np.linspace(0, grid[0], grid[1] + 1)[1:]
+        table = pd.DataFrame({"time": times, **dict.fromkeys(seen, 1.0)})
+        blank = load_problem(model, table)
+        clean = Sampler(blank, blank.model.search, times, np.empty((len(times), 0))).values(blank.searched.start, 1e-11)
+        table[list(seen)] = clean + noise * clean.std(axis=0) * np.random.default_rng(0).normal(size=clean.shape)
+        return load_problem(model, table)
+
+    return build
+
+
+def _lynx_hare() -> Problem:
+    starts = {"a": 0.5, "b": 0.027, "c": 0.85, "d": 0.025, "x0": 34, "y0": 4}
+    model = model_of(PREDATION, ["x0", "y0"], starts, {"hare": "x", "lynx": "y"})
+    return load_problem(model, reference_file("eco_lynx_hare.csv"), {"variable": "species", "value": "pelts"})
+
+
+def _pinene() -> Problem:
+    starts = {"k1": 5.9e-5, "k2": 3e-5, "k3": 2e-5, "k4": 2.7e-4, "k5": 4e-5}
+    model = model_of(PINENE, [100, 0, 0, 0, 0], starts, {name: {"value": name, "sd": "pooled"} for name in PINENE})
+    return load_problem(model, reference_file("kin_pinene.csv"), {"variable": "species"})
+
+
+_CYCLE = {"a": 1.5, "b": 1, "c": 3, "d": 1}
+PROBLEMS: dict[str, Callable[[], Problem]] = {
+    "Lotka-Volterra": _simulated(PREDATION, [1, 1], _CYCLE, "xy", (10, 40), 0.05),
+    "Lotka-Volterra, prey only": _simulated(PREDATION, [1, 1], _CYCLE, "x", (10, 40), 0.05),
+    "Lorenz": _simulated(
+        {"x": "s*(y - x)", "y": "x*(r - z) - y", "z": "x*y - b*z"}, [-8, 7, 27], {"s": 10, "r": 28, "b": 8 / 3}, "xyz", (3, 60), 0.02
+    ),
+    "Goodwin": _simulated(
+        {"m": "a/(1 + z^10) - b*m", "p": "m - c*p", "z": "p - c*z"}, [0.1, 0.2, 2.5], {"a": 1, "b": 0.1, "c": 0.15}, "mz", (120, 40), 0.05
+    ),
+    "Brusselator": _simulated(
+        {"x": "a - (b + 1)*x + c*x^2*y", "y": "b*x - c*x^2*y"}, [1, 1], {"a": 1, "b": 3, "c": 1}, "xy", (20, 40), 0.05
+    ),
+    "FitzHugh-Nagumo": _simulated(
+        {"V": "c*(V - V^3/3 + R)", "R": "-(V - a + b*R)/c"}, [-1, 1], {"a": 0.2, "b": 0.2, "c": 3}, "V", (20, 40), 0.05
+    ),
+    "lynx and hare (measured)": _lynx_hare,
+    "SIR": _simulated(
+        {"S": "-b*S*I", "I": "b*S*I - g*I", "R": "g*I"}, [0.99, 0.01, 0], {"b": 0.5, "g": 0.05}, "SIR", (100, 120), 0
+    ),
+    "pinene (measured)": _pinene,
+}
