@@ -54,8 +54,10 @@ def _band(ensemble: Ensemble, wald: Wald | None, values: Floats, time: Floats, s
             gradients = Sampler(problem, problem.model.full, time, setting).linearise(p, slope)[1] / slope
         except SolverError:
             return np.full(values.shape, np.nan)
+        size = np.abs(np.nan_to_num(values, posinf=0, neginf=0)).max(axis=0)
         with np.errstate(all="ignore"):
-            return wald.quantile * wald.se(gradients, np.abs(np.nan_to_num(values, posinf=0, neginf=0)).max(axis=0))
+            reach = wald.quantile * wald.se(gradients, size)
+        return np.where(reach <= size, reach, np.nan)  # any wider, and the linear model says nothing
     return np.full(values.shape, np.nan)
 
 

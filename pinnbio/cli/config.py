@@ -82,7 +82,7 @@ class Config(Settings):
         if self.data is None:
             if self.bundled is None:
                 raise InputError("A model of your own needs a table of measurements. Add data=PATH.csv.")
-            return bundled_problem(self.model, self.bundled, layout, CONF / "data")
+            return bundled_problem(self.model, self.bundled, layout, CONF / "study")
         table = read_table(Path(self.data), layout.wanted(self.model))
         return (own_table_problem if self.bundled else Problem.of)(self.model, table, layout)
 

@@ -66,7 +66,7 @@ def _physics_weights(first: float, steps: int) -> Floats:
 def _attempt(searches: list[Search], layer: Layer, number: int, settings: Settings) -> None:
     """Attempts differ in their first physics weight and their guess at hidden states, so they fail independently."""
 
-    def tensor(arrays: Sequence[object]) -> torch.Tensor:
+    def tensor(arrays: object) -> torch.Tensor:
         return torch.as_tensor(np.array(arrays), device=layer.value.device)
 
     scale = np.array([search.guess.scale for search in searches])
@@ -78,11 +78,11 @@ def _attempt(searches: list[Search], layer: Layer, number: int, settings: Settin
             tensor(curves / scale[:, None, :, None]) @ layer.projection,
             tensor([search.start for search in searches]),
             *tensor(limits).unbind(1),
-            tensor([_physics_weights(FIRST_WEIGHTS[number % 2], settings.pinn.steps)] * len(searches)),
+            tensor(_physics_weights(FIRST_WEIGHTS[number % 2], settings.pinn.steps)),
         )
-    results = (part.cpu().numpy() for part in (trained.q, trained.weights, trained.history, trained.roughness))
-    for search, attempt in zip(searches, map(Attempt, *results), strict=True):
-        search.attempts.append(attempt)
+    results = (part.cpu().numpy() for part in vars(trained).values())
+    for search, weights, q, history, roughness, steps in zip(searches, *results, strict=True):
+        search.attempts.append(Attempt(q, weights, history[: steps + 1], roughness))
 
 
 def search_networks(problems: Sequence[Problem], settings: Settings, advance: Advance) -> list[Search]:

@@ -172,10 +172,13 @@ class Collocation:
         corner += (_gram(initial[:, n:], rows - n) * on_initial).sum((-2, -1))
 
         i, j = self._pairs
-        coefficients = torch.cat([physics_gram[i, j], physics[i, j], physics[j, i]], dim=-1)
+        neurons, slopes = layer.value.T.contiguous(), layer.rate.T.contiguous()
+        mixed = (physics_gram[i, j][..., None, :] * neurons).addcmul_(physics[i, j][..., None, :], slopes)
+        products = mixed.flatten(0, -2) @ layer.value
+        products.addmm_(torch.mul(physics[j, i][..., None, :], neurons, out=mixed).flatten(0, -2), layer.rate)
         matrix = weights.new_zeros(*weights.shape, n, layer.width)
         blocks = matrix.permute(2, 4, 0, 1, 3, 5)  # a view, [X, X, B, E, H, H]
-        blocks[i, j] = (coefficients @ layer.products).unflatten(-1, (layer.width, layer.width))
+        blocks[i, j] = products.view(*mixed.shape[:-1], layer.width)
         own = on_physics[..., None] * self._stiffness + on_initial[..., None] * self._anchor
         blocks.diagonal().add_(own[..., None])
         if not (self._linear and self._data_blocks):

@@ -5,7 +5,6 @@ from functools import lru_cache
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from pinnbio.shapes import Floats
 
@@ -61,12 +60,9 @@ class Layer:
         self.mixing = np.linalg.inv(np.linalg.qr(neurons, mode="r")) * self.points**0.5
         self.value = torch.as_tensor(neurons @ self.mixing, device=device)
         self.rate = torch.as_tensor(self._slope * (1 - neurons**2) @ self.mixing, device=device)
-        value, rate = self.value, self.rate
-        self.smoothing = value @ value.T / self.points  # keeps what the neurons can express of a curve on the grid
-        pairs = [(value, value), (rate, value), (value, rate)]
-        spread = np.array([np.interp(self.grid, SKETCH, unit) for unit in np.eye(len(SKETCH))])
-        self.projection = value.new_tensor(spread) @ value / self.points  # from a curve on SKETCH to output weights
-        self.products: Tensor = torch.cat([(a[:, :, None] * b[:, None]).flatten(1) for a, b in pairs])  # [3M, H*H]
+        self.smoothing = self.value @ self.value.T / self.points  # keeps what the neurons can express of a curve
+        hats = (1 - np.abs(SKETCH[:, None] - self.grid) / SKETCH[1]).clip(0)
+        self.projection = self.value.new_tensor(hats) @ self.value / self.points  # from a curve on SKETCH to weights
 
     def _neurons(self, s: Floats) -> Floats:
         hidden = np.tanh(self._slope * (s[..., None] - self._centres))

@@ -9,6 +9,7 @@ from pinnbio.networks.collocation import Collocation, Normal
 
 STEP_SIZES = (1.0, 0.3, 0.1)
 FIRST_DAMPING = 1e-2
+CALM, SKIP = 0.05, 4  # a step in q below CALM moves a member SKIP places along the schedule
 INITIAL_WEIGHT = 10.0  # of the initial values, until the physics weight passes it
 
 
@@ -18,6 +19,7 @@ class Trained:
     q: Tensor  # [B, K]
     history: Tensor  # [B, steps, 3] the loss terms before each step and after the last
     roughness: Tensor  # [B]
+    steps: Tensor  # [B] after which a member's history only repeats
 
 
 def _step(normal: Normal, damping: Tensor, q: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
@@ -36,23 +38,31 @@ def _step(normal: Normal, damping: Tensor, q: Tensor, low: Tensor, high: Tensor)
     return -torch.linalg.solve_triangular(factor.mT, pull, upper=True), dq
 
 
-def train(problem: Collocation, weights: Tensor, q: Tensor, low: Tensor, high: Tensor, physics: Tensor) -> Trained:
-    """Take one step for each column of `physics` [B, steps], the physics weights, keeping q within its limits."""
-    members = torch.arange(len(q), device=q.device)
+def train(problem: Collocation, weights: Tensor, q: Tensor, low: Tensor, high: Tensor, schedule: Tensor) -> Trained:
+    """Train through the `schedule` of physics weights, keeping q within its limits.
+
+    A member whose step changes little has converged at that weight, and skips ahead.
+    """
+    members, last = torch.arange(len(q), device=q.device), len(schedule) - 1
     sizes, damping = q.new_tensor(STEP_SIZES), torch.full_like(q[:, 0], FIRST_DAMPING)
     change = q.new_tensor([0.2, 2.0, 2.0, 10.0])  # of the damping, by the size taken or, last, by none
-    history = []
-    for weight in physics.T:
-        emphasis = torch.stack([torch.ones_like(weight), weight, weight.clamp_min(INITIAL_WEIGHT)], dim=1)
+    emphases = torch.stack([torch.ones_like(schedule), schedule, schedule.clamp_min(INITIAL_WEIGHT)], dim=1)
+    position, steps, history = torch.zeros_like(members), torch.zeros_like(members), []
+    while (running := position <= last).any():
+        emphasis = emphases[position.clamp_max(last)]
         normal = problem.linearise(weights, q, emphasis)
         dw, dq = _step(normal, damping, q, low, high)
         tried_weights = torch.cat([weights + sizes.view(-1, 1, 1, 1, 1) * dw.view_as(weights), weights[None]])
         tried_q = torch.cat([q + sizes.view(-1, 1, 1) * dq, q[None]])
         terms = torch.cat([problem.terms(tried_weights[:-1], tried_q[:-1]), normal.terms[None]])
         cost = (terms * emphasis).sum(-1).nan_to_num(nan=torch.inf, posinf=torch.inf)
-        taken = cost[:-1].argmin(0).where(cost[:-1].amin(0) < cost[-1], len(sizes))
+        least, taken = cost[:-1].min(0)
+        taken = taken.where(running & (least < cost[-1]), len(sizes))
         weights, q = tried_weights[taken, members], tried_q[taken, members]
+        calm = (dq.abs().amax(1) < CALM) & (damping < FIRST_DAMPING) & (cost[0] < 1.01 * cost[-1])
         damping = (damping * change[taken]).clamp(1e-10, 1e6)
+        position += torch.where(calm, SKIP, 1)
+        steps += running
         history.append(normal.terms)
     history.append(terms[taken, members])
-    return Trained(weights, q, torch.stack(history, dim=1), problem.roughness(weights, q))
+    return Trained(weights, q, torch.stack(history, dim=1), problem.roughness(weights, q), steps)

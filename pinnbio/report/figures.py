@@ -27,12 +27,8 @@ def _points(axes: Axes, x: np.ndarray, data: Measurements, colour: object, label
 
 def _curve(axes: Axes, x: pd.Series, curve: pd.DataFrame, colour: object, label: str | None, dash: str = "-") -> None:
     axes.plot(x, curve["value"], dash, color=colour, label=label)
-    if curve["low"].notna().any():
-        # A band of any width is drawn, but only the curves and the data set the axis.
-        limits = axes.dataLim.frozen()
+    if curve["low"].notna().mean() > 0.95:  # scraps of a band would suggest that the gaps are certain
         axes.fill_between(x, curve["low"], curve["high"], color=colour, alpha=0.15, linewidth=0)
-        reach = 0.5 * limits.height
-        axes.dataLim.intervaly = (max(axes.dataLim.y0, limits.y0 - reach), min(axes.dataLim.y1, limits.y1 + reach))
 
 
 def time_courses(result: Result) -> Figure | None:
@@ -93,8 +89,9 @@ def dose_response(result: Result) -> Figure | None:
         for method, curve in table[table["variable"] == name].groupby("method", sort=False):
             _curve(axes, curve[headers[place]], curve, COLOURS[str(method)], str(method), DASHES[str(method)])
         if spans_decades(levels):
-            axes.set_xscale("symlog", linthresh=levels[levels > 0].min() / 10, linscale=0.4)
-            axes.set_xlim(0.7 * levels.min() - levels[levels > 0].min() / 30, 1.4 * levels.max())
+            linear = 10 ** np.floor(np.log10(levels[levels > 0].min()))
+            axes.set_xscale("symlog", linthresh=linear, linscale=0.7)
+            axes.set_xlim(0.7 * levels.min() - 0.2 * linear, 1.4 * levels.max())
         axes.set_xlabel(plain(result.dose, model.spec.units.get(result.dose, "")))
         axes.set_ylabel(plain(name, model.spec.observables[name].unit))
     figure.suptitle(plain(f"Response at time {data.time.max():g} {model.spec.time_unit}".strip()))

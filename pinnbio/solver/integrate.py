@@ -129,7 +129,6 @@ class Solver:
             "Dfun": self._band(p, c, start.shape),
             "ml": self.size - 1,
             "mu": self.size - 1,
-            "hmax": (times[-1] - times[0]) / 100 if self.forced else 0.0,  # or a step could pass over a pulse
             "mxstep": MAX_STEPS,
             "full_output": True,
         }
@@ -143,8 +142,9 @@ class Solver:
                 continue
             inside = (times > moved) & (times <= end)
             outputs = np.concatenate([[begin], times[inside], [end]])
+            longest = (end - begin) / 100 if self.forced else 0.0  # or a step could pass over a pulse
             with warnings.catch_warnings(action="ignore", category=ODEintWarning), np.errstate(all="ignore"):
-                piece, report = odeint(function, state, outputs, arguments, tcrit=[end], **options)
+                piece, report = odeint(function, state, outputs, arguments, tcrit=[end], hmax=longest, **options)
             if report["message"] != "Integration successful." or not np.isfinite(piece).all():
                 rates.count(MAX_STEPS // 10 * len(c))
                 raise SolverError("the solution blows up or leaves the domain of a formula")

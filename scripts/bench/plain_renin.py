@@ -59,7 +59,9 @@ class PlainRenin(nn.Module):
     def initial(self, dex: Tensor) -> Tensor:
         _, _, synth_gr, deg_gr, _, _, synth, deg, translate, secrete = self.log_parameters.exp()
         zero = torch.zeros_like(deg)
-        steady = torch.stack([synth_gr / deg_gr, zero, zero, synth / deg, translate * synth / (2 * secrete * deg), zero])
+        steady = torch.stack(
+            [synth_gr / deg_gr, zero, zero, synth / deg, translate * synth / (2 * secrete * deg), zero]
+        )
         return torch.square(self(0 * dex, dex) - steady).mean()
 
     def loss(self, epoch: int, collocation: Tensor, initial: Tensor, picks: Tensor, noise: Tensor) -> Tensor:

@@ -39,12 +39,20 @@ def model_of(
 
 
 def _simulated(
-    rates: Mapping[str, str], initial: Sequence[float], truth: Mapping[str, float], seen: str, grid: tuple[float, int], noise: float
+    rates: Mapping[str, str],
+    initial: Sequence[float],
+    truth: Mapping[str, float],
+    seen: str,
+    grid: tuple[float, int],
+    noise: float,
 ) -> Callable[[], Problem]:
     """Samples at `grid` (span, count), with normal noise of `noise` times each curve's SD."""
 
     def build() -> Problem:
-        model, times = model_of(rates, initial, truth, {name: name for name in seen}), np.linspace(0, grid[0], grid[1] + 1)[1:]
+        model, times = (
+            model_of(rates, initial, truth, {name: name for name in seen}),
+            np.linspace(0, grid[0], grid[1] + 1)[1:],
+        )
         table = pd.DataFrame({"time": times, **dict.fromkeys(seen, 1.0)})
         blank = load_problem(model, table)
         clean = Sampler(blank, blank.model.search, times, np.empty((len(times), 0))).values(blank.searched.start, 1e-11)
@@ -71,10 +79,20 @@ PROBLEMS: dict[str, Callable[[], Problem]] = {
     "Lotka-Volterra": _simulated(PREDATION, [1, 1], _CYCLE, "xy", (10, 40), 0.05),
     "Lotka-Volterra, prey only": _simulated(PREDATION, [1, 1], _CYCLE, "x", (10, 40), 0.05),
     "Lorenz": _simulated(
-        {"x": "s*(y - x)", "y": "x*(r - z) - y", "z": "x*y - b*z"}, [-8, 7, 27], {"s": 10, "r": 28, "b": 8 / 3}, "xyz", (3, 60), 0.02
+        {"x": "s*(y - x)", "y": "x*(r - z) - y", "z": "x*y - b*z"},
+        [-8, 7, 27],
+        {"s": 10, "r": 28, "b": 8 / 3},
+        "xyz",
+        (3, 60),
+        0.02,
     ),
     "Goodwin": _simulated(
-        {"m": "a/(1 + z^10) - b*m", "p": "m - c*p", "z": "p - c*z"}, [0.1, 0.2, 2.5], {"a": 1, "b": 0.1, "c": 0.15}, "mz", (120, 40), 0.05
+        {"m": "a/(1 + z^10) - b*m", "p": "m - c*p", "z": "p - c*z"},
+        [0.1, 0.2, 2.5],
+        {"a": 1, "b": 0.1, "c": 0.15},
+        "mz",
+        (120, 40),
+        0.05,
     ),
     "Brusselator": _simulated(
         {"x": "a - (b + 1)*x + c*x^2*y", "y": "b*x - c*x^2*y"}, [1, 1], {"a": 1, "b": 3, "c": 1}, "xy", (20, 40), 0.05

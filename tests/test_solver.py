@@ -1,0 +1,86 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.integrate import solve_ivp
+from scipy.linalg import expm
+
+from pinnbio import configure, load_problem
+from pinnbio.solver.integrate import Solver, SolverError
+from pinnbio.solver.sampler import Residuals
+from scripts.bench.problems import model_of
+from tests.helpers import estimates, fitted
+
+
+def residuals_of(model, times):
+    """Against measurements of 0, so that the residuals are the solution."""
+    return Residuals(load_problem(model, pd.DataFrame({"time": times, **dict.fromkeys(model["observables"], 0.0)})))
+
+
+def test_renin_against_its_matrix_exponential():
+    problem = configure()[0]
+    ic50, h, synth, deg, translate, secrete = problem.searched.start
+
+    def secreted(dose):
+        matrix = np.zeros((4, 4))
+        matrix[0, 0], matrix[0, 3] = -deg, synth / (1 + (dose / ic50) ** h)
+        matrix[1, :2], matrix[2, 1] = (translate, -2 * secrete), secrete
+        return (expm(24 * matrix) @ [synth / deg, translate * synth / (2 * secrete * deg), 0, 1])[2]
+
+    expected = [secreted(dose) / secreted(0) for dose in (0, 0.3, 3, 30)]
+    np.testing.assert_allclose(Residuals(problem)(np.zeros(6)) + problem.data.value, expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("model", ["renin", "amino_acid", "tumor"])
+def test_sensitivities_against_finite_differences(model):
+    residuals = Residuals(configure(f"model={model}")[0])
+    q = np.full(len(residuals.space.start), 0.3)
+    differences = (
+        np.array([residuals(q + step, 1e-12) - residuals(q - step, 1e-12) for step in 1e-4 * np.eye(len(q))]) / 2e-4
+    )
+    np.testing.assert_allclose(residuals.linearise(q)[1], differences.T, atol=1e-5 * np.abs(differences).max())
+
+
+def test_stiff_kinetics_against_radau():
+    rates = {"A": "-a*A + c*B*C", "B": "a*A - c*B*C - b*B^2", "C": "b*B^2"}
+    times = np.logspace(-4, 4, 9)
+    found = residuals_of(model_of(rates, [1, 0, 0], {"a": 0.04, "b": 3e7, "c": 1e4}, {"B": "B"}), times).linearise(
+        np.zeros(3)
+    )[0]
+
+    def robertson(_, y):
+        return [-0.04 * y[0] + 1e4 * y[1] * y[2], 0.04 * y[0] - 1e4 * y[1] * y[2] - 3e7 * y[1] ** 2, 3e7 * y[1] ** 2]
+
+    expected = solve_ivp(robertson, (0, 1e4), [1, 0, 0], "Radau", times, rtol=1e-10, atol=1e-16).y[1]
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_a_tiny_state_beside_a_huge_one():
+    model = model_of({"big": "0", "tiny": "1e-24*big*cos(k*t)"}, [1e12, 0], {"k": 3}, {"y": "tiny"})
+    times = np.arange(1.0, 30)
+    np.testing.assert_allclose(residuals_of(model, times)(np.zeros(1)), 1e-12 * np.sin(3 * times) / 3, atol=1e-19)
+
+
+def test_a_short_pulse_is_not_stepped_over():
+    model = model_of({"y": "where(500 < t < 500.01, k, 0)"}, [0], {"k": 100}, {"y": "y"})
+    np.testing.assert_allclose(residuals_of(model, [400, 1000])(np.zeros(1)), [0, 1], atol=1e-6)
+
+
+def test_the_time_of_a_switch_is_estimated():
+    time = np.arange(1.0, 15)
+    model = model_of({"y": "where(t < onset, 0, -k*y)"}, [1], {"onset": 3, "k": 1}, {"y": "y"})
+    result = fitted(model, pd.DataFrame({"time": time, "y": np.exp(-0.3 * (time - 4.6).clip(0))}), seeds=10)
+    assert estimates(result) == pytest.approx({"onset": 4.6, "k": 0.3}, rel=1e-4)
+
+
+def test_a_blow_up_is_an_error():
+    with pytest.raises(SolverError):
+        residuals_of(model_of({"y": "k*y^2"}, [1], {"k": 1}, {"y": "y"}), [0.5, 2])(np.zeros(1))
+
+
+def test_compiled_rates_round_as_interpreted_ones_do():
+    problem = configure()[0]
+    solver, p = Solver(problem.model.search), problem.searched.start * 1.1
+    arguments = (p, problem.data.experiments, np.linspace(0, 48, 5), 1.0, p)
+    interpreted = solver.solve(*arguments).z
+    solver.rates(True).compile()
+    np.testing.assert_array_equal(solver.solve(*arguments).z, interpreted)
