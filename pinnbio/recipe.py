@@ -18,10 +18,10 @@ class Term(Schema):
 
     kind: Kind
     within: str | None = None  # the group whose sum it joins
-    ramp: float = Field(0.0, ge=0, le=1)  # the share of the epochs over which the weight rises...
-    ramp_after: float = Field(0.0, ge=0, lt=1)  # ...after this share has passed...
-    ramp_from: float = Field(0.0, ge=0, le=1)  # ...from this share of its full value
-    points: int = Field(256, gt=0, le=100_000)
+    ramp: float = Field(default=0.0, ge=0, le=1)  # the share of the epochs over which the weight rises...
+    ramp_after: float = Field(default=0.0, ge=0, lt=1)  # ...after this share has passed...
+    ramp_from: float = Field(default=0.0, ge=0, le=1)  # ...from this share of its full value
+    points: int = Field(default=256, gt=0, le=100_000)
     noise: NonNegativeFloat = 0.0
     values: dict[str, float] = {}
     state: str | None = None
@@ -56,13 +56,13 @@ class Stopping(Schema):
 
 
 class Training(Schema):
-    depth: int = Field(3, gt=0, le=20)
-    width: int = Field(64, gt=0, le=2048)
+    depth: int = Field(default=3, gt=0, le=20)
+    width: int = Field(default=64, gt=0, le=2048)
     activation: Literal["tanh", "gelu", "sigmoid", "relu"] = "tanh"
     output: Literal["linear", "abs", "softplus"] = "linear"
     scaled: bool = True  # whether outputs and residuals are in units of each state's size and of the time span
     log_inputs: dict[str, tuple[PositiveFloat, PositiveFloat]] = {}  # conditions on a log scale, and their ranges
-    epochs: int = Field(3000, gt=0, le=1_000_000)
+    epochs: int = Field(default=3000, gt=0, le=1_000_000)
     learning_rate: PositiveFloat = 3e-3
     weight_decay: NonNegativeFloat = 0.0
     clip: PositiveFloat = 1.0
@@ -73,7 +73,7 @@ class Training(Schema):
 
 class Recipe(Training):
     parameter_rate: PositiveFloat = 1e-2
-    spread: float | None = Field(None, ge=1)  # of the parameters' starts, in place of seeds.spread
+    spread: float | None = Field(default=None, ge=1)  # of the parameters' starts, in place of seeds.spread
     sampling_offset: NonNegativeInt = 200  # a member's random points come from its seed plus this
     min_r2: float | None = None  # for acceptance, besides the gates
     terms: dict[str, Term] = {name: Term(kind=name) for name in ("data", "physics", "initial")}

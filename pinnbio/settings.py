@@ -13,9 +13,9 @@ MethodName = Literal["pinn", "paper", "nls", "de", "nn"]
 
 
 class Seeds(Schema):
-    count: int = Field(10, gt=0, le=100_000)
+    count: int = Field(default=10, gt=0, le=100_000)
     first: NonNegativeInt = 0
-    spread: float = Field(10.0, ge=1, le=1e12)
+    spread: float = Field(default=10.0, ge=1, le=1e12)
 
     @classmethod
     def expand(cls, given: Any) -> Any:
@@ -27,13 +27,13 @@ class Seeds(Schema):
 
 
 class PinnSettings(Schema):
-    widths: list[Annotated[int, Field(ge=8, le=256)]] = Field([32, 64, 128], min_length=1)
-    steps: int = Field(30, ge=5, le=10_000)
+    widths: list[Annotated[int, Field(ge=8, le=256)]] = Field(default=[32, 64, 128], min_length=1)
+    steps: int = Field(default=30, ge=5, le=10_000)
 
 
 class EvolutionSettings(Schema):
     runs: PositiveInt = 1
-    population: int = Field(15, ge=5)  # per parameter
+    population: int = Field(default=15, ge=5)  # per parameter
     generations: PositiveInt = 1000
 
 

@@ -36,8 +36,8 @@ def on_members(main: Ensemble, answer: Ensemble | None) -> Iterator[str]:
         yield f"The answer comes from {answer.method.name}, whose accepted fit is better than any of {name}."
     if answer.exploratory:
         yield (
-            f"Exploratory: {answer.method.name} has {len(answer.accepted)} accepted of the {LEAST_MEMBERS} members that "
-            "ensemble statistics need."
+            f"Exploratory: {answer.method.name} has {len(answer.accepted)} accepted of the {LEAST_MEMBERS} members "
+            "that ensemble statistics need."
         )
     elif answer.method.solved and len(answer.chosen) < LEAST_MEMBERS:
         yield (
@@ -74,9 +74,9 @@ def on_parameters(parameters: pd.DataFrame, answer: Ensemble | None, wald: Wald 
     names = np.array(list(problem.model.parameters))
     unreached = np.delete(names, problem.model.searched).tolist()
     if unreached:
-        yield f"Not identifiable, having no path to any observable: {listed(unreached)}. Their values are not estimates."
+        yield f"Not identifiable, with no path to any observable: {listed(unreached)}. These are not estimates."
     if wald is not None and not wald.available:
-        yield "There are no intervals: the fit leaves too few measurements to estimate the noise. State 'sd', or add data."
+        yield "There are no intervals: too few measurements are left to estimate the noise. State 'sd', or add data."
     else:
         for verdict, words in (("not_identifiable", "do not determine"), ("one_sided", "give only one limit for")):
             if found := [
@@ -88,7 +88,7 @@ def on_parameters(parameters: pd.DataFrame, answer: Ensemble | None, wald: Wald 
     if on_bound.any():
         yield f"On a bound: {listed(names[on_bound].tolist())}."
     if wald is not None and not answer.method.solved:
-        yield "The estimates are the networks'. The limits and verdicts are those of the ODE's own best fit to the data."
+        yield "The estimates are the networks'. The limits and verdicts are those of the ODE's own best fit."
 
 
 def on_folds(lodo: pd.DataFrame, main: str) -> Iterator[str]:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import sympy
 from scipy.special import ndtri, stdtrit
+from sympy import Expr
 
-from pinnbio.problem.equations import Expr, jacobian
+from pinnbio.problem.equations import jacobian
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Flags, Floats
 from pinnbio.solver.integrate import Formulas, Partials, SolverError

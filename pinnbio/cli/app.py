@@ -64,8 +64,8 @@ class Command:
         try:
             if built_in and swept:
                 raise InputError(
-                    f"A sweep inside a sweep: this one varies {', '.join(built_in)} already, and {swept[0]} has several "
-                    "values too. Run it once for each, or list every varied key yourself after -m."
+                    f"A sweep inside a sweep: this one varies {', '.join(built_in)} already, and {swept[0]} has "
+                    "several values too. Run it once for each, or list every varied key yourself after -m."
                 )
             values = dict(override.lstrip("+").partition("=")[::2] for override in runtime.overrides.task)
             labels = {key: arguments.labels.get(values[key], values[key].strip("'")) for key in [*swept, *built_in]}

@@ -46,7 +46,7 @@ def _unquoted(text: str) -> str:
 
 
 class Arguments:
-    """`hydra` is the rewritten command line. Users' files are stored as options of their groups, under made-up names."""
+    """`hydra` is the rewritten command line. Users' files become options of their groups, under made-up names."""
 
     def __init__(self, typed: Sequence[str]) -> None:
         self.multirun = "-m" in typed or "--multirun" in typed

@@ -61,7 +61,8 @@ def train_all(
     members: dict[Job, Member] = {}
     for batch in batches(jobs, lambda job: (job.equations, len(job.seen.data.experiments)), size, device):
         trainer = trainer_for(batch, recipe, loss, pilots, torch.empty(0, device=device))
-        trainer.run(lambda share, batch=batch: advance(share * len(batch) / len(jobs)))
+        for share in trainer.run():
+            advance(share * len(batch) / len(jobs))
         results = zip(trainer.flat.cpu(), trainer.monitor.ending.tolist(), trainer.histories(), strict=True)
         for job, (flat, ending, history) in zip(batch, results, strict=True):
             members[job] = _member(job, recipe, flat.clone(), ENDINGS[ending], history)

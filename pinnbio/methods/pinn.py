@@ -72,12 +72,14 @@ def _attempt(searches: list[Search], layer: Layer, number: int, settings: Settin
     scale = np.array([search.guess.scale for search in searches])
     curves = np.array([search.guess.solved if number % 2 else search.guess.flat for search in searches])
     limits = [search.targets.problem.searched.box(settings.seeds.spread * REACH) for search in searches]
+    low, high = tensor(limits).unbind(1)
     with torch.inference_mode():
         trained = train(
             Collocation([search.targets for search in searches], scale, layer),
             tensor(curves / scale[:, None, :, None]) @ layer.projection,
             tensor([search.start for search in searches]),
-            *tensor(limits).unbind(1),
+            low,
+            high,
             tensor(_physics_weights(FIRST_WEIGHTS[number % 2], settings.pinn.steps)),
         )
     results = (part.cpu().numpy() for part in vars(trained).values())
@@ -120,7 +122,7 @@ def _finish(search: Search, shooting: Shooting) -> Member:
     for attempt in attempts:
         warp = targets.warp
         weights = {
-            "output_weights": attempt.weights * search.guess.scale[:, None],
+            "output_weights": attempt.weights,
             "warp": np.array([warp.origin, warp.span, warp.bend]),
         }
         history = dict(zip(TERMS, attempt.history.T, strict=True))

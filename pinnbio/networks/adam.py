@@ -1,4 +1,4 @@
-"""Adam over a batch of flat vectors. torch's own has one rate and one clipping norm for all; here each member has its own."""
+"""Adam over a batch of flat vectors. Unlike in torch's own, each member has its own rate and clipping norm."""
 
 import torch
 from torch import Tensor

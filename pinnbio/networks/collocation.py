@@ -8,15 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from sympy import Expr
 from torch import Tensor
 
 from pinnbio.networks.formulas import Formulas
 from pinnbio.networks.layer import Layer
 from pinnbio.networks.targets import Targets
-from pinnbio.problem.equations import Equations, Expr, Sparse
+from pinnbio.problem.equations import Equations, Sparse
 from pinnbio.shapes import Floats
 
 TERMS = ("data", "physics", "initial")
+RESCALE = 3.0  # the most that a scale changes in one step
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class Collocation:
         owner = torch.tensor([distinct[one] for one in targets], device=device)
         slots = max(one.time.shape[1] for one in distinct)
 
-        def per_member(arrays: Sequence[Floats]) -> Tensor:
+        def per_member(arrays: Sequence[object]) -> Tensor:
             return torch.as_tensor(np.array(arrays), device=device)[owner]
 
         def padded(array: Floats) -> Floats:
@@ -92,6 +94,7 @@ class Collocation:
         spaces = [one.problem.searched for one in distinct]
         self._unit = per_member([space.unit for space in spaces])
         self._signed = per_member([space.signed for space in spaces])
+        self._hidden = per_member([[not one.problem.measured(x) for x in equations.states] for one in distinct])
         self._experiments = self._time.shape[1]
 
         def touched(partials: Sparse, row: int) -> set[int]:
@@ -100,10 +103,17 @@ class Collocation:
         physics = _coupled([touched(equations.rate_jacobian, i) | {i} for i in range(states)])
         self._pairs = torch.tensor(physics, device=device).T
         self._data_pairs = _coupled([touched(equations.output_jacobian, i) for i in range(len(equations.outputs))])
-        self._linear = all(value.is_Number for (_, j), value in equations.output_jacobian.items() if j < states)
+        self._direct = set(equations.outputs) <= set(equations.states)  # the data's blocks then never change
         self._data_blocks: list[Tensor] = []
         self._stiffness = layer.rate.T @ layer.rate
         self._anchor = torch.outer(layer.value[0], layer.value[0])
+
+    def rescale(self, weights: Tensor, running: Tensor) -> Tensor:
+        """Let each hidden state's scale follow its curve, which could otherwise shrink to evade the physics."""
+        size = (weights @ self.layer.value.T).abs().amax((1, 3)).clamp(1 / RESCALE, RESCALE)
+        size = size.where(self._hidden & running[:, None], 1.0)
+        self.scale = self.scale * size.T[..., None, None]
+        return weights / size[:, None, :, None]
 
     def _parameters(self, q: Tensor) -> tuple[Tensor, Tensor]:
         """The values and their slopes by q, each [K, ..., B, 1, 1]."""
@@ -181,7 +191,7 @@ class Collocation:
         blocks[i, j] = products.view(*mixed.shape[:-1], layer.width)
         own = on_physics[..., None] * self._stiffness + on_initial[..., None] * self._anchor
         blocks.diagonal().add_(own[..., None])
-        if not (self._linear and self._data_blocks):
+        if not (self._direct and self._data_blocks):
             self._data_blocks = [
                 (self._seen.mT * data_gram[pair][:, :, None]) @ self._seen for pair in self._data_pairs
             ]

@@ -6,10 +6,11 @@ from functools import lru_cache
 from typing import Any
 
 import torch
+from sympy import Expr
 from torch import Tensor
 
 from pinnbio.problem.codegen import function_of
-from pinnbio.problem.equations import Equations, Expr
+from pinnbio.problem.equations import Equations
 
 
 def _exp(x: Tensor) -> Tensor:

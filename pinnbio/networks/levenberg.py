@@ -15,7 +15,7 @@ INITIAL_WEIGHT = 10.0  # of the initial values, until the physics weight passes 
 
 @dataclass(frozen=True)
 class Trained:
-    weights: Tensor  # [B, E, X, H]
+    weights: Tensor  # [B, E, X, H] in the states' own units
     q: Tensor  # [B, K]
     history: Tensor  # [B, steps, 3] the loss terms before each step and after the last
     roughness: Tensor  # [B]
@@ -50,6 +50,7 @@ def train(problem: Collocation, weights: Tensor, q: Tensor, low: Tensor, high: T
     position, steps, history = torch.zeros_like(members), torch.zeros_like(members), []
     while (running := position <= last).any():
         emphasis = emphases[position.clamp_max(last)]
+        weights = problem.rescale(weights, running)
         normal = problem.linearise(weights, q, emphasis)
         dw, dq = _step(normal, damping, q, low, high)
         tried_weights = torch.cat([weights + sizes.view(-1, 1, 1, 1, 1) * dw.view_as(weights), weights[None]])
@@ -65,4 +66,5 @@ def train(problem: Collocation, weights: Tensor, q: Tensor, low: Tensor, high: T
         steps += running
         history.append(normal.terms)
     history.append(terms[taken, members])
-    return Trained(weights, q, torch.stack(history, dim=1), problem.roughness(weights, q), steps)
+    roughness = problem.roughness(weights, q)
+    return Trained(weights * problem.scale.permute(1, 2, 0, 3), q, torch.stack(history, dim=1), roughness, steps)

@@ -60,7 +60,7 @@ class Surrogate:
         return torch.where(self._logged, places.log1p(), places - self.low)
 
     def rows(self, places: Tensor, directions: Tensor) -> Tensor:
-        """The network's input rows [B, N + n, 1 + C]. The last n places get tangents along `directions` [1 + C, 1, n]."""
+        """The network's input rows [B, N + n, 1 + C]. The last n get tangents along `directions` [1 + C, 1, n]."""
         moving = places[..., places.shape[-1] - directions.shape[-1] :]
         inputs = self._stretch(places) * (self._gain / self._length) - self._shift
         tangents = directions * (self._gain / self._length) / torch.where(self._logged, 1 + moving, 1)

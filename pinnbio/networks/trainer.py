@@ -1,6 +1,6 @@
 """Training a batch of MLPs on a recipe's loss terms. On a GPU, one CUDA graph holds the whole epoch."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -98,8 +98,8 @@ class Trainer:
         adam.values[:, self._ode].clamp_(self._gather(self._low), self._gather(self._high))
 
     @torch.no_grad()
-    def run(self, advance: Callable[[float], None]) -> None:
-        """Train to the end. `advance` hears of each share of the work that is done."""
+    def run(self) -> Iterator[float]:
+        """Train to the end, yielding each share of the work that is done."""
         epochs, on_gpu, step = self.recipe.epochs, self.flat.is_cuda, self.step
         for first in range(0, epochs, BLOCK):
             numbers = [stream.random(self._random.shape[1:], dtype=np.float32) for stream in self._streams]
@@ -110,7 +110,7 @@ class Trainer:
                     step = _captured(self.step)
                 step()
             running = self._gather(self.monitor.ending) == 0
-            advance((last - first if running.any() else epochs - first) / epochs)
+            yield (last - first if running.any() else epochs - first) / epochs
             if not running.any():
                 break
             if not (on_gpu or running.all()):  # a graph's shapes are fixed, so on a GPU stopped members idle

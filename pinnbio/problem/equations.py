@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import sympy
+from sympy import Expr
 
 from pinnbio.problem.primitives import kink, switch
 
 TIME = sympy.Symbol("t", real=True)
-Expr = sympy.Expr
 Sparse = dict[tuple[int, int], Expr]
 
 

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from functools import reduce
 
 import sympy
+from sympy import Expr
 
 from pinnbio.errors import InputError, suggest
 from pinnbio.problem.primitives import kink, power, switch
 
 MAX_LENGTH = 10_000
-Expr = sympy.Expr
 
 _TOKEN = re.compile(r"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<name>[^\W\d]\w*)|(?P<other>\S)")
 _SPELLINGS = {"^": "**", "\N{MINUS SIGN}": "-", "\N{MULTIPLICATION SIGN}": "*", "\N{MIDDLE DOT}": "*"}

@@ -33,7 +33,7 @@ class Gate:
     """One gate, for members whose problems have equally many experiments."""
 
     def __init__(self, spec: GateSpec, problems: Sequence[Problem], device: torch.device) -> None:
-        def per_member(values: Sequence[object]) -> Tensor:
+        def per_member(values: object) -> Tensor:
             return torch.as_tensor(np.array(values), device=device)
 
         self.spec, model = spec, problems[0].model

@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 import sympy
+from sympy import Expr
 
 from pinnbio.errors import InputError, suggest
-from pinnbio.problem.equations import TIME, Equations, Expr
+from pinnbio.problem.equations import TIME, Equations
 from pinnbio.problem.formula import number, parse_formula
 from pinnbio.problem.primitives import switch
 from pinnbio.problem.spec import ModelSpec, ObservableSpec, ParameterSpec

@@ -38,7 +38,7 @@ class Noise:
         """The most likely SDs [R]."""
         sd = self.stated.copy()
         for rows, size in zip(self.groups, self._sizes, strict=True):
-            sd[rows] = max(np.sqrt(residuals[rows] @ residuals[rows] / len(rows)), SD_FLOOR * size)
+            sd[rows] = np.maximum(np.sqrt(residuals[rows] @ residuals[rows] / len(rows)), SD_FLOOR * size)
         return sd
 
     def nll(self, residuals: Floats) -> float:

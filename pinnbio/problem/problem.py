@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sympy import Expr
 
 from pinnbio.errors import InputError
-from pinnbio.problem.equations import Expr
 from pinnbio.problem.measurements import Layout, Measurements, extract
 from pinnbio.problem.model import Model
 from pinnbio.problem.noise import Noise

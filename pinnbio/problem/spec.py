@@ -49,7 +49,7 @@ class StateSpec(Schema):
 
 class ObservableSpec(Schema):
     value: str
-    sd: PositiveFloat | str | None = Field(None, union_mode="left_to_right")
+    sd: PositiveFloat | str | None = Field(default=None, union_mode="left_to_right")
     relative_to: dict[str, float] = {}
     normalised: bool = False
     unit: str = ""

@@ -1,5 +1,7 @@
 """A run's figures. Each function returns None where the run has nothing for it to show."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
@@ -21,7 +23,11 @@ def _shown(result: Result) -> str:
 def _points(axes: Axes, x: np.ndarray, data: Measurements, colour: object, label: str | None = None) -> None:
     few = len(data) <= 40
     sd = data.sd if few and np.isfinite(data.sd).any() else None
-    look = {"markersize": 5 if few else 2.5, "markeredgecolor": "black" if few else "none", "markeredgewidth": 0.6}
+    look: dict[str, Any] = {
+        "markersize": 5 if few else 2.5,
+        "markeredgecolor": "black" if few else "none",
+        "markeredgewidth": 0.6,
+    }
     axes.errorbar(x, data.value, sd, fmt="o", color=colour, elinewidth=1, zorder=4, label=label, **look)
 
 
@@ -37,7 +43,7 @@ def time_courses(result: Result) -> Figure | None:
     repeated = {name for name, seen in model.spec.observables.items() if seen.value == name and not seen.relative_to}
     wanted = [("observable", name) for name in model.observables]
     wanted += [("state", name) for name in model.states if name not in repeated]
-    curves = {key: part for key, part in table.groupby(["kind", "variable"])}
+    curves = dict(iter(table.groupby(["kind", "variable"])))
     wanted = [key for key in wanted if key in curves][:MOST_PANELS]
     if not wanted:
         return None
@@ -161,7 +167,8 @@ def gates(result: Result) -> Figure | None:
     figure, (axes,) = panels(1, 1, (2.5 + 0.35 * len(members), 1.4 + 0.32 * len(rows)))
     passed = np.array(list(rows.values()))
     for where, marker, colour, label in ((passed, "o", "#0072B2", "yes"), (~passed, "X", "#D55E00", "no")):
-        axes.scatter(*np.nonzero(where)[::-1], s=70, marker=marker, color=colour, label=label)
+        check, member = np.nonzero(where)
+        axes.scatter(member, check, s=70, marker=marker, color=colour, label=label)
     axes.set_xticks(range(len(members)), [str(member.seed) for member in members], rotation=90)
     axes.set_yticks(range(len(rows)), list(rows))
     axes.set(xlabel="seed", ylim=(len(rows) - 0.4, -0.6))

@@ -40,7 +40,7 @@ def write_inputs(folder: Path, problem: Problem, config: Schema) -> None:
 
 
 def _networks(result: Result) -> bytes:
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for ensemble in [*result.fits.values(), *result.fold_fits]:
         for member in filter(lambda member: member.weights, ensemble.members):
             parameters = member.parameters if member.before is None else member.before

@@ -10,7 +10,7 @@ from pinnbio.solver.sampler import Sampler
 
 
 def independent_curves(problem: Problem, parameters: Floats, times: Floats, settings: Floats) -> Floats:
-    """The observables [E, T, O], by a Runge-Kutta method: explicit DOP853, or implicit Radau where LSODA met stiffness."""
+    """The observables [E, T, O], by Runge-Kutta: DOP853, or Radau where LSODA met stiffness."""
     equations, p = problem.model.search, parameters[problem.model.searched]
     solver, curves = solver_of(equations), []
     for c in settings[:, None]:

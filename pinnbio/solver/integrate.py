@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 from scipy.integrate import ODEintWarning, odeint
+from sympy import Expr
 
 from pinnbio.problem.codegen import ARRAYS, function_of
-from pinnbio.problem.equations import TIME, Equations, Expr, Sparse, free_symbols
+from pinnbio.problem.equations import TIME, Equations, Sparse, free_symbols
 from pinnbio.shapes import Floats
 from pinnbio.solver.rates import Rates
 

@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 
-COMMANDS = ([], ["model=sir"], ["model=sir", "report=false", "intervals=none"])
+COMMANDS: tuple[list[str], ...] = ([], ["model=sir"], ["model=sir", "report=false", "intervals=none"])
 
 
 def _measure(arguments: list[str]) -> tuple[float, float]:
@@ -25,4 +25,5 @@ def run() -> Iterator[str]:
     for command in COMMANDS:
         with tempfile.TemporaryDirectory() as folder:
             seconds, memory = _measure(["-m", "pinnbio.train", *command, "device=cpu", f"hydra.run.dir={folder}"])
-        yield f"{' '.join(['pinnbio', *command])}: {seconds:.1f} s ({seconds / baseline:.1f} times that), {memory:.2f} GB"
+        name = " ".join(["pinnbio", *command])
+        yield f"{name}: {seconds:.1f} s ({seconds / baseline:.1f} times that), {memory:.2f} GB"

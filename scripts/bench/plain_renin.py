@@ -28,8 +28,8 @@ class PlainRenin(nn.Module):
         self.medians = pilot.new_tensor([28.1, 25.7, 23.8, 25.7]) / 28.1
         self.sd = pilot.new_tensor([2.08, 1.78, 1.17, 5.93]) / 28.1
         self.times = torch.linspace(0, 48, 121).to(pilot)
-        groups = [{"params": list(self.layers.parameters())}, {"params": [self.log_parameters], "lr": 1e-4}]
-        self.adam = torch.optim.Adam(groups, lr=1e-3)
+        self.adam = torch.optim.Adam(self.layers.parameters(), lr=1e-3)
+        self.adam.add_param_group({"params": [self.log_parameters], "lr": 1e-4})
 
     def forward(self, t: Tensor, dex: Tensor) -> Tensor:
         h = torch.stack([t / 48, dex.log1p() / math.log(31)], dim=-1)
