@@ -40,7 +40,7 @@ def test_a_workbook(tmp_path, decay):
 
 def test_what_is_left_out_is_counted(read):
     problem = read("time,variable,value\n0,y,1\n1,y,\n2,y,3\n2,z,3\n3,z,4\n")
-    assert problem.left_out == {"other variable": 2, "missing value": 1}
+    assert problem.left_out == {"other variable: 'z'": 2, "missing value": 1}
 
 
 def test_case_tells_two_observables_apart(read, decay):

@@ -122,7 +122,9 @@ def extract(table: Table, spec: ModelSpec, layout: Layout) -> tuple[Measurements
     used = {*keys, *(column for column, _ in sources)}
     left_out: Counter[str] = Counter()
     if layout.is_long(table):
-        left_out["other variable"] = len(table.cells) - sum(len(lines) for _, lines in sources)
+        others = table.cells[layout.column(table, "variable")].drop(np.concatenate([lines for _, lines in sources]))
+        names = ", ".join(map(repr, others.unique()[:5])) + ", ..." * (others.nunique() > 5)
+        left_out[f"other variable: {names}"] = len(others)
     parts = []
     for place, ((name, observable), (column, lines)) in enumerate(zip(spec.observables.items(), sources, strict=True)):
         value = table.numbers(column, lines)

@@ -29,7 +29,7 @@ _WITH_MARK = {
 
 
 def _folded(text: str) -> str:
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", text).casefold()).strip()
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", text).casefold()).strip(" .:")
 
 
 def _without_unit(text: str) -> str:
