@@ -3,7 +3,9 @@ VENV ?= .venv
 PEERS ?= .venv-peers
 BIN := $(VENV)/bin
 
-.PHONY: run install test lint bench
+PAPER = $(BIN)/python -m scripts.papers $(if $(QUICK),--quick) $(if $(OUT_DIR),--out "$(OUT_DIR)")
+
+.PHONY: run install test lint bench paper paper-renin paper-ode-pinn paper-amino-acids
 
 run: install  # the renin study, or another command: make run ARGS="model=sir"
 	$(BIN)/pinnbio $(ARGS)
@@ -20,6 +22,17 @@ lint: install
 
 bench: install $(PEERS)/.installed
 	PINNBIO_PEER_PYTHON=$(PEERS)/bin/python $(BIN)/python -m scripts.bench $(ARGS)
+
+paper: paper-renin paper-ode-pinn paper-amino-acids
+
+paper-renin: install
+	$(PAPER) renin
+
+paper-ode-pinn: install
+	$(PAPER) ode_pinn
+
+paper-amino-acids: install  # on a table of your own: make paper-amino-acids DATA=pigs.csv
+	$(PAPER) amino_acids $(if $(DATA),--data "$(DATA)")
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

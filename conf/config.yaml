@@ -9,6 +9,7 @@ defaults:
   - loss: default
   - sweep: null
   - experiment: null
+  - budget: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 

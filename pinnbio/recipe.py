@@ -22,6 +22,7 @@ class Term(Schema):
     ramp_after: float = Field(default=0.0, ge=0, lt=1)  # ...after this share has passed...
     ramp_from: float = Field(default=0.0, ge=0, le=1)  # ...from this share of its full value
     points: int = Field(default=256, gt=0, le=100_000)
+    at: Literal["random", "even", "data"] = "random"  # where the physics is checked
     noise: NonNegativeFloat = 0.0
     values: dict[str, float] = {}
     state: str | None = None
@@ -48,7 +49,7 @@ class Term(Schema):
 class Stopping(Schema):
     """Each rule counts epochs in a row, and is off when it is None."""
 
-    stalled: PositiveInt | None = None  # without a lower total loss
+    stalled: PositiveInt | None = None  # without a lower total loss, or validation loss if there is one
     implausible: PositiveInt | None = None  # failing a gate
     degraded: PositiveInt | None = None  # with R² more than `tolerance` below its best...
     tolerance: NonNegativeFloat = 0.008
@@ -61,18 +62,23 @@ class Training(Schema):
     activation: Literal["tanh", "gelu", "sigmoid", "relu"] = "tanh"
     output: Literal["linear", "abs", "softplus"] = "linear"
     scaled: bool = True  # whether outputs and residuals are in units of each state's size and of the time span
+    inputs: tuple[float, float] = (-1, 1)  # the range onto which time and each condition are mapped
     log_inputs: dict[str, tuple[PositiveFloat, PositiveFloat]] = {}  # conditions on a log scale, and their ranges
     epochs: int = Field(default=3000, gt=0, le=1_000_000)
     learning_rate: PositiveFloat = 3e-3
     weight_decay: NonNegativeFloat = 0.0
     clip: PositiveFloat = 1.0
     halve_after: PositiveInt = 200  # epochs without a lower total loss
+    lbfgs: int = Field(default=0, ge=0, le=1_000_000)  # rounds of L-BFGS after Adam
+    dropout: float = Field(default=0.0, ge=0, lt=1)
+    validation: float = Field(default=0.0, ge=0, le=0.5)  # the share of the measurements that is watched, not fitted
+    snapshots: list[NonNegativeInt] = []  # epochs whose curves are kept
     stopping: Stopping = Stopping()
     observables: dict[str, ObservableSpec] = {}
 
 
 class Recipe(Training):
-    parameter_rate: PositiveFloat = 1e-2
+    parameter_rate: NonNegativeFloat = 1e-2  # 0 holds the parameters
     spread: float | None = Field(default=None, ge=1)  # of the parameters' starts, in place of seeds.spread
     sampling_offset: NonNegativeInt = 200  # a member's random points come from its seed plus this
     min_r2: float | None = None  # for acceptance, besides the gates

@@ -16,6 +16,9 @@ class Seeds(Schema):
     count: int = Field(default=10, gt=0, le=100_000)
     first: NonNegativeInt = 0
     spread: float = Field(default=10.0, ge=1, le=1e12)
+    scan: float | None = Field(
+        default=None, gt=0, lt=1
+    )  # instead: even steps from 1 - scan to 1 + scan times the start
 
     @classmethod
     def expand(cls, given: Any) -> Any:
@@ -26,8 +29,16 @@ class Seeds(Schema):
         return range(self.first, self.first + self.count)
 
 
+class Holdout(Schema):
+    """Times that are kept out of the fit, to score it on: a random `share`, or all but those to `keep`."""
+
+    share: float = Field(default=0.0, ge=0, lt=1)
+    seed: NonNegativeInt = 0
+    keep: list[float] = []
+
+
 class PinnSettings(Schema):
-    widths: list[Annotated[int, Field(ge=8, le=256)]] = Field(default=[32, 64, 128], min_length=1)
+    widths: list[Annotated[int, Field(ge=16, le=256)]] = Field(default=[32, 64, 128], min_length=1)
     steps: int = Field(default=30, ge=5, le=10_000)
 
 
@@ -42,6 +53,9 @@ class Settings(Schema):
     baselines: list[MethodName] = ["nls"]
     seeds: Seeds = Seeds()
     lodo: str | Literal[False] = False
+    holdout: Holdout = Holdout()
+    starts: str | None = None  # an earlier run's parameters.csv
+    until: float | None = None  # the end of the reported curves, if they should run on past the horizon
     intervals: Literal["wald", "none"] = "wald"
     device: Literal["auto", "cpu", "cuda"] = "auto"
     pinn: PinnSettings = PinnSettings()
@@ -52,6 +66,8 @@ class Settings(Schema):
 
     @classmethod
     def expand(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and given.get("lodo") is True:
+            raise ValueError("lodo takes the name of the condition to leave out, as in lodo=dose, or false.")
         if isinstance(given, Mapping) and isinstance(given.get("baselines"), str):
             return {**given, "baselines": [given["baselines"]]}
         return given

@@ -2,15 +2,16 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from importlib.resources import files
 
 from pinnbio import __version__
 from pinnbio.errors import InputError
 
 
-def main() -> int:
-    """Run the command in `sys.argv`. The status is 0 with an answer, 1 without one, and 2 for bad input."""
-    typed = sys.argv[1:]
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, by default the process's. The status is 0 with an answer, 1 without one, and 2 for bad input."""
+    typed = sys.argv[1:] if arguments is None else arguments
     if {"-h", "--help", "--version"} & set(typed):
         print(
             f"pinnbio {__version__}" if "--version" in typed else files("pinnbio.cli").joinpath("help.txt").read_text()

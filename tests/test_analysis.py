@@ -74,7 +74,7 @@ def test_the_answer_is_a_baselines_only_where_that_is_better(decay):
     result = fitted(
         model, pd.DataFrame({"time": time, "y": np.sin(3 * time)}), baselines=["de"], seeds={"count": 1, "spread": 1}
     )
-    assert result.fits["pinn"].nll > result.fits["de"].nll + 1
+    assert result.metrics["nll"][0] > result.metrics["nll"][1] + 1
     assert row(result, "w")[["estimate", "source"]].tolist() == [pytest.approx(3), "de"]
 
 

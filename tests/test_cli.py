@@ -141,7 +141,7 @@ def test_the_sw_sweep(command):
 def test_a_failed_job_does_not_end_its_sweep(command, files):
     run = command("-m", "model=sir.yaml,tumor", "method=pinn,nls", *QUICK)
     assert run.status == 2
-    assert run.table("sweep")[["model", "method"]].to_numpy().tolist() == [["tumor", "pinn"], ["tumor", "nls"]]
+    assert run.table("sweep")["status"].tolist() == ["failed", "failed", "complete", "complete"]
 
 
 def test_help_and_config_mistakes_do_not_load_torch(tmp_path):

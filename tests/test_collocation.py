@@ -17,7 +17,7 @@ def test_the_step_against_a_dense_jacobian_from_autograd(model, device):
         len(problem.model.searched),
         len(problem.data.experiments),
     )
-    layer = Layer(8, torch.device(device))
+    layer = Layer(16, torch.device(device))
     collocation = Collocation([Targets(problem)], np.linspace(1, 2, states)[None], layer)
     random = torch.Generator().manual_seed(0)
     curves = 1 + torch.rand(1, experiments, states, layer.points, dtype=torch.float64, generator=random).to(device)

@@ -42,8 +42,8 @@ def test_the_renin_recipe_against_plain_pytorch():
     jobs, pilots = prepare([problem], settings)
     trainer = trainer_for(jobs, settings.paper, settings.loss, pilots, torch.empty(0, dtype=torch.float64))
     plain = PlainRenin(torch.tensor(pilots[jobs[0].seen][..., 0]))
-    trainer._weights[:5] = trainer._weights[300].clone()
-    architecture = trainer.batch.surrogate.architecture
+    trainer.objective.weights[:5] = trainer.objective.weights[300].clone()
+    architecture = trainer.objective.architecture
     with torch.no_grad():
         trainer._adam.values[:, : architecture.size] += 0.01  # or the output is exactly 0 at the origin
         plain.log_parameters += torch.tensor(jobs[0].start)
@@ -59,7 +59,7 @@ def test_the_renin_recipe_against_plain_pytorch():
         plain.descend(loss)
         with torch.no_grad():
             trainer.step()
-        assert trainer._record[epoch, -1, 0].item() == pytest.approx(loss.item(), rel=1e-4)
+        assert trainer._record[epoch, 10, 0].item() == pytest.approx(loss.item(), rel=1e-4)
     moved = plain.log_parameters.detach().numpy() - np.log(problem.space.start)
     np.testing.assert_allclose(trainer._adam.values[0, architecture.size :][:10], moved, atol=1e-7)
 
@@ -69,7 +69,7 @@ def test_each_member_stops_by_its_own_rule():
     monitor = Monitor(training, 4, torch.empty(0))
     for epoch in range(8):
         loss = torch.tensor([1.0, torch.nan if epoch == 2 else 0.5**epoch, 0.5**epoch, 0.5**epoch])
-        rate = monitor.update(loss, torch.tensor([0, 0, 0, -epoch / 10]), torch.tensor([True, True, False, True]))
+        rate = monitor.update(loss, loss, torch.tensor([0, 0, 0, -epoch / 10]), torch.tensor([True, True, False, True]))
     assert [ENDINGS[code] for code in monitor.ending] == ["completed", "diverged", "implausible", "degraded"]
     assert monitor.epochs.tolist() == [8, 3, 4, 6]
     assert rate.tolist() == pytest.approx([training.learning_rate / 4, 0, 0, 0])

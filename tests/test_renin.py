@@ -44,7 +44,7 @@ def test_the_default_study(command, device):
     }
     record = json.loads((run.folder / "run.json").read_text())
     assert (record["format"], record["status"], record["device"], record["simulated"]) == (1, "complete", device, False)
-    assert np.load(run.folder / "networks.npz")["pinn/30/1700/output_weights"].shape[:2] == (3, 6)
+    assert np.load(run.folder / "networks.npz")["0/pinn/30/1700/output_weights"].shape[:2] == (3, 6)
 
 
 def test_equal_weights_reach_the_ceiling_of_a_monotone_curve(command):

@@ -1,9 +1,18 @@
 # @package _global_
-bundled:  # simulated without noise, at the values of the ODE-PINN paper's Table 1
+bundled: simulated
+simulate:  # at the values of the ODE-PINN paper's Table 1
   truth: {k_m: 0.7, gamma_m: 0.8, k_p: 0.6, gamma_p: 0.6}
   span: 50
   samples: 100
 
-paper: {depth: 2, width: 64, activation: gelu, epochs: 15000}
-nn: {depth: 2, width: 64, activation: gelu}
+paper:  # Table 1's network, and the epochs of the inverse problem
+  <<: &network {depth: 2, width: 64, activation: gelu}
+  epochs: 15000
+  learning_rate: 1.0e-3
+  inputs: [0, 50]  # time as it is
+  spread: 1
+  terms:
+    physics: {kind: physics, at: data}
+    data: {kind: data}
+nn: *network
 loss: {data: 0.7, physics: 0.3}

@@ -1,6 +1,5 @@
 # @package _global_
-bundled:
-  file: renin.csv  # the paper's Table 4
+bundled: renin.csv  # the paper's Table 4
 
 baselines: [nls, de, nn]
 lodo: dex
@@ -24,6 +23,7 @@ paper:
     depth: 4
     width: 128
     scaled: false
+    inputs: [0, 1]
     log_inputs: {dex: [0.01, 30]}
     epochs: 1400
     learning_rate: 1.0e-3

@@ -1,9 +1,18 @@
 # @package _global_
-bundled:  # simulated without noise, at the values of the ODE-PINN paper's Table 1
+bundled: simulated
+simulate:  # at the values of the ODE-PINN paper's Table 1
   truth: {alpha: 0.3, K: 100}
   span: 50
   samples: 120
 
-paper: {depth: 3, width: 64, activation: gelu, epochs: 2000}
-nn: {depth: 3, width: 64, activation: gelu}
+paper:  # Table 1's network, and the epochs of the inverse problem
+  <<: &network {depth: 3, width: 64, activation: gelu}
+  epochs: 2000
+  learning_rate: 1.0e-3
+  inputs: [0, 50]  # time as it is
+  spread: 1
+  terms:
+    physics: {kind: physics, at: data}
+    data: {kind: data}
+nn: *network
 loss: {data: 0.7, physics: 0.3}

@@ -13,7 +13,7 @@ from pinnbio.solver.check import independent_curves
 from pinnbio.solver.integrate import SolverError
 from pinnbio.solver.sampler import Sampler
 
-CURVE_TIMES = 241
+CURVE_TIMES, GROUP_TIMES = 241, 61
 RESPONSE_LEVELS = 61
 COLUMNS = ["method", "kind", "variable", "time", "value", "low", "high", "ode"]
 
@@ -44,7 +44,9 @@ def ode_mismatch(ensemble: Ensemble) -> float:
 
 
 def _band(ensemble: Ensemble, wald: Wald | None, values: Floats, time: Floats, setting: Floats) -> Floats:
-    """Half the width [R, V] of the 95% band: from the sensitivities, or from an averaged ensemble's spread."""
+    """Half the width [R, V] of the 95% band: from dropout, from averaged members, or from the sensitivities."""
+    if passes := [thinned(time, setting) for member in ensemble.chosen for thinned in member.thinned]:
+        return np.asarray(1.96 * np.std(passes, axis=0, ddof=1))
     if not ensemble.method.solved and not ensemble.exploratory:
         return np.asarray(1.96 * np.std([one.curves(time, setting) for one in ensemble.chosen], axis=0, ddof=1))
     if ensemble.method.solved and wald is not None:
@@ -66,29 +68,57 @@ def condition_columns(problem: Problem, taken: list[str]) -> list[str]:
     return [f"condition.{name}" if name in taken else name for name in problem.model.conditions]
 
 
-def _table(ensemble: Ensemble, wald: Wald | None, time: Floats, setting: Floats) -> pd.DataFrame:
-    model, values = ensemble.problem.model, ensemble.curves(time, setting)
-    band, solvable = _band(ensemble, wald, values, time, setting), _as_seen(ensemble)
-    ode = np.full(values.shape, np.nan)
-    if solvable is not None and not ensemble.method.solved:
-        ode = solved_curves(*solvable, time, setting)
+def curve_table(
+    problem: Problem, method: str, time: Floats, setting: Floats, values: Floats, band: Floats, ode: Floats
+) -> pd.DataFrame:
+    """The rows of predictions.csv, from arrays [R, V]."""
+    model = problem.model
     kinds = ["state"] * len(model.states) + ["observable"] * len(model.observables)
-    labels = [ensemble.method.name, np.repeat(kinds, len(time)), np.repeat(model.variables, len(time))]
+    labels = [method, np.repeat(kinds, len(time)), np.repeat(model.variables, len(time))]
     numbers = [np.tile(time, len(kinds)), *(part.T.ravel() for part in (values, values - band, values + band, ode))]
-    table = pd.DataFrame(dict(zip(COLUMNS, [*labels, *numbers], strict=True)))
-    for place, header in enumerate(condition_columns(ensemble.problem, COLUMNS)):
-        table.insert(3 + place, header, np.tile(setting[:, place], len(kinds)))
-    return table[table["value"].notna()]
+    columns = list(zip(COLUMNS, [*labels, *numbers], strict=True))
+    columns[3:3] = zip(condition_columns(problem, COLUMNS), np.tile(setting.T, len(kinds)), strict=True)
+    return pd.DataFrame(dict(columns))[~np.isnan(values.T.ravel())]
 
 
-def time_courses(ensemble: Ensemble, wald: Wald | None) -> pd.DataFrame:
-    """Every variable in every experiment, on an even grid joined with the measured times if they are few."""
-    problem = ensemble.problem
-    times, measured, settings = problem.times(CURVE_TIMES), np.unique(problem.data.time), problem.data.experiments
-    if len(measured) < CURVE_TIMES:
+def ode_curves(ensemble: Ensemble, time: Floats, setting: Floats) -> Floats:
+    """The solver's variables [R, V] at a network's parameters. NaN for a method whose curves are the solver's anyway."""
+    if ensemble.method.solved or (solvable := _as_seen(ensemble)) is None:
+        return np.full((len(time), len(ensemble.problem.model.variables)), np.nan)
+    return solved_curves(*solvable, time, setting)
+
+
+def _table(ensemble: Ensemble, wald: Wald | None, time: Floats, setting: Floats) -> pd.DataFrame:
+    values = ensemble.curves(time, setting)
+    band, ode = _band(ensemble, wald, values, time, setting), ode_curves(ensemble, time, setting)
+    return curve_table(ensemble.problem, ensemble.method.name, time, setting, values, band, ode)
+
+
+def _grid(problem: Problem, until: float | None) -> tuple[Floats, Floats]:
+    """Even times, joined with the measured ones if they are few, in every experiment. Groups get a coarser grid."""
+    count = GROUP_TIMES if problem.labels else CURVE_TIMES
+    times, settings = problem.times(count), problem.data.experiments
+    measured = np.unique(np.append(problem.data.time, problem.test.time if problem.test else []))
+    if len(measured) < count:
         apart = np.abs(times[:, None] - measured).min(axis=1) > 1e-9 * (times[-1] - times[0])
         times = np.union1d(times[apart], measured)
-    return _table(ensemble, wald, np.tile(times, len(settings)), settings.repeat(len(times), axis=0))
+    if until is not None and until > problem.horizon:
+        times = np.union1d(times, np.linspace(problem.horizon, until, count))
+    return np.tile(times, len(settings)), settings.repeat(len(times), axis=0)
+
+
+def time_courses(ensemble: Ensemble, wald: Wald | None, until: float | None) -> pd.DataFrame:
+    return _table(ensemble, wald, *_grid(ensemble.problem, until))
+
+
+def snapshots(ensemble: Ensemble) -> list[pd.DataFrame]:
+    """The mean network's curves at each of the epochs that were kept."""
+    (time, setting), tables = _grid(ensemble.problem, None), []
+    for epoch in ensemble.chosen[0].snapshots:
+        values = np.mean([member.snapshots[epoch](time, setting) for member in ensemble.chosen], axis=0)
+        table = curve_table(ensemble.problem, ensemble.method.name, time, setting, values, values, values)
+        tables.append(table.drop(columns=["low", "high", "ode"]).assign(epoch=epoch))
+    return tables
 
 
 def dose_response(ensemble: Ensemble, wald: Wald | None, condition: str) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from pinnbio.analysis.ensemble import Ensemble
 from pinnbio.errors import InputError, suggest
+from pinnbio.methods.member import predicted
 from pinnbio.problem.measurements import Measurements
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
@@ -42,10 +43,10 @@ class Folds:
         condition, level = fold.held_out
         return level, self.problem.data[self.problem.at(self.problem.data.setting, {condition: level})]
 
-    def _rows(self, method: str, fold: Problem, predicted: Floats, accepted: int | None) -> pd.DataFrame:
+    def _rows(self, method: str, fold: Problem, guess: Floats, accepted: int | None) -> pd.DataFrame:
         level, held = self._held_out(fold)
         names = np.array(self.problem.model.observables)[held.observable]
-        values = [method, level, held.value, predicted, np.abs(predicted - held.value), names, held.time]
+        values = [method, level, held.value, guess, np.abs(guess - held.value), names, held.time]
         return pd.DataFrame(dict(zip(COLUMNS, [*values, fold in self.compared, accepted], strict=True)))
 
     def table(self, ensembles: Sequence[Ensemble]) -> pd.DataFrame:
@@ -53,9 +54,8 @@ class Folds:
         parts = []
         for ensemble in ensembles:
             held = self._held_out(ensemble.problem)[1]
-            variables = ensemble.predict(held.time, held.setting)
-            predicted = variables[np.arange(len(held)), len(self.problem.model.states) + held.observable]
-            parts.append(self._rows(ensemble.method.name, ensemble.problem, predicted, len(ensemble.accepted)))
+            values = predicted(self.problem, ensemble.predict, held)
+            parts.append(self._rows(ensemble.method.name, ensemble.problem, values, len(ensemble.accepted)))
         for fold in self.all:
             if any(ensemble.problem is fold for ensemble in ensembles):
                 parts.append(self._rows(PLAIN_MEAN, fold, self._plain_mean(fold), None))
@@ -69,7 +69,7 @@ class Folds:
         """The mean of the other levels at the same time, among experiments alike in the other conditions if any are."""
         held, kept = self._held_out(fold)[1], fold.data
         others = np.array(fold.model.conditions) != self.condition
-        predicted = np.full(len(held), np.nan)
+        guess = np.full(len(held), np.nan)
         for experiment, observable in set(zip(held.experiment, held.observable, strict=True)):
             rows = (held.experiment == experiment) & (held.observable == observable)
             usable = kept[kept.observable == observable]
@@ -80,8 +80,8 @@ class Folds:
                 curves = [
                     np.interp(held.time[rows], one.index.get_level_values(1), one) for _, one in means.groupby(level=0)
                 ]
-                predicted[rows] = np.mean(curves, axis=0)
-        return predicted
+                guess[rows] = np.mean(curves, axis=0)
+        return guess
 
 
 def mean_errors(lodo: pd.DataFrame) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
 from pinnbio.analysis.ensemble import LEAST_MEMBERS, TIE, Ensemble
 from pinnbio.analysis.lodo import PLAIN_MEAN, mean_errors
@@ -50,6 +51,20 @@ def on_members(main: Ensemble, answer: Ensemble | None) -> Iterator[str]:
         yield f"A rejected member fits the data better, by {answer.nll - best:.3g} in log-likelihood. Check the gates."
 
 
+def on_data(answer: Ensemble | None) -> Iterator[str]:
+    if answer is None or answer.residuals is None:
+        return
+    data, model = answer.problem.data, answer.problem.model
+    stated = (answer.residuals / data.sd)[np.isfinite(data.sd)]
+    if len(stated) and chdtrc(len(stated), stated @ stated) < 1e-4:
+        yield (
+            f"The residuals are {np.sqrt(np.mean(stated**2)):.3g} times the stated SDs, so the limits are too narrow. "
+            "Either the SDs are too small or the model does not fit."
+        )
+    if model.spec.initial_time is None and data.time.min() > 3 * np.ptp(data.time) > 0:
+        yield "The initial values hold at time 0, long before the first measurement. If not, set 'initial_time'."
+
+
 def on_fit(metrics: pd.DataFrame, answer: Ensemble | None) -> Iterator[str]:
     for row in metrics.to_dict("records"):
         if row["ode_mismatch"] > TRUE_SOLUTION:
@@ -67,11 +82,16 @@ def on_fit(metrics: pd.DataFrame, answer: Ensemble | None) -> Iterator[str]:
             yield f"The fit explains little of the data (R² {row['r2']:.2f}). Look at the figures before the estimates."
 
 
-def on_parameters(parameters: pd.DataFrame, answer: Ensemble | None, wald: Wald | None) -> Iterator[str]:
+def on_parameters(parameters: pd.DataFrame, answer: Ensemble | None, optima: Sequence[Wald]) -> Iterator[str]:
     if answer is None or answer.parameters is None:
         return
     problem, values = answer.problem, answer.parameters
     names = np.array(list(problem.model.parameters))
+    wald = optima[0] if optima else None
+    for other in optima[1:]:
+        apart = np.flatnonzero(~np.isclose(other.parameters, optima[0].parameters, rtol=0.01))
+        where = listed([f"{names[place]} = {other.parameters[place]:.4g}" for place in apart[:8]])
+        yield f"Another optimum fits equally well, at {where}. The limits cover both; bounds can rule one out."
     unreached = np.delete(names, problem.model.searched).tolist()
     if unreached:
         yield f"Not identifiable, with no path to any observable: {listed(unreached)}. These are not estimates."
@@ -87,6 +107,11 @@ def on_parameters(parameters: pd.DataFrame, answer: Ensemble | None, wald: Wald 
     on_bound = np.isclose(values, low, rtol=1e-3, atol=0) | np.isclose(values, high, rtol=1e-3, atol=0)
     if on_bound.any():
         yield f"On a bound: {listed(names[on_bound].tolist())}."
+    vanished = (
+        (low == 0) & (values < 1e-4 * problem.space.unit) & (parameters["verdict"][: len(values)] != "identified")
+    )
+    if vanished.any():
+        yield f"Driven to 0: {listed(names[vanished].tolist())}. To allow negative values, set 'bounds: [null, null]'."
     if wald is not None and not answer.method.solved:
         yield "The estimates are the networks'. The limits and verdicts are those of the ODE's own best fit."
 

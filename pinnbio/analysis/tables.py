@@ -1,14 +1,17 @@
 """Ensembles as the rows of a run's tables."""
 
 from collections.abc import Sequence
+from functools import partial, reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pinnbio.analysis.curves import condition_columns, ode_mismatch
+from pinnbio.analysis.curves import condition_columns, ode_curves, ode_mismatch
 from pinnbio.analysis.ensemble import LEAST_MEMBERS, Ensemble, r_squared
 from pinnbio.analysis.wald import Interval, Wald, definition
+from pinnbio.methods.member import Curves, predicted
 from pinnbio.problem.problem import Problem
 
 PARAMETER_COLUMNS = ["parameter", "estimate", "se", "low", "high", "verdict", "source", "unit"]
@@ -21,22 +24,25 @@ def fold_name(problem: Problem) -> str:
     return "all" if problem.held_out is None else f"{problem.held_out[1]:.15g}"
 
 
-def parameters_table(answer: Ensemble | None, wald: Wald | None) -> pd.DataFrame:
+def _test_error(problem: Problem, curves: Curves) -> dict[str, float]:
+    if not problem.test:
+        return {}
+    return {"test_rmse": float(np.sqrt(np.mean((predicted(problem, curves, problem.test) - problem.test.value) ** 2)))}
+
+
+def parameters_table(answer: Ensemble | None, optima: Sequence[Wald]) -> pd.DataFrame:
+    """The limits cover all the `optima` that fit equally well."""
     if answer is None or answer.parameters is None:
         return pd.DataFrame(columns=PARAMETER_COLUMNS)
     model, values = answer.problem.model, answer.parameters
-
-    def row(name: str, estimate: float, interval: Interval, unit: str) -> tuple[Any, ...]:
-        verdict = interval.verdict if wald else ""
-        return name, estimate, interval.se, interval.low, interval.high, verdict, answer.method.name, unit
-
-    rows = [
-        row(name, values[place], wald.of_parameter(place) if wald else Interval(), parameter.unit)
-        for place, (name, parameter) in enumerate(model.parameters.items())
-    ]
-    for name, formula in model.derived.items():
-        interval = wald.of_definition(formula) if wald else Interval()
-        rows.append(row(name, definition(answer.problem, formula, values)[0], interval, model.spec.units.get(name, "")))
+    units = {name: one.unit for name, one in model.parameters.items()}
+    units |= {name: model.spec.units.get(name, "") for name in model.derived}
+    estimates = [*values, *(definition(answer.problem, formula, values)[0] for formula in model.derived.values())]
+    rows = []
+    for place, ((name, unit), estimate) in enumerate(zip(units.items(), estimates, strict=True)):
+        found = reduce(or_, [optimum.intervals[place] for optimum in optima] or [Interval()])
+        verdict = found.verdict if optima else ""
+        rows.append((name, estimate, found.se, found.low, found.high, verdict, answer.method.name, unit))
     return pd.DataFrame(rows, columns=PARAMETER_COLUMNS)
 
 
@@ -50,6 +56,7 @@ def metrics_row(ensemble: Ensemble, seconds: float) -> dict[str, Any]:
         row |= {"rss": rss, "nll": nll, "rmse": np.sqrt(rss / n), "mae": np.abs(residuals).mean()}
         row |= {"r2": r_squared(problem, residuals), "aic": 2 * (nll + fitted), "bic": 2 * nll + fitted * np.log(n)}
         row["ode_mismatch"] = ode_mismatch(ensemble)
+        row |= _test_error(problem, ensemble.curves)
     return row | {"exploratory": ensemble.exploratory}
 
 
@@ -64,6 +71,7 @@ def members_table(ensembles: Sequence[Ensemble]) -> pd.DataFrame:
             fit = [np.nan] * 2 if member.residuals is None else [member.residuals @ member.residuals, member.nll]
             head = [ensemble.method.name, fold_name(ensemble.problem), member.seed, member.status, said.accepted]
             row = dict(zip(MEMBER_COLUMNS, [*head, *fit, member.seed in chosen, "; ".join(reasons)], strict=True))
+            row |= _test_error(member.problem, member.curves) if member.status == "ok" else {}
             row |= {f"gate.{name}": passed for name, passed in said.gates.items()}
             row |= {f"loss.{name}": values[-1] for name, values in member.history.items()}
             for prefix, values in (("before.", member.before), ("", member.parameters)):
@@ -74,7 +82,11 @@ def members_table(ensembles: Sequence[Ensemble]) -> pd.DataFrame:
     table = pd.DataFrame(rows)
 
     def section(column: str) -> int:
-        starts = [column in MEMBER_COLUMNS, *map(column.startswith, ("gate.", "loss.", "before.")), True]
+        starts = [
+            column in (*MEMBER_COLUMNS, "test_rmse"),
+            *map(column.startswith, ("gate.", "loss.", "before.")),
+            True,
+        ]
         return starts.index(True)
 
     return table[sorted(table.columns, key=section)]
@@ -95,25 +107,29 @@ def spread_table(ensembles: Sequence[Ensemble]) -> pd.DataFrame:
 
 
 def residuals_table(ensembles: Sequence[Ensemble]) -> pd.DataFrame:
-    problem = ensembles[0].problem
-    data, columns = problem.data, ["method", "observable", "time", "observed", "sd", "predicted", "residual"]
-    settings = dict(zip(condition_columns(problem, columns), data.setting.T, strict=True))
-    parts = []
+    problem, parts = ensembles[0].problem, []
+    columns = ["method", "observable", "time", "observed", "sd", "predicted", "residual", "ode", "set"]
     for ensemble in ensembles:
-        gap = np.nan if ensemble.residuals is None else ensemble.residuals
-        names = np.array(problem.model.observables)[data.observable]
-        values = [ensemble.method.name, names, data.time, data.value, data.sd, data.value + gap, -gap]
-        parts.append(pd.DataFrame(dict(zip(columns, values, strict=True)) | settings))
-    return pd.concat(parts, ignore_index=True)
+        for name, data in (("fit", problem.data), ("test", problem.test)):
+            if data and ensemble.residuals is not None:
+                fit = data.value + ensemble.residuals if name == "fit" else predicted(problem, ensemble.curves, data)
+                ode = predicted(problem, partial(ode_curves, ensemble), data)
+                names = np.array(problem.model.observables)[data.observable]
+                values = [ensemble.method.name, names, data.time, data.value, data.sd, fit, data.value - fit, ode, name]
+                settings = dict(zip(condition_columns(problem, columns), data.setting.T, strict=True))
+                parts.append(pd.DataFrame(dict(zip(columns, values, strict=True)) | settings))
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=columns)
 
 
-def losses_table(ensembles: Sequence[Ensemble]) -> pd.DataFrame:
-    columns, parts = ["method", "seed", "term", "step", "loss"], []
+def history_table(ensembles: Sequence[Ensemble]) -> pd.DataFrame:
+    """Loss terms and parameters during training. Of a group, only the first member's are kept, at fewer steps."""
+    columns, rows = ["method", "seed", "kind", "name", "step", "value"], []
     for ensemble in ensembles:
-        for member in ensemble.members:
-            for term, values in member.history.items():
-                steps = np.unique(np.linspace(0, len(values) - 1, HISTORY_ROWS).round().astype(int))
-                parts += [
-                    (ensemble.method.name, member.seed, term, *pair) for pair in zip(steps, values[steps], strict=True)
-                ]
-    return pd.DataFrame(parts, columns=columns)
+        grouped = bool(ensemble.problem.labels)
+        for member in ensemble.members[: 1 if grouped else None]:
+            for kind, named in (("loss", member.history), ("parameter", member.trace)):
+                for name, values in named.items():
+                    steps = np.linspace(0, len(values) - 1, min(len(values), HISTORY_ROWS // (5 if grouped else 1)))
+                    head = (ensemble.method.name, member.seed, kind, name)
+                    rows += [(*head, step, values[step]) for step in steps.round().astype(int).tolist()]
+    return pd.DataFrame(rows, columns=columns)

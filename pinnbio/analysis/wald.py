@@ -1,6 +1,7 @@
 """What the data determine, from the sensitivities at the optimum."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import sympy
@@ -26,6 +27,10 @@ class Interval:
     se: float = np.nan
     low: float = np.nan
     high: float = np.nan
+
+    def __or__(self, other: "Interval") -> "Interval":
+        """The limits that cover both."""
+        return Interval(self.se, float(np.minimum(self.low, other.low)), float(np.maximum(self.high, other.high)))
 
     @property
     def verdict(self) -> str:
@@ -91,7 +96,19 @@ class Wald:
         undetermined = leaks | effective[..., ~self._live].any(axis=-1) | (not self.available)
         return np.where(undetermined, np.nan, np.linalg.norm(live @ self._root, axis=-1))
 
-    def of_parameter(self, place: int) -> Interval:
+    @cached_property
+    def intervals(self) -> list[Interval]:
+        """Of the parameters, then of the definitions made of them."""
+        formulas = self._problem.model.derived.values()
+        return [*map(self._of_parameter, range(len(self.parameters))), *map(self._of_definition, formulas)]
+
+    def covers(self, parameters: Floats) -> bool:
+        """Whether other values lie within every limit."""
+        return not any(
+            value < one.low or value > one.high for value, one in zip(parameters, self.intervals, strict=False)
+        )
+
+    def _of_parameter(self, place: int) -> Interval:
         space, value = self._problem.space, self.parameters[place]
         se = float(self.se(np.eye(len(self.parameters))[place], np.array(0.0)))
         reach = self.quantile * se
@@ -118,7 +135,7 @@ class Wald:
         rise = np.sum((refit.residuals / self._sd) ** 2) - np.sum((self._point.residuals / self._sd) ** 2)
         return bool(rise > self.quantile**2 / 4)
 
-    def of_definition(self, formula: Expr) -> Interval:
+    def _of_definition(self, formula: Expr) -> Interval:
         problem = self._problem
         value, gradient = definition(problem, formula, self.parameters)
         se = float(self.se(gradient, np.array(abs(value))))

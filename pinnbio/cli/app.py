@@ -16,7 +16,6 @@ from omegaconf.errors import OmegaConfBaseException
 from pinnbio.cli import CONF
 from pinnbio.cli.arguments import Arguments
 from pinnbio.cli.config import Config
-from pinnbio.cli.job import run_job
 from pinnbio.errors import InputError
 from pinnbio.report.record import refuse_used_folder
 
@@ -29,7 +28,6 @@ class Command:
         self._jobs: dict[Path, dict[str, str]] = {}  # a sweep's folders, with the values that tell them apart
         self._report = False
         self._status = 0
-        self._said: set[str] = set()
 
     def run(self) -> int:
         """The exit status."""
@@ -49,7 +47,7 @@ class Command:
             raise InputError(f"{str(error).splitlines()[0]}{cause} See pinnbio --help.") from None
         finally:
             sys.argv = typed
-        if self._jobs:
+        if any((folder / "metrics.csv").exists() for folder in self._jobs):
             from pinnbio.report.sweep import compare
 
             print(compare(self._jobs, self._report))
@@ -61,24 +59,25 @@ class Command:
         folder, sweeping = Path(runtime.runtime.output_dir), runtime.mode == RunMode.MULTIRUN
         swept = [key for key, values in arguments.values.items() if len(values) > 1]
         built_in = [key.lstrip("+") for key in runtime.sweeper.params or ()]
+        if built_in and swept:
+            folder.rmdir()
+            raise InputError(
+                f"A sweep inside a sweep: this one varies {', '.join(built_in)} already, and {swept[0]} has several "
+                "values too. Run it once for each, or list every varied key yourself after -m."
+            )
+        values = dict(override.lstrip("+").partition("=")[::2] for override in runtime.overrides.task)
+        labels = {key: arguments.labels.get(values[key], values[key].strip("'")) for key in [*swept, *built_in]}
+        if sweeping:
+            print(f"\nJob {runtime.job.num}: {' '.join(f'{key}={value}' for key, value in labels.items())}", flush=True)
+            self._jobs[folder] = labels
         try:
-            if built_in and swept:
-                raise InputError(
-                    f"A sweep inside a sweep: this one varies {', '.join(built_in)} already, and {swept[0]} has "
-                    "several values too. Run it once for each, or list every varied key yourself after -m."
-                )
-            values = dict(override.lstrip("+").partition("=")[::2] for override in runtime.overrides.task)
-            labels = {key: arguments.labels.get(values[key], values[key].strip("'")) for key in [*swept, *built_in]}
-            if sweeping:
-                print(f"\nJob {runtime.job.num}: {' '.join(f'{key}={value}' for key, value in labels.items())}")
             config = Config.of(composed, arguments)
+            from pinnbio.cli.job import run_job  # only now, so that a mistake in the config never waits for torch
+
             self._status = max(self._status, 0 if run_job(config, folder) else NO_ANSWER)
-            if sweeping:
-                self._jobs[folder], self._report = labels, config.report
+            self._report = config.report
         except InputError as error:
             with suppress(OSError):
                 folder.rmdir()  # only if it is empty
-            if str(error) not in self._said:
-                print(f"Error: {error}", file=sys.stderr)
-            self._said.add(str(error))
+            print(f"Error: {error}", file=sys.stderr, flush=True)
             self._status = BAD_INPUT

@@ -16,9 +16,9 @@ from pinnbio.errors import InputError, suggest
 from pinnbio.problem.spec import ModelSpec, read_model
 from pinnbio.schema import read_yaml
 
-GROUPS = ("model", "method", "loss", "sweep", "seeds", "device", "experiment")
+GROUPS = ("model", "method", "loss", "sweep", "seeds", "device", "budget", "experiment")
 FLAGS = {"-m": 0, "--multirun": 0, "--resolve": 0, "-c": 1, "--cfg": 1, "-p": 1, "--package": 1}  # and their values
-_TEXT_KEYS = re.compile(r"data|replicates|columns\..+|hydra\.(run|sweep)\.dir")
+_TEXT_KEYS = re.compile(r"data|starts|replicates|columns\..+|hydra\.(run|sweep)\.dir")
 _NAMED_SECTIONS = ("states", "parameters", "constants", "definitions", "observables", "gates")
 
 
@@ -93,6 +93,9 @@ class Arguments:
             several = self.multirun and not key.startswith("hydra.") and not Path(value).is_file()
             values = [_unquoted(part) for part in (value.split(",") if several else [value])]
             text = ",".join(self._option(key, one) if key in GROUPS else self._text(key, one) for one in values)
+        elif key == "each" or key.startswith("select."):  # a list of headers or labels, with or without brackets
+            listed = value[1:-1] if value.startswith("[") and value.endswith("]") else value
+            values, text = [value], f"[{','.join(_quoted(_unquoted(one.strip())) for one in listed.split(',') if one)}]"
         else:
             values, text = self._parsed(key, value)
             self._must_exist += [key] * (key == typed_key)
@@ -108,7 +111,7 @@ class Arguments:
     def _text(key: str, value: str) -> str:
         if value == "null" or key.startswith("hydra."):
             return value if value == "null" else _quoted(value)
-        return _quoted(_inert(str(Path(value).expanduser()) if key == "data" else value))
+        return _quoted(_inert(str(Path(value).expanduser()) if key in ("data", "starts") else value))
 
     def _parsed(self, key: str, value: str) -> tuple[list[str], str]:
         """A value that Hydra cannot read, such as a formula, is text."""
@@ -127,7 +130,7 @@ class Arguments:
     def _awkward(self, key: str, value: Any) -> str:
         """Hydra's keys cannot hold spaces or accents, so such a setting goes in as a config of its own."""
         node = value
-        for part in reversed(key.split(".", 1) if key.startswith("columns.") else key.split(".")):
+        for part in reversed(key.split(".", 1) if key.startswith(("columns.", "select.")) else key.split(".")):
             node = {part: node}
         group = f"typed{len(self._overrides)}"
         return f"+{group}={self._store(group, key, node, '_global_')}"
@@ -164,8 +167,7 @@ class Arguments:
         node = read_yaml(path)
         for key in node.keys() & {"hydra", "defaults"}:
             raise InputError(f"'{path}' has a '{key}' section. Give those settings on the command line.")
-        if isinstance(node.get("data"), str):
-            node["data"] = str(path.parent / node["data"])
+        node |= {key: str(path.parent / node[key]) for key in ("data", "starts") if isinstance(node.get(key), str)}
         for group in GROUPS[:-1]:
             if isinstance(node.get(group), str):
                 choice = node.pop(group)

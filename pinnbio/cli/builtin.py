@@ -1,49 +1,17 @@
 """Built-in models with their own data, and with a user's."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING
-
-import numpy as np
-import pandas as pd
-
-from pinnbio.errors import InputError
 from pinnbio.problem.measurements import Layout
 from pinnbio.problem.problem import Problem
-from pinnbio.problem.spec import ModelSpec, ParameterSpec
-from pinnbio.problem.table import Table, parse_table, read_table
-from pinnbio.solver.integrate import SolverError
-from pinnbio.solver.sampler import Sampler
-
-if TYPE_CHECKING:
-    from pinnbio.cli.config import Bundled
+from pinnbio.problem.spec import ModelSpec
+from pinnbio.problem.table import Table, parse_table
+from pinnbio.tasks.plan import Simulation
+from pinnbio.tasks.simulate import layout_of, simulate
 
 
-def bundled_problem(spec: ModelSpec, bundled: "Bundled", layout: Layout, folder: Path) -> Problem:
-    """On its own data, a model's initial values are known: they are the starts in its file."""
-    states = {
-        name: state.model_copy(update={"initial": repr(state.initial.start)})
-        for name, state in spec.states.items()
-        if isinstance(state.initial, ParameterSpec)
-    }
-    spec = spec.model_copy(update={"states": spec.states | states})
-    if bundled.file:
-        return Problem.of(spec, read_table(folder / bundled.file, layout.wanted(spec)), layout)
-
-    def problem_of(frame: pd.DataFrame) -> Problem:
-        table = parse_table(frame.to_csv(index=False).encode(), "simulated data", layout.wanted(spec))
-        return Problem.of(spec, table, layout)
-
-    times = np.array(bundled.times or np.linspace(0, bundled.span, bundled.samples))
-    frame = pd.DataFrame({"time": times, **dict.fromkeys(spec.observables, 1.0), "origin": "simulated"})
-    blank = problem_of(frame)
-    model = blank.model
-    truth = np.array([bundled.truth.get(name, parameter.start) for name, parameter in model.parameters.items()])
-    try:
-        sampler = Sampler(blank, model.search, times, np.empty((len(times), 0)))
-        frame[model.observables] = sampler.values(truth[model.searched], rtol=1e-12)
-    except SolverError as error:
-        raise InputError(f"The model's data cannot be simulated: {error}. Check the changes made to it.") from None
-    return problem_of(frame)
+def simulated_table(spec: ModelSpec, plan: Simulation, layout: Layout) -> Table:
+    """Without noise, unless the plan asks for some."""
+    frame = simulate(layout_of(spec, plan, None), plan.model_copy(update={"noise": plan.noise or 0.0}))[0]
+    return parse_table(frame.to_csv(index=False).encode(), "simulated data", layout.wanted(spec))
 
 
 def own_table_problem(spec: ModelSpec, table: Table, layout: Layout) -> Problem:

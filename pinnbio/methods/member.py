@@ -1,13 +1,15 @@
 """What every method returns: one record for each problem and seed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from pinnbio.problem.measurements import Measurements
 from pinnbio.problem.problem import Problem
+from pinnbio.settings import Seeds
 from pinnbio.shapes import Floats
-from pinnbio.solver.integrate import SolverError
+from pinnbio.solver.integrate import TOLERANCE, SolverError
 from pinnbio.solver.sampler import Sampler
 from pinnbio.solver.shooting import Shooting
 
@@ -29,6 +31,9 @@ class Member:
     network: Curves | None = None  # set where the reported curves are the network's and not the solver's
     seen: Problem | None = None  # the problem as that network observes it
     history: Mapping[str, Floats] = field(default_factory=dict)
+    trace: Mapping[str, Floats] = field(default_factory=dict)  # the parameters, along the losses' history
+    snapshots: Mapping[int, Curves] = field(default_factory=dict)  # the network at earlier epochs
+    thinned: Sequence[Curves] = ()  # the network under random dropout
     weights: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
@@ -41,7 +46,9 @@ class Member:
         return solved_curves(self.problem, self.parameters, time, setting)
 
 
-def solved_curves(problem: Problem, parameters: Floats | None, time: Floats, setting: Floats) -> Floats:
+def solved_curves(
+    problem: Problem, parameters: Floats | None, time: Floats, setting: Floats, rtol: float = TOLERANCE
+) -> Floats:
     """The variables [R, V] by the solver, NaN where it fails. A state that no observable needs may fail alone."""
     model = problem.model
     curves = np.full((len(time), len(model.variables)), np.nan)
@@ -49,7 +56,9 @@ def solved_curves(problem: Problem, parameters: Floats | None, time: Floats, set
         if parameters is None:
             break
         try:
-            curves[:, -len(equations.outputs) :] = Sampler(problem, equations, time, setting).values(parameters[kept])
+            curves[:, -len(equations.outputs) :] = Sampler(problem, equations, time, setting).values(
+                parameters[kept], rtol
+            )
         except SolverError:
             continue
         break
@@ -62,10 +71,23 @@ def on_grid(curves: Curves, times: Floats, settings: Floats) -> Floats:
     return values.reshape(len(settings), len(times), -1)
 
 
-def start_of(problem: Problem, seed: int, spread: float) -> Floats:
-    """The coordinates [K] from which every method's member with this seed starts."""
+def predicted(problem: Problem, curves: Curves, data: Measurements) -> Floats:
+    """What the curves give [R] for these measurements."""
+    return curves(data.time, data.setting)[np.arange(len(data)), len(problem.model.states) + data.observable]
+
+
+def first_values(problem: Problem, seeds: Seeds, seed: int, spread: float | None = None) -> Floats:
+    """The values [P] from which every method's member with this seed starts."""
     space = problem.space
-    return space.coordinates(space.draw(seed, spread))[problem.model.searched]
+    if seeds.scan is None:
+        return space.draw(seed, spread or seeds.spread)
+    step = 2 * (seed - seeds.first) / (seeds.count - 1) - 1 if seeds.count > 1 else 0
+    return (space.start * (1 + seeds.scan * step)).clip(space.low, space.high)
+
+
+def start_of(problem: Problem, seeds: Seeds, seed: int) -> Floats:
+    """The same, as the searched coordinates [K]."""
+    return problem.space.coordinates(first_values(problem, seeds, seed))[problem.model.searched]
 
 
 def all_parameters(problem: Problem, q: Floats) -> Floats:

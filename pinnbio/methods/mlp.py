@@ -7,8 +7,9 @@ import numpy as np
 import torch
 
 from pinnbio.device import batches
-from pinnbio.methods.member import Advance, Member
+from pinnbio.methods.member import Advance, Curves, Member, predicted
 from pinnbio.networks.monitor import ENDINGS
+from pinnbio.networks.objective import Objective
 from pinnbio.networks.probes import Batch
 from pinnbio.networks.surrogate import Frame, Surrogate
 from pinnbio.networks.terms import Context
@@ -18,6 +19,8 @@ from pinnbio.problem.gates import GRID_TIMES
 from pinnbio.problem.problem import Problem
 from pinnbio.recipe import Recipe
 from pinnbio.shapes import Floats
+
+DROPOUT_PASSES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +42,8 @@ def trainer_for(
     surrogate = Surrogate(jobs[0].equations, model.conditions, recipe, [job.frame for job in jobs], like)
     along = [1 + model.condition(str(term.condition)) for term in recipe.terms.values() if term.kind == "gradient"]
     batch = Batch([job.seen for job in jobs], surrogate, along[0] if along else None)
-    return Trainer(
-        Context(batch, recipe, pilots), [job.seed for job in jobs], np.array([job.start for job in jobs]), loss
-    )
+    objective = Objective(Context(batch, recipe, pilots), loss, len(jobs[0].start))
+    return Trainer(objective, [job.seed for job in jobs], np.array([job.start for job in jobs]))
 
 
 def train_all(
@@ -53,43 +55,71 @@ def train_all(
     advance: Advance,
 ) -> list[Member]:
     def size(job: Job) -> int:
-        kinds = [term.kind for term in recipe.terms.values()]
-        points = len(job.seen.data) + sum(2 * t.points for t in recipe.terms.values() if t.kind == "physics")
-        points += 2 * GRID_TIMES * len(job.seen.data.experiments) * (len(kinds) > 1)
-        return 4 * recipe.width * (points * recipe.depth + 3 * recipe.width * recipe.depth)
+        points, experiments = len(job.seen.data), len(job.seen.data.experiments)
+        for term in recipe.terms.values():
+            rows = {"random": term.points, "even": term.points * experiments, "data": len(job.seen.data)}[term.at]
+            points += 2 * rows * (term.kind == "physics")
+        points += 2 * GRID_TIMES * experiments * any(term.state for term in recipe.terms.values())
+        return 4 * recipe.width * recipe.depth * (points + 3 * recipe.width)
 
     members: dict[Job, Member] = {}
     for batch in batches(jobs, lambda job: (job.equations, len(job.seen.data.experiments)), size, device):
         trainer = trainer_for(batch, recipe, loss, pilots, torch.empty(0, device=device))
         for share in trainer.run():
             advance(share * len(batch) / len(jobs))
-        results = zip(trainer.flat.cpu(), trainer.monitor.ending.tolist(), trainer.histories(), strict=True)
-        for job, (flat, ending, history) in zip(batch, results, strict=True):
-            members[job] = _member(job, recipe, flat.clone(), ENDINGS[ending], history)
+        flat, snapshots = trainer.flat.cpu(), trainer.snapshots()
+        endings, histories = trainer.monitor.ending.tolist(), trainer.histories(list(batch[0].seen.model.parameters))
+        for place, job in enumerate(batch):
+            earlier = {epoch: values[place] for epoch, values in snapshots.items()}
+            members[job] = _member(
+                job, recipe, flat[place].clone(), earlier, ENDINGS[endings[place]], *histories[place]
+            )
     return [members[job] for job in jobs]
 
 
-def _member(job: Job, recipe: Recipe, flat: torch.Tensor, ending: str, history: dict[str, Floats]) -> Member:
-    problem, epochs = job.problem, len(history["total"])
+class _Trained:
+    """One job's network, as a function of its flat vector. It is evaluated in float64 on the CPU."""
+
+    def __init__(self, job: Job, recipe: Recipe) -> None:
+        like = torch.empty(0, dtype=torch.float64)
+        self._job, self.surrogate = job, Surrogate(job.equations, job.seen.model.conditions, recipe, [job.frame], like)
+
+    def parameters(self, flat: torch.Tensor) -> Floats:
+        q = flat[self.surrogate.architecture.size :][: len(self._job.start)].double().numpy()
+        return self._job.seen.space.values(q) if len(q) else q
+
+    def curves(self, flat: torch.Tensor, dropout: float = 0.0, draw: int = 0) -> Curves:
+        def network(time: Floats, setting: Floats) -> Floats:
+            values, architecture = flat.double()[None], self.surrogate.architecture
+            if dropout:
+                random = np.random.default_rng([self._job.seed, 4, draw]).random((1, sum(architecture.sizes[1:-1])))
+                values = values * architecture.dropout(torch.as_tensor(random), dropout, values)
+            p, places = torch.as_tensor(self.parameters(flat)), torch.as_tensor(np.c_[time, setting].T[:, None])
+            outputs = self.surrogate.evaluate(values, p[:, None, None], places)
+            curves = np.full((len(time), len(self._job.problem.model.variables)), np.nan)
+            curves[:, -len(outputs) :] = outputs[:, 0].T.numpy()
+            return curves
+
+        return network
+
+
+def _member(
+    job: Job,
+    recipe: Recipe,
+    flat: torch.Tensor,
+    earlier: Mapping[int, torch.Tensor],
+    ending: str,
+    history: dict[str, Floats],
+    trace: dict[str, Floats],
+) -> Member:
+    problem, data, epochs = job.problem, job.problem.data, len(history["total"]) - recipe.lbfgs
     if ending == "diverged" or not flat.isfinite().all():
         return Member(problem, job.seed, "diverged", f"the loss was not finite in epoch {epochs}", history=history)
-    surrogate = Surrogate(job.equations, problem.model.conditions, recipe, [job.frame], flat.double())
-    size, count = surrogate.architecture.size, len(job.start)
-    values = job.seen.space.values(flat[size : size + count].double().numpy()) if count else np.empty(0)
-
-    def network(time: Floats, setting: Floats) -> Floats:
-        places = torch.as_tensor(np.c_[time, setting].T[:, None])
-        outputs = surrogate.evaluate(flat.double()[None], torch.as_tensor(values)[:, None, None], places)
-        curves = np.full((len(time), len(problem.model.variables)), np.nan)
-        curves[:, -len(outputs) :] = outputs[:, 0].T.numpy()
-        return curves
-
-    data, parameters = problem.data, problem.adopt(job.seen, values) if count else None
-    predicted = network(data.time, data.setting)[np.arange(len(data)), len(problem.model.states) + data.observable]
-    layers = surrogate.architecture.layers(flat[None])
+    trained = _Trained(job, recipe)
+    network = trained.curves(flat)
     weights = {
         f"{kind}_{depth}": part[0].numpy()
-        for depth, layer in enumerate(layers)
+        for depth, layer in enumerate(trained.surrogate.architecture.layers(flat[None]))
         for kind, part in zip(("weight", "bias"), layer, strict=True)
     }
     return Member(
@@ -97,10 +127,13 @@ def _member(job: Job, recipe: Recipe, flat: torch.Tensor, ending: str, history: 
         job.seed,
         status="ok",
         detail="" if ending == "completed" else f"stopped in epoch {epochs}: {ending}",
-        parameters=parameters,
-        residuals=predicted - data.value,
+        parameters=problem.adopt(job.seen, trained.parameters(flat)) if len(job.start) else None,
+        residuals=predicted(problem, network, data) - data.value,
         network=network,
         seen=job.seen,
         history=history,
+        trace=trace,
+        snapshots={epoch: trained.curves(values) for epoch, values in earlier.items()},
+        thinned=[trained.curves(flat, recipe.dropout, draw) for draw in range(DROPOUT_PASSES if recipe.dropout else 0)],
         weights={**weights, **vars(job.frame)},
     )

@@ -13,7 +13,7 @@ def fit(problems: Sequence[Problem], settings: Settings, advance: Advance) -> li
     for problem in problems:
         shooting = Shooting(problem)
         for seed in settings.seeds.all:
-            members.append(refined(Member(problem, seed), shooting, start_of(problem, seed, settings.seeds.spread)))
+            members.append(refined(Member(problem, seed), shooting, start_of(problem, settings.seeds, seed)))
             advance(1 / (len(problems) * settings.seeds.count))
     return members
 

@@ -7,7 +7,7 @@ import numpy as np
 from pinnbio.device import choose_device
 from pinnbio.errors import InputError
 from pinnbio.methods import nls
-from pinnbio.methods.member import Advance, Member, on_grid
+from pinnbio.methods.member import Advance, Member, first_values, on_grid
 from pinnbio.methods.mlp import Job, train_all
 from pinnbio.networks.surrogate import Frame
 from pinnbio.networks.targets import sketch
@@ -37,9 +37,10 @@ def prepare(problems: Sequence[Problem], settings: Settings) -> tuple[list[Job],
         equations = seen.model.full
         sampler = Sampler.grid(seen, equations, seen.times(GRID_TIMES), seen.data.experiments)
         for seed in settings.seeds.all:
-            start = seen.space.draw(seed, recipe.spread or settings.seeds.spread)
-            scale = sketch(seen, sampler, start)[2] if recipe.scaled else np.ones(len(equations.states))
-            frame = Frame.of(seen, recipe, np.zeros_like(scale), scale)
+            start = first_values(seen, settings.seeds, seed, recipe.spread)
+            initial, _, scale = sketch(seen, sampler, start)
+            # An untrained network gives about 0, which many formulas cannot take. The initial state is safe.
+            frame = Frame.of(seen, recipe, initial.mean(axis=0) * (recipe.output == "linear"), scale)
             jobs.append(Job(problem, seen, equations, seed, seen.space.coordinates(start), frame))
     return jobs, pilots
 

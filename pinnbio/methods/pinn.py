@@ -23,7 +23,7 @@ REACH = 1e3  # how far beyond the range of the starts a network may take a param
 MAX_UNKNOWNS = 1024  # output weights per experiment, past which a network is not widened
 RESOLVED = 1e-6  # a roughness below which a wider network has nothing to add
 PULL = 3.0  # noisy data roughen any network, by up to this times their loss over the squared physics weight
-CLOSE_FIT = 0.01  # of the data loss of a flat line
+CLOSE_FIT, BAD_FIT = 0.01, 0.5  # of the data loss of a flat line
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def search_networks(problems: Sequence[Problem], settings: Settings, advance: Ad
     device, searches = choose_device(settings.device), []
     for targets in map(Targets, problems):
         for seed in settings.seeds.all:
-            start = start_of(targets.problem, seed, settings.seeds.spread)
+            start = start_of(targets.problem, settings.seeds, seed)
             searches.append(Search(targets, seed, start, targets.guess(targets.problem.searched.values(start))))
     pending = searches
     for number, width in enumerate(settings.pinn.widths):
@@ -116,21 +116,22 @@ def search_networks(problems: Sequence[Problem], settings: Settings, advance: Ad
 
 
 def _finish(search: Search, shooting: Shooting) -> Member:
-    """Refine the best network. If the solver cannot match that network's fit to the data, try the others too."""
-    targets, members = search.targets, []
+    """Refine the best network. If the solver then fits worse than it did, or badly, try the others, and the start."""
+    targets, warp, members = search.targets, search.targets.warp, []
     attempts = sorted(search.attempts, key=lambda attempt: attempt.loss)
-    for attempt in attempts:
-        warp = targets.warp
-        weights = {
-            "output_weights": attempt.weights,
-            "warp": np.array([warp.origin, warp.span, warp.bend]),
-        }
+    good_enough = min(2 * attempts[0].history[-1, 0] + 1e-4, BAD_FIT)
+    for attempt, q in [*((attempt, attempt.q) for attempt in attempts), (attempts[0], search.start)]:
+        weights = {"output_weights": attempt.weights, "warp": np.array([warp.origin, warp.span, warp.bend])}
         history = dict(zip(TERMS, attempt.history.T, strict=True))
-        member = refined(Member(targets.problem, search.seed, history=history, weights=weights), shooting, attempt.q)
+        detail = "refined from its start, not from its network" * (q is search.start)
+        member = refined(
+            Member(targets.problem, search.seed, detail=detail, history=history, weights=weights), shooting, q
+        )
         members.append(member)
-        if member.residuals is not None and targets.cost(member.residuals) < 2 * attempts[0].history[-1, 0] + 1e-4:
+        if member.residuals is not None and targets.cost(member.residuals) < good_enough:
             break
-    return min(members, key=lambda member: member.nll)
+    best = min(member.nll for member in members)
+    return next(member for member in members if member.nll <= best + 1e-3)
 
 
 def fit(problems: Sequence[Problem], settings: Settings, advance: Advance) -> list[Member]:

@@ -9,6 +9,7 @@ import torch
 from pinnbio.shapes import Floats
 
 SHARPNESS = 0.3  # a neuron's slope times the gap to its neighbour
+OVERHANG = 4  # neurons beyond each end, without which the ends are resolved far worse than the middle
 POINTS_PER_NEURON = 2
 SKETCH = np.linspace(0, 1, 129)  # the positions at which first guesses are drawn
 
@@ -54,8 +55,8 @@ class Layer:
         self.width, self.points = width, POINTS_PER_NEURON * width + 16
         even = np.linspace(0, 1, self.points)
         self.grid = 0.7 * even + 0.15 * (1 - np.cos(np.pi * even))  # denser at the ends, where the neurons are freest
-        self._centres = np.linspace(0, 1, width - 1)
-        self._slope = SHARPNESS * (width - 2)
+        gaps = width - 2 - 2 * OVERHANG
+        self._centres, self._slope = (np.arange(width - 1) - OVERHANG) / gaps, SHARPNESS * gaps
         neurons = self._neurons(self.grid)
         self.mixing = np.linalg.inv(np.linalg.qr(neurons, mode="r")) * self.points**0.5
         self.value = torch.as_tensor(neurons @ self.mixing, device=device)

@@ -9,6 +9,7 @@ from pinnbio.networks.collocation import Collocation, Normal
 
 STEP_SIZES = (1.0, 0.3, 0.1)
 FIRST_DAMPING = 1e-2
+SETTLING = 5  # steps before a hidden state's curve says more about its size than the first guess did
 CALM, SKIP = 0.05, 4  # a step in q below CALM moves a member SKIP places along the schedule
 INITIAL_WEIGHT = 10.0  # of the initial values, until the physics weight passes it
 
@@ -50,7 +51,7 @@ def train(problem: Collocation, weights: Tensor, q: Tensor, low: Tensor, high: T
     position, steps, history = torch.zeros_like(members), torch.zeros_like(members), []
     while (running := position <= last).any():
         emphasis = emphases[position.clamp_max(last)]
-        weights = problem.rescale(weights, running)
+        weights = problem.rescale(weights, running & (steps >= SETTLING))
         normal = problem.linearise(weights, q, emphasis)
         dw, dq = _step(normal, damping, q, low, high)
         tried_weights = torch.cat([weights + sizes.view(-1, 1, 1, 1, 1) * dw.view_as(weights), weights[None]])

@@ -54,6 +54,16 @@ class Architecture:
         ]
         return list(zip(views[::2], views[1::2], strict=True))
 
+    def dropout(self, random: Tensor, share: float, like: Tensor) -> Tensor:
+        """The factors on flat vectors that drop each neuron whose number [B, depth * width] is under `share`.
+
+        A neuron is dropped at all inputs at once, so each pass is a smooth curve that has a derivative.
+        """
+        mask, kept = torch.ones_like(like), (random >= share).unflatten(1, (-1, self.sizes[1])) / (1 - share)
+        for depth, (weight, _) in enumerate(self.layers(mask)[1:]):
+            weight *= kept[:, depth, :, None]
+        return mask
+
     def draw(self, seed: int) -> NDArray[np.float32]:
         """Xavier-uniform weights and zero biases."""
         flat, random = np.zeros(self.size, dtype=np.float32), np.random.default_rng([seed, 1])

@@ -14,21 +14,20 @@ class Monitor:
     def __init__(self, training: Training, members: int, like: Tensor) -> None:
         self._training = training
         self._rate = like.new_full((members,), training.learning_rate)
-        self._least_loss, self._best_r2 = (
-            torch.full_like(self._rate, torch.inf),
-            torch.full_like(self._rate, -torch.inf),
-        )
+        self._least_loss = like.new_full((2, members), torch.inf)
+        self._best_r2 = torch.full_like(self._rate, -torch.inf)
         self._streaks = torch.zeros(4, members, dtype=torch.long, device=like.device)
         self.ending = torch.zeros_like(self._streaks[0])  # a place in ENDINGS, which is 0 while training goes on
         self.epochs = torch.zeros_like(self.ending)
 
-    def update(self, loss: Tensor, r2: Tensor, plausible: Tensor) -> Tensor:
+    def update(self, loss: Tensor, watched: Tensor, r2: Tensor, plausible: Tensor) -> Tensor:
         """Take note of an epoch. Returns the rates [B] for its step, which are 0 for members that have stopped."""
         rules, running = self._training.stopping, self.ending == 0
-        stuck = ~(loss < self._least_loss * (1 - REAL_GAIN))
-        self._least_loss.copy_(torch.where(stuck, self._least_loss, loss))
+        losses = torch.stack([watched, loss])
+        stuck = ~(losses < self._least_loss * (1 - REAL_GAIN))
+        self._least_loss.copy_(torch.where(stuck, self._least_loss, losses))
         torch.fmax(self._best_r2, r2, out=self._best_r2)
-        self._streaks.add_(1).mul_(torch.stack([~plausible, r2 < self._best_r2 - rules.tolerance, stuck, stuck]))
+        self._streaks.add_(1).mul_(torch.stack([~plausible, r2 < self._best_r2 - rules.tolerance, *stuck]))
         implausible, degraded, stalled, plateau = self._streaks
         halve = plateau > self._training.halve_after
         self._rate.copy_(torch.where(halve, (self._rate / 2).clamp_min(LEAST_RATE), self._rate))

@@ -36,6 +36,7 @@ class Batch:
 
     def __init__(self, problems: Sequence[Problem], surrogate: Surrogate, grid_along: int | None) -> None:
         self.problems, self.model, self.surrogate = problems, problems[0].model, surrogate
+        self.frozen: dict[Probe, Tensor] | None = None  # once set, terms keep here what would otherwise adapt
         self.rows = max(len(problem.data) for problem in problems)
         self.experiments = len(problems[0].data.experiments)
         self.present = self.each(lambda problem: np.arange(self.rows) < len(problem.data))

@@ -53,8 +53,7 @@ class Surrogate:
         self._logged = torch.tensor(logged, device=like.device)[:, None, None]
         length = self._stretch(self.high)
         self._length = torch.where(length > 0, length, 1)
-        # Centred inputs train faster, but an unscaled recipe takes them from 0 to 1, as the papers do.
-        self._gain, self._shift = (2, 1) if training.scaled else (1, 0)
+        self._gain, self._shift = training.inputs[1] - training.inputs[0], -training.inputs[0]
 
     def _stretch(self, places: Tensor) -> Tensor:
         return torch.where(self._logged, places.log1p(), places - self.low)

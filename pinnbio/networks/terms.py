@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -51,7 +51,15 @@ def _sizes(problem: Problem) -> Floats:
     return np.where(sizes > 0, sizes, 1.0)
 
 
-def data(_: Term, context: Context) -> tuple[Probe, Loss]:
+def squared_error(context: Context, validating: bool) -> Loss:
+    """The weighted mean over the measurements that are fitted, or over the recipe's `validation` share of them."""
+
+    def counted(problem: Problem) -> Floats:
+        times, rank = np.unique(problem.data.time, return_inverse=True)
+        # Spread evenly, and never the first time, which anchors the curve.
+        watched = np.diff(np.floor(np.arange(len(times) + 1) * context.recipe.validation)).astype(bool)[rank]
+        return (watched == validating) / max(np.mean(watched == validating), 1e-9)
+
     def precision(problem: Problem) -> Floats:
         measured = problem.data
         if not context.recipe.scaled:
@@ -64,8 +72,12 @@ def data(_: Term, context: Context) -> tuple[Probe, Loss]:
         return np.sqrt(weight / len(measured)) / _sizes(problem)[measured.observable]
 
     batch = context.batch
-    weight = batch.measured(precision)
-    return batch.data, lambda reading, p: (batch.residuals(reading, p) * weight).square().sum(1)
+    weight = batch.measured(lambda problem: precision(problem) * np.sqrt(counted(problem)))
+    return lambda reading, p: (batch.residuals(reading, p) * weight).square().sum(1)
+
+
+def data(_: Term, context: Context) -> tuple[Probe, Loss]:
+    return context.batch.data, squared_error(context, validating=False)
 
 
 def physics(term: Term, context: Context) -> tuple[Probe, Loss]:
@@ -89,14 +101,25 @@ def physics(term: Term, context: Context) -> tuple[Probe, Loss]:
             places[place] = least * (surrogate.high[place] / least) ** random[place]
         return places
 
-    def loss(reading: Reading, p: Tensor) -> Tensor:
-        t, c = reading.places[0], reading.places[1:]
-        with torch.no_grad():
-            pull = jacobian(t, reading.x, p, c).abs() * scale[column]
-            rate_scale = slowest + torch.tensordot(rows, pull, 1)
-        return ((reading.dx - rates(t, reading.x, p, c)) / rate_scale).square().mean((0, 2))
+    def evenly(problem: Problem) -> Floats:
+        settings = problem.data.experiments
+        return np.c_[np.tile(problem.times(term.points), len(settings)), settings.repeat(term.points, axis=0)]
 
-    return Probe(term.points, locate, draws=len(low), along=0), loss
+    batch, probe = context.batch, Probe(term.points, locate, draws=len(low), along=0)
+    share = scale.new_full((1, 1), 1 / term.points)
+    if term.at == "even":
+        probe, share = batch.fixed(batch.each(evenly), along=0), share / batch.experiments
+    elif term.at == "data":
+        probe, share = replace(batch.data, along=0), batch.present / batch.present.sum(1, keepdim=True)
+
+    def loss(reading: Reading, p: Tensor) -> Tensor:
+        t, c, kept = reading.places[0], reading.places[1:], {} if batch.frozen is None else batch.frozen
+        if probe not in kept:
+            with torch.no_grad():
+                kept[probe] = slowest + torch.tensordot(rows, jacobian(t, reading.x, p, c).abs() * scale[column], 1)
+        return (((reading.dx - rates(t, reading.x, p, c)) / kept[probe]).square().mean(0) * share).sum(1)
+
+    return probe, loss
 
 
 def initial(term: Term, context: Context) -> tuple[Probe, Loss]:

@@ -1,17 +1,16 @@
-"""Training a batch of MLPs on a recipe's loss terms. On a GPU, one CUDA graph holds the whole epoch."""
+"""Training a batch of MLPs: Adam, then L-BFGS if the recipe asks. On a GPU, one CUDA graph holds Adam's whole epoch."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pinnbio.networks.adam import Adam
-from pinnbio.networks.mlp import ALIGNMENT, Passes
+from pinnbio.networks.lbfgs import LBFGS
+from pinnbio.networks.mlp import ALIGNMENT
 from pinnbio.networks.monitor import Monitor
-from pinnbio.networks.probes import Probes
-from pinnbio.networks.terms import KINDS, Context, schedule
-from pinnbio.problem.gates import Gate
+from pinnbio.networks.objective import Objective
 from pinnbio.shapes import Floats
 
 BLOCK = 25  # epochs between the host's visits, which bring random numbers and look for members that have stopped
@@ -19,113 +18,101 @@ WARM_UP = 3  # epochs run eagerly before a graph is captured
 
 
 class Trainer:
-    """`starts` [B, P] are the ODE parameters' coordinates, and `loss` the terms' weights, 1 where not given."""
+    """`starts` [B, P] are the ODE parameters' coordinates. `flat` [B, N] holds the members' values after `run`."""
 
-    def __init__(self, context: Context, seeds: Sequence[int], starts: Floats, loss: Mapping[str, float]) -> None:
-        self.batch, self.recipe = batch, recipe = context.batch, context.recipe
-        like, architecture, members = batch.surrogate.scale, batch.surrogate.architecture, len(seeds)
-        self.names = list(recipe.terms)
-        terms = {name: term for name, term in recipe.terms.items() if term.kind != "group"}
-        self._terms = [KINDS[term.kind](term, context) for term in terms.values()]
-        own = {name: loss.get(name, 1.0) * schedule(term, recipe.epochs) for name, term in recipe.terms.items()}
-        weights = [own[name] * (own[term.within] if term.within else 1) for name, term in terms.items()]
-        self._weights = like.new_tensor(np.array(weights).T)  # [epochs, terms]
-        # How the terms add up to each name in the recipe, in each epoch: [epochs, terms, names].
-        shares = [[own[a] * (t.within == b) + (a == b) for b in self.names] for a, t in terms.items()]
-        self._shares = np.array(shares).transpose(2, 0, 1)
-
-        gated = recipe.stopping.implausible is not None
-        self._gates = [Gate(gate, batch.problems, like.device) for gate in batch.model.spec.gates.values() if gated]
-        probes = [batch.data, *(probe for probe, _ in self._terms), *([batch.grid] if self._gates else [])]
-        self._probes = Probes(probes, batch.surrogate)
-        self._passes = Passes(architecture, members, self._probes.points, self._probes.tangents, like)
-        self._total = batch.each(lambda problem: problem.data.value.var() * len(problem.data))
-
-        self._split, count = architecture.size, starts.shape[1]
-        self._ode = slice(self._split, self._split + count)
-        drawn = {seed: architecture.draw(seed) for seed in set(seeds)}
-        flat = np.hstack([[drawn[seed] for seed in seeds], starts, np.zeros((members, -count % ALIGNMENT))])
-        self.flat = like.new_tensor(flat)
+    def __init__(self, objective: Objective, seeds: Sequence[int], starts: Floats) -> None:
+        self.objective, self.recipe = objective, objective.recipe
+        recipe, like, members = self.recipe, objective.weights, len(seeds)
+        drawn = {seed: objective.architecture.draw(seed) for seed in set(seeds)}
+        padding = np.zeros((members, -starts.shape[1] % ALIGNMENT))
+        self.flat = like.new_tensor(np.hstack([[drawn[seed] for seed in seeds], starts, padding]))
         share = recipe.parameter_rate / recipe.learning_rate
-        self._adam = Adam(self.flat.clone(), self._split, share, recipe.weight_decay, recipe.clip)
-        self._unit = batch.each(lambda problem: problem.space.unit[:count])
-        self._signed = batch.each(lambda problem: problem.space.signed[:count])
-        self._low, self._high = batch.each(lambda problem: np.array(problem.space.bounds)[:, :count]).unbind(1)
+        self._adam = Adam(self.flat.clone(), objective.ode.start, share, recipe.weight_decay, recipe.clip)
 
         distinct = {seed: place for place, seed in enumerate(dict.fromkeys(seeds))}
-        self._streams = [np.random.default_rng([seed + recipe.sampling_offset, 2]) for seed in distinct]
+        self._seeds = [seed + recipe.sampling_offset for seed in distinct]
         self._stream = torch.tensor([distinct[seed] for seed in seeds], device=like.device)
-        self._random = like.new_empty(len(distinct), BLOCK, self._probes.draws)
-        self._active = torch.arange(members, device=like.device)
+        self._random = like.new_empty(len(distinct), BLOCK, objective.draws)
         self._epoch = torch.zeros(1, dtype=torch.long, device=like.device)
-        self._record = like.new_zeros(recipe.epochs, len(terms) + 1, members)
+        self._record = like.new_zeros(recipe.epochs + recipe.lbfgs, objective.columns, members)
+        self._snapshots: dict[int, Tensor] = {}
         self.monitor = Monitor(recipe, members, like)
 
-    def _spread(self, values: Tensor) -> Tensor:
-        """From the members still in training to all, since the loss terms hold data for all."""
-        if len(values) == len(self.flat):
-            return values
-        return values.new_zeros(len(self.flat), *values.shape[1:]).index_copy_(0, self._active, values)
-
-    def _gather(self, values: Tensor) -> Tensor:
-        return values if len(self._active) == len(self.flat) else values[self._active]
-
     def step(self) -> None:
-        """One epoch."""
-        batch, adam = self.batch, self._adam
+        """One epoch of Adam."""
+        objective, adam = self.objective, self._adam
         random = self._random.index_select(1, self._epoch % BLOCK)[self._stream, 0]
-        rows, read = self._probes.locate(random)
-        outputs = self._spread(self._passes.forward(adam.values, self._gather(rows))).requires_grad_()
-        q = self._spread(adam.values[:, self._ode]).clone().requires_grad_()
-        with torch.enable_grad():
-            p = (self._unit * torch.where(self._signed, q.sinh(), q.exp())).T[..., None]
-            readings = read(outputs)
-            losses = torch.stack([loss(readings[probe], p) for probe, loss in self._terms])
-            total = (self._weights.index_select(0, self._epoch).T * losses).sum(0)
-            by_output, by_q = torch.autograd.grad(total.sum(), (outputs, q), materialize_grads=True)
-        self._passes.backward(adam.values, self._gather(by_output).contiguous(), adam.gradient)
-        adam.gradient[:, self._ode] = self._gather(by_q)
-
-        r2 = 1 - batch.residuals(readings[batch.data], p).square().sum(1) / self._total
-        plausible = torch.ones_like(r2, dtype=torch.bool)
-        if self._gates:
-            curves = batch.on_grid(batch.outputs(readings[batch.grid], p))
-            plausible = torch.stack([gate(curves) for gate in self._gates]).amax(0) <= 0
-        rate = self.monitor.update(total, r2, plausible)
-        self._record.index_copy_(0, self._epoch, torch.cat([losses, total[None]])[None])
+        seen = objective(adam.values, random, objective.weights.index_select(0, self._epoch), adam.gradient)
+        rate = self.monitor.update(seen.total, seen.watched, seen.r2, seen.plausible)
+        self._record.index_copy_(0, self._epoch, seen.record[None])
         self._epoch += 1
-        adam.step(self._gather(rate), self._epoch[0])
-        adam.values[:, self._ode].clamp_(self._gather(self._low), self._gather(self._high))
+        adam.step(objective.gather(rate), self._epoch[0])
+        objective.project(adam.values)
 
     @torch.no_grad()
     def run(self) -> Iterator[float]:
         """Train to the end, yielding each share of the work that is done."""
-        epochs, on_gpu, step = self.recipe.epochs, self.flat.is_cuda, self.step
+        for rounds in self._run_adam():
+            yield rounds / len(self._record)
+        for _ in self._run_lbfgs():
+            yield 1 / len(self._record)
+
+    def _run_adam(self) -> Iterator[int]:
+        objective, epochs, on_gpu, step = self.objective, self.recipe.epochs, self.flat.is_cuda, self.step
+        streams = [np.random.default_rng([seed, 2]) for seed in self._seeds]
         for first in range(0, epochs, BLOCK):
-            numbers = [stream.random(self._random.shape[1:], dtype=np.float32) for stream in self._streams]
+            numbers = [stream.random(self._random.shape[1:], dtype=np.float32) for stream in streams]
             self._random.copy_(torch.from_numpy(np.array(numbers)))
             last = min(first + BLOCK, epochs)
             for epoch in range(first, last):
+                if epoch in self.recipe.snapshots:
+                    self._snapshots[epoch] = self.flat.index_copy(0, objective.active, self._adam.values)
                 if on_gpu and epoch == WARM_UP:
                     step = _captured(self.step)
                 step()
-            running = self._gather(self.monitor.ending) == 0
-            yield (last - first if running.any() else epochs - first) / epochs
+            running = objective.gather(self.monitor.ending) == 0
+            yield last - first if running.any() else epochs - first
             if not running.any():
                 break
             if not (on_gpu or running.all()):  # a graph's shapes are fixed, so on a GPU stopped members idle
-                self.flat[self._active] = self._adam.values
-                self._active = self._active[running]
+                self.flat[objective.active] = self._adam.values
+                objective.active = objective.active[running]
                 self._adam.keep(running)
-        self.flat[self._active] = self._adam.values
+        self.flat[objective.active] = self._adam.values
 
-    def histories(self) -> list[dict[str, Floats]]:
-        """For each member, each term's unweighted loss and the weighted total, over the epochs that it ran."""
-        record = self._record.double().cpu().numpy()
-        named = np.concatenate([np.einsum("etb,etn->enb", record[:, :-1], self._shares), record[:, -1:]], axis=1)
+    def _run_lbfgs(self) -> Iterator[None]:
+        """A line search needs one fixed function: the last weights, and the same random points and rate scales."""
+        if not self.recipe.lbfgs:
+            return
+        objective = self.objective
+        objective.active, objective.batch.frozen = torch.arange(len(self.flat), device=self.flat.device), {}
+        numbers = [np.random.default_rng([seed, 3]).random(objective.draws, dtype=np.float32) for seed in self._seeds]
+        random, records = self.flat.new_tensor(np.array(numbers))[self._stream], []
+
+        def evaluate(values: Tensor) -> tuple[Tensor, Tensor]:
+            gradient = torch.zeros_like(values)
+            seen = objective(values, random, objective.weights[-1:], gradient)
+            records.append(seen.record)
+            return seen.total, gradient
+
+        search = LBFGS(evaluate, self.flat, objective.project)
+        current = records.pop()
+        for round_ in range(self.recipe.epochs, len(self._record)):
+            moved = search.step()
+            self._record[round_] = current = records.pop().where(moved, current)
+            yield
+        self.flat = search.values
+
+    def snapshots(self) -> dict[int, Tensor]:
+        """The values before each of the recipe's `snapshots`. An epoch that training never reached has the last ones."""
+        return {epoch: self._snapshots.get(epoch, self.flat).cpu() for epoch in self.recipe.snapshots}
+
+    def histories(self, parameters: Sequence[str]) -> list[tuple[dict[str, Floats], ...]]:
+        """For each member, its losses and its parameters over the epochs that it ran, and then over L-BFGS."""
+        record, polish = self._record.permute(2, 0, 1).cpu().numpy(), slice(self.recipe.epochs, None)
         return [
-            dict(zip([*self.names, "total"], named[:epochs, :, member].T, strict=True))
-            for member, epochs in enumerate(self.monitor.epochs.tolist())
+            self.objective.history(np.concatenate([own[:epochs], own[polish]], dtype=float), epochs, parameters)
+            for own, epochs in zip(record, self.monitor.epochs.tolist(), strict=True)
         ]
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import sympy
 from sympy import Expr
 
-from pinnbio.problem.primitives import kink, switch
+from pinnbio.problem.primitives import kink, power, switch
 
 TIME = sympy.Symbol("t", real=True)
 Sparse = dict[tuple[int, int], Expr]
@@ -69,6 +69,12 @@ class Equations:
         """Whether parameters move a jump in a rate, an effect that forward sensitivities do not see."""
         gaps = [choice.args[0] for rate in self.rates for choice in rate.atoms(switch)]
         return bool(free_symbols(gaps) & {*self.states, *self.parameters})
+
+    @cached_property
+    def magnified(self) -> set[sympy.Symbol]:
+        """What feeds a logarithm or a root in an output, where a tiny value counts as much as a large one."""
+        calls = [call for output in self.outputs for call in output.atoms(sympy.log, power)]
+        return self.upstream(call.args[0] for call in calls)
 
     def upstream(self, expressions: Iterable[Expr]) -> set[sympy.Symbol]:
         """Every symbol that can influence these expressions, directly or through the states."""

@@ -1,8 +1,8 @@
 """A model with its measurements: all that a method is given."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 from sympy import Expr
 
 from pinnbio.errors import InputError
-from pinnbio.problem.measurements import Layout, Measurements, extract
+from pinnbio.problem.measurements import Layout, Measurements, extract, stated_sd
 from pinnbio.problem.model import Model
 from pinnbio.problem.noise import Noise
 from pinnbio.problem.space import Space
@@ -20,6 +20,7 @@ from pinnbio.problem.table import Table, read_table
 from pinnbio.shapes import Flags, Floats
 
 FARTHEST_ORIGIN = 10  # data spans
+SIMULATED = ("origin", "simulated")  # the column and the label that mark a simulated table
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,16 +32,28 @@ class Problem:
     table: Table
     layout: Layout
     left_out: Mapping[str, int]
-    held_out: tuple[str, float] | None = None
+    held_out: tuple[str, float] | None = None  # a fold's condition and level
+    labels: Mapping[str, str] = field(default_factory=dict)  # a group's, by header
+    test: Measurements | None = None  # measurements kept out of the fit, to score it on
+    starts: Mapping[str, float] = field(default_factory=dict)  # in place of the model file's
 
     @classmethod
     def of(cls, spec: ModelSpec, table: Table, layout: Layout) -> "Problem":
         model = Model(spec)
         data, left_out = extract(table, spec, layout)
         problem = cls(model, data, table, layout, left_out)
-        problem._check_times()
-        problem._check_controls()
+        if not layout.each:
+            problem.check()
         return problem
+
+    @property
+    def name(self) -> str:
+        return ", ".join(f"{header} {label}" for header, label in self.labels.items())
+
+    @property
+    def simulated(self) -> bool:
+        column = self.table.find(SIMULATED[0]) if SIMULATED[0] in self.table.headers else None
+        return column is not None and bool((self.table.cells[column] == SIMULATED[1]).all())
 
     @cached_property
     def noise(self) -> Noise:
@@ -53,12 +66,15 @@ class Problem:
         start = {name: parameter.start for name, parameter in model.parameters.items()}
         for name, observable in model.levels.items():
             start[name] = np.abs(data.value[data.observable == observable]).mean() or 1.0
-        for name, state in model.unknown_initial.items():
-            seen = self.measured(model.full.states[state])
-            if (seen := seen[seen.value > 0]) and start[name] >= 0:
-                start[name] = seen.value[seen.time.argmin()]
         low, high = np.array([parameter.limits for parameter in model.parameters.values()]).T
-        return Space(np.array(list(start.values())).clip(low, high), low, high)
+        for name, state in model.unknown_initial.items():
+            if seen := self.measured(model.full.states[state]):
+                first = seen.value[seen.time.argmin()]
+                if first < -0.1 * np.abs(seen.value).max() and "bounds" not in model.parameters[name].model_fields_set:
+                    start[name], low[list(start).index(name)] = first, -np.inf  # too far below 0 to be noise
+                elif seen := seen[seen.value > 0]:
+                    start[name] = seen.value[seen.time.argmin()]
+        return Space(np.array([self.starts.get(*pair) for pair in start.items()]).clip(low, high), low, high)
 
     @cached_property
     def searched(self) -> Space:
@@ -99,14 +115,22 @@ class Problem:
             raise InputError(f"The recipe replaces the observable '{name}', which the model lacks. Check its name.")
         if not observables:
             return self
-        spec = spec.model_copy(update={"observables": {**spec.observables, **observables}})
-        problem = Problem.of(spec, self.table, self.layout)
-        return problem.without(*self.held_out) if self.held_out else problem
+        model = _variant(self.model, tuple((name, one.model_dump_json()) for name, one in observables.items()))
+        sd = self.data.sd.copy()
+        for name, observable in observables.items():
+            rows = self.data.observable == model.observables.index(name)
+            sd[rows] = stated_sd(self.table, name, observable, pd.Index(self.data.line[rows]))
+        return replace(self, model=model, data=replace(self.data, sd=sd))
 
     def adopt(self, other: "Problem", values: Floats) -> Floats:
         """Another problem's parameter values in this one's order. Any that it lacks take their starts."""
         given = dict(zip(other.model.parameters, values, strict=True))
         return np.array([given.get(*pair) for pair in zip(self.model.parameters, self.space.start, strict=True)])
+
+    def check(self) -> None:
+        """Refuse measurements that cannot be fitted as they are meant."""
+        self._check_times()
+        self._check_controls()
 
     def _check_times(self) -> None:
         first, last, origin = self.data.time.min(), self.data.time.max(), self.model.initial_time
@@ -140,6 +164,13 @@ class Problem:
                 )
 
 
+@lru_cache(maxsize=8)
+def _variant(model: Model, observables: tuple[tuple[str, str], ...]) -> Model:
+    """The model with some observables replaced, parsed once for all groups and folds."""
+    replaced = {name: ObservableSpec.model_validate_json(text) for name, text in observables}
+    return Model(model.spec.model_copy(update={"observables": model.spec.observables | replaced}))
+
+
 def _drifts(time: Floats, value: Floats) -> bool:
     """Whether values vary over time by a third of their level, or follow a clear trend of a tenth of it."""
     means = pd.Series(value).groupby(time).mean()
@@ -151,13 +182,14 @@ def _drifts(time: Floats, value: Floats) -> bool:
 
 
 def load_problem(
-    model: str | Path | Mapping[str, Any],
+    model: str | Path | Mapping[str, Any] | ModelSpec,
     data: str | Path | pd.DataFrame,
     columns: Mapping[str, str] | None = None,
     replicates: str | None = None,
+    each: str | Sequence[str] = (),
 ) -> Problem:
     """The problem made of a model, as a file or a mapping, and a table, as a file or a DataFrame."""
-    spec = ModelSpec.parse(model, "The model") if isinstance(model, Mapping) else read_model(Path(model))
-    layout = Layout(columns or {}, replicates)
+    spec = read_model(Path(model)) if isinstance(model, str | Path) else ModelSpec.parse(model, "The model")
+    layout = Layout(columns or {}, replicates, [each] if isinstance(each, str) else each)
     table = read_table(data if isinstance(data, pd.DataFrame) else Path(data), layout.wanted(spec))
     return Problem.of(spec, table, layout)

@@ -36,7 +36,7 @@ class ParameterSpec(Schema):
         if not (self.fixed or low <= self.start <= high):
             raise ValueError(
                 f"the start {self.start:g} lies outside the bounds [{low:g}, {high:g}]. "
-                "Move it, or set bounds that allow it, such as 'bounds: [-.inf, .inf]'."
+                "Move it, or give it bounds in the model file, such as 'bounds: [-.inf, .inf]'."
             )
         return self
 

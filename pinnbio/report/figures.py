@@ -9,15 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pinnbio.analysis.curves import COLUMNS, condition_columns, spans_decades
+from pinnbio.analysis.group import GroupResult
 from pinnbio.problem.measurements import Measurements
-from pinnbio.report.style import COLOURS, DASHES, MARKERS, legend, panels, plain, png
+from pinnbio.report import groups
+from pinnbio.report.style import COLOURS, DASHES, MARKERS, MOST_PANELS, panels, plain
 from pinnbio.study import Result
 
-MOST_PANELS, MOST_LABELS, MOST_MEMBERS = 24, 10, 50
-
-
-def _shown(result: Result) -> str:
-    return result.answer.method.name if result.answer else result.settings.method
+MOST_LABELS, MOST_MEMBERS = 10, 50
 
 
 def _points(axes: Axes, x: np.ndarray, data: Measurements, colour: object, label: str | None = None) -> None:
@@ -28,7 +26,18 @@ def _points(axes: Axes, x: np.ndarray, data: Measurements, colour: object, label
         "markeredgecolor": "black" if few else "none",
         "markeredgewidth": 0.6,
     }
-    axes.errorbar(x, data.value, sd, fmt="o", color=colour, elinewidth=1, zorder=4, label=label, **look)
+    axes.errorbar(
+        x,
+        data.value,
+        sd,
+        fmt="o",
+        color=colour,
+        elinewidth=1,
+        zorder=4 if few else 1,
+        alpha=1 if few else 0.5,
+        label=label,
+        **look,
+    )
 
 
 def _curve(axes: Axes, x: pd.Series, curve: pd.DataFrame, colour: object, label: str | None, dash: str = "-") -> None:
@@ -37,8 +46,8 @@ def _curve(axes: Axes, x: pd.Series, curve: pd.DataFrame, colour: object, label:
         axes.fill_between(x, curve["low"], curve["high"], color=colour, alpha=0.15, linewidth=0)
 
 
-def time_courses(result: Result) -> Figure | None:
-    model, data, method = result.problem.model, result.problem.data, _shown(result)
+def time_courses(result: GroupResult) -> Figure | None:
+    model, data, method = result.problem.model, result.problem.data, result.shown
     table = result.predictions[result.predictions["method"] == method]
     repeated = {name for name, seen in model.spec.observables.items() if seen.value == name and not seen.relative_to}
     wanted = [("observable", name) for name in model.observables]
@@ -60,26 +69,31 @@ def time_courses(result: Result) -> Figure | None:
                 f"{c} = {v:g} {model.spec.units.get(c, '')}".strip()
                 for c, v in zip(model.conditions, setting, strict=True)
             ]
-            _curve(
-                axes, curve["time"], curve, colour, plain(", ".join(levels)) if len(colours) <= MOST_LABELS else None
-            )
+            labelled = experiment in np.linspace(0, len(colours) - 1, MOST_LABELS).round()  # colours run in this order
+            _curve(axes, curve["time"], curve, colour, plain(", ".join(levels)) if labelled else None)
             if curve["ode"].notna().any():
                 axes.plot(curve["time"], curve["ode"], "--", color=colour, linewidth=1)
             if kind == "observable":
                 seen = data[(data.experiment == experiment) & (data.observable == model.observables.index(name))]
                 _points(axes, seen.time, seen, colour)
+                if test := result.problem.test:
+                    rows = (test.setting == setting).all(axis=1) & (test.observable == model.observables.index(name))
+                    axes.plot(test.time[rows], test.value[rows], "x", color=colour, markersize=5, label="held out")
         unit = (model.spec.observables if kind == "observable" else model.spec.states)[name].unit
-        axes.set(xlabel=plain("time", model.spec.time_unit), ylabel=plain(name, unit))
+        axes.set(
+            xlabel=plain("time", model.spec.time_unit),
+            ylabel=plain(f"state {name}" if kind == "state" and name in model.observables else name, unit),
+        )
         if model.initial_time == 0 and np.median(early) < 0.02 * early.max():
-            axes.set_xscale("symlog", linthresh=early.min())
-            axes.set_xlim(left=0)
+            axes.set_xscale("log", nonpositive="mask")
+            axes.set_xlim(left=early.min() / 2)
     if table["ode"].notna().any():
         all_axes[0].plot([], [], "--", color="black", linewidth=1, label="the ODE at the same parameters")
-    figure.suptitle(f"Time courses from {method}")
+    figure.suptitle(f"Time courses from {method}" + ": REJECTED members, no answer" * (result.answer is None))
     return figure
 
 
-def dose_response(result: Result) -> Figure | None:
+def dose_response(result: GroupResult) -> Figure | None:
     model, data, table = result.problem.model, result.problem.data, result.dose_response
     if result.dose is None or table.empty:
         return None
@@ -100,33 +114,35 @@ def dose_response(result: Result) -> Figure | None:
             axes.set_xlim(0.7 * levels.min() - 0.2 * linear, 1.4 * levels.max())
         axes.set_xlabel(plain(result.dose, model.spec.units.get(result.dose, "")))
         axes.set_ylabel(plain(name, model.spec.observables[name].unit))
-    figure.suptitle(plain(f"Response at time {data.time.max():g} {model.spec.time_unit}".strip()))
+    held = [f"{name} = {table[header].iloc[0]:g}" for name, header in zip(model.conditions, headers, strict=True)]
+    del held[place]
+    figure.suptitle(plain(", ".join([f"Response at time {data.time.max():g} {model.spec.time_unit}".strip(), *held])))
     return figure
 
 
-def losses(result: Result) -> Figure | None:
-    table = result.losses
+def losses(result: GroupResult) -> Figure | None:
+    table = result.history[result.history["kind"] == "loss"]
     if table.empty:
         return None
     method = table["method"].iloc[0]
-    terms = list(table[table["method"] == method].groupby("term", sort=False))
+    terms = list(table[table["method"] == method].groupby("name", sort=False))
     figure, all_axes = panels(len(terms), 4, (3.0, 2.2))
     for axes, (term, part) in zip(all_axes, terms, strict=True):
         for _, member in list(part.groupby("seed"))[:MOST_MEMBERS]:
             axes.plot(
                 member["step"],
-                member["loss"].where(member["loss"] > 0),
+                member["value"].where(member["value"] > 0),
                 color=COLOURS[method],
                 alpha=0.5,
                 linewidth=0.9,
             )
-        scale = "log" if (part["loss"] > 0).any() else "linear"
+        scale = "log" if (part["value"] > 0).any() else "linear"
         axes.set(xlabel="step" if method == "pinn" else "epoch", ylabel=plain(str(term)), yscale=scale)
     figure.suptitle(f"Unweighted losses of each {method} member")
     return figure
 
 
-def lodo(result: Result) -> Figure | None:
+def lodo(result: GroupResult) -> Figure | None:
     if result.lodo.empty:
         return None
     spec, condition, observables = (
@@ -154,7 +170,7 @@ def lodo(result: Result) -> Figure | None:
     return figure
 
 
-def gates(result: Result) -> Figure | None:
+def gates(result: GroupResult) -> Figure | None:
     ensemble = result.fits[result.settings.method]
     members, judgements = ensemble.members[:MOST_MEMBERS], ensemble.judgements[:MOST_MEMBERS]
     checks = list(dict.fromkeys(name for said in judgements for name in [*said.gates, *said.reasons]))
@@ -176,12 +192,12 @@ def gates(result: Result) -> Figure | None:
     return figure
 
 
-def draw_all(result: Result, simulated: bool) -> dict[str, bytes]:
-    """PNG images by name."""
-    images = {}
-    for draw in (dose_response, time_courses, lodo, gates, losses):
-        if figure := draw(result):
-            figure.suptitle(figure.get_suptitle() + " (simulated data)" * simulated)
-            legend(figure)
-            images[draw.__name__] = png(figure)
-    return images
+def draw_all(result: Result) -> dict[str, Figure]:
+    if result.problem.layout.each:
+        drawn = {draw.__name__: draw(result) for draw in (groups.time_courses, groups.estimates)}
+    else:
+        drawn = {draw.__name__: draw(result.groups[0]) for draw in (dose_response, time_courses, lodo, gates, losses)}
+    figures = {name: figure for name, figure in drawn.items() if figure}
+    for figure in figures.values():
+        figure.suptitle(figure.get_suptitle() + " (simulated data)" * result.problem.simulated)
+    return figures

@@ -1,7 +1,9 @@
 """The files of a run's folder."""
 
 import io
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -9,11 +11,18 @@ import yaml
 
 from pinnbio.analysis.tables import fold_name
 from pinnbio.problem.problem import Problem
+from pinnbio.problem.spec import ModelSpec
 from pinnbio.report.record import write_file
-from pinnbio.schema import Schema
+from pinnbio.report.summary import describe_input, sections
+from pinnbio.schema import read_bytes
+from pinnbio.settings import Settings
 from pinnbio.study import Result
 
-TABLES = ("parameters", "metrics", "members", "predictions", "lodo", "residuals", "ensemble", "losses", "dose_response")
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+TABLES = ("parameters", "metrics", "members", "predictions", "lodo", "residuals", "ensemble", "history")
+OPTIONAL_TABLES = ("dose_response", "snapshots")  # written if they have rows
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
@@ -26,42 +35,55 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
     write_file(path, table.assign(**text).to_csv(index=False))
 
 
-def write_inputs(folder: Path, problem: Problem, config: Schema) -> None:
-    """The table as it was read, the model as it was fitted, and a config that runs the two again."""
-    data = f"data{problem.table.suffix}"
-    write_file(folder / data, problem.table.content)
-    settings = config.model_dump(exclude={"model", "bundled"}) | {"simulated": getattr(config, "is_simulated", False)}
-    files = {
-        "model.yaml": problem.model.spec.model_dump(exclude_defaults=True),
-        "config.yaml": {"model": "model.yaml", **settings, "data": data},
-    }
-    for name, content in files.items():
+def write_inputs(folder: Path, spec: ModelSpec, problem: Problem | None, config: Settings) -> None:
+    """The model as it was used, the files as they were read, and a config that runs them again."""
+    settings = {"model": "model.yaml", **config.model_dump(exclude={"model", "bundled"})}
+    if problem is not None:
+        settings["data"] = f"{'data' if settings['task'] == 'fit' else 'layout'}{problem.table.suffix}"
+        write_file(folder / settings["data"], problem.table.content)
+    if config.starts is not None:
+        settings["starts"] = "starts.csv"
+        write_file(folder / "starts.csv", read_bytes(Path(config.starts)))
+    for name, content in (("model.yaml", spec.model_dump(exclude_defaults=True)), ("config.yaml", settings)):
         write_file(folder / name, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
 
 
 def _networks(result: Result) -> bytes:
     arrays: dict[str, np.ndarray] = {}
-    for ensemble in [*result.fits.values(), *result.fold_fits]:
-        for member in filter(lambda member: member.weights, ensemble.members):
-            parameters = member.parameters if member.before is None else member.before
-            own = {**member.weights, **({} if parameters is None else {"parameters": parameters})}
-            arrays |= {
-                f"{ensemble.method.name}/{fold_name(member.problem)}/{member.seed}/{k}": v for k, v in own.items()
-            }
+    for number, group in enumerate(result.groups):
+        for ensemble in [*group.fits.values(), *group.fold_fits]:
+            place = f"{number}/{ensemble.method.name}/{fold_name(ensemble.problem)}"
+            for member in filter(lambda member: member.weights, ensemble.members):
+                parameters = member.parameters if member.before is None else member.before
+                own = {**member.weights, **({} if parameters is None else {"parameters": parameters})}
+                arrays |= {f"{place}/{member.seed}/{name}": array for name, array in own.items()}
     np.savez(archive := io.BytesIO(), allow_pickle=False, **arrays)
     return archive.getvalue()
 
 
-def write_results(folder: Path, result: Result, report: bool, simulated: bool) -> None:
+def write_figures(folder: Path, figures: Mapping[str, "Figure"], formats: tuple[str, ...] = ("png",)) -> None:
+    for name, figure in figures.items():
+        from pinnbio.report.style import legend, render
+
+        (folder / "figures").mkdir(exist_ok=True)
+        legend(figure)
+        for suffix in formats:
+            write_file(folder / "figures" / f"{name}.{suffix}", render(figure, suffix))
+
+
+def write_results(folder: Path, result: Result, report: bool) -> None:
     write_file(folder / "networks.npz", _networks(result))
-    for name in TABLES:
-        write_table(folder / f"{name}.csv", getattr(result, name))
+    for name in TABLES + OPTIONAL_TABLES:
+        if name in TABLES or not getattr(result, name).empty:
+            write_table(folder / f"{name}.csv", getattr(result, name))
     if report:
         from pinnbio.report.figures import draw_all
         from pinnbio.report.page import render_page
 
-        figures = draw_all(result, simulated)
-        (folder / "figures").mkdir()
-        for name, image in figures.items():
-            write_file(folder / "figures" / f"{name}.png", image)
-        write_file(folder / "report.html", render_page(result, figures, simulated))
+        figures, spec = draw_all(result), result.problem.model.spec
+        write_figures(folder, figures)
+        equations = {f"d {name}/dt": state.rate for name, state in spec.states.items()} | spec.definitions
+        tables = sections(result) | {"Equations": pd.DataFrame(equations.items(), columns=["name", "formula"])}
+        lead = f"{describe_input(result.problem)} To repeat the run, from its folder: pinnbio experiment=config.yaml"
+        images = {name.replace("_", " ").capitalize(): folder / "figures" / f"{name}.png" for name in figures}
+        write_file(folder / "report.html", render_page(spec.name, lead, result.notes, tables, images))

@@ -1,20 +1,17 @@
-"""report.html: the summary and the figures in one file that opens offline."""
+"""Text, tables and figures as one page that opens offline."""
 
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+import pandas as pd
 from jinja2 import Environment, PackageLoader
 
-from pinnbio.report.summary import describe_input, sections
-from pinnbio.study import Result
 
-
-def render_page(result: Result, figures: Mapping[str, bytes], simulated: bool) -> str:
+def render_page(
+    title: str, lead: str, notes: Sequence[str], tables: Mapping[str, pd.DataFrame], images: Mapping[str, Path]
+) -> str:
+    """`images` are PNG files by caption."""
     template = Environment(loader=PackageLoader("pinnbio.report", "."), autoescape=True).get_template("page.html")
-    return template.render(
-        model=result.problem.model.spec,
-        read=describe_input(result.problem, simulated),
-        notes=result.notes,
-        tables=sections(result),
-        figures={name: b64encode(image).decode() for name, image in figures.items()},
-    )
+    encoded = {caption: b64encode(path.read_bytes()).decode() for caption, path in images.items()}
+    return template.render(title=title, lead=lead, notes=notes, tables=tables, images=encoded)

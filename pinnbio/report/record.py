@@ -8,10 +8,13 @@ from contextlib import contextmanager
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pinnbio import __version__
 from pinnbio.errors import InputError
+
+if TYPE_CHECKING:
+    from pinnbio.problem.problem import Problem
 
 FORMAT = 1
 LIBRARIES = ("torch", "numpy", "scipy", "sympy", "pandas", "numba")
@@ -40,7 +43,7 @@ class RunRecord:
         self._entries: dict[str, Any] = {"format": FORMAT}
 
     @contextmanager
-    def claimed(self, data: bytes, simulated: bool) -> Iterator[None]:
+    def claimed(self, task: str, problem: "Problem | None") -> Iterator[None]:
         """Take the folder, ahead of any other process, and record an end that `finish` did not."""
         try:
             self._path.touch(exist_ok=False)
@@ -48,14 +51,15 @@ class RunRecord:
             raise _used(self._path.parent) from None
         self.finish(
             "running",
+            task=task,
             started=datetime.now().astimezone().isoformat(timespec="seconds"),
             versions={
                 "pinnbio": __version__,
                 "python": platform.python_version(),
                 **{n: version(n) for n in LIBRARIES},
             },
-            data_sha256=hashlib.sha256(data).hexdigest(),
-            simulated=simulated,
+            data_sha256=problem and hashlib.sha256(problem.table.content).hexdigest(),
+            simulated=bool(problem and problem.simulated),
         )
         try:
             yield

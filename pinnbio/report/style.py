@@ -4,6 +4,7 @@ import io
 import math
 import warnings
 
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 COLOURS = {"pinn": "#0072B2", "paper": "#D55E00", "nls": "#009E73", "de": "#E69F00", "nn": "#CC79A7", "mean": "#777777"}
 DASHES = {"pinn": "-", "paper": "-", "nls": "--", "de": ":", "nn": "-."}
 MARKERS = {"pinn": "o", "paper": "P", "nls": "s", "de": "^", "nn": "D", "mean": "x"}
+MOST_PANELS = 24
 
 
 def plain(text: str, unit: str = "") -> str:
@@ -38,9 +40,8 @@ def legend(figure: Figure) -> None:
         figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False)
 
 
-def png(figure: Figure) -> bytes:
-    with warnings.catch_warnings(
-        action="ignore", category=UserWarning
-    ):  # such as a name with a glyph that the font lacks
-        figure.savefig(image := io.BytesIO(), format="png", dpi=130)
+def render(figure: Figure, suffix: str = "png") -> bytes:
+    # Matplotlib warns of such things as a glyph that its font lacks. Type 42 keeps a PDF's text as text.
+    with warnings.catch_warnings(action="ignore", category=UserWarning), rc_context({"pdf.fonttype": 42}):
+        figure.savefig(image := io.BytesIO(), format=suffix, dpi=150)
     return image.getvalue()

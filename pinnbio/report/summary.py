@@ -7,6 +7,7 @@ import pandas as pd
 
 from pinnbio.analysis.lodo import mean_errors
 from pinnbio.analysis.notes import listed
+from pinnbio.problem.groups import split
 from pinnbio.problem.problem import Problem
 from pinnbio.study import Result
 
@@ -20,30 +21,51 @@ def readable(table: pd.DataFrame, digits: int = 4) -> pd.DataFrame:
     return table.astype(object).map(show)
 
 
-def describe_input(problem: Problem, simulated: bool) -> str:
+def describe_input(problem: Problem) -> str:
     data, model = problem.data, problem.model
-    origin = "SIMULATED data" if simulated else problem.table.origin.replace("\\", "/").rsplit("/", 1)[-1]
+    origin = "SIMULATED data" if problem.simulated else problem.table.origin.replace("\\", "/").rsplit("/", 1)[-1]
     experiments = f" in {len(data.experiments)} experiments ({listed(model.conditions)})" if model.conditions else ""
     first, last = data.time.min(), data.time.max()
     times = f"at time {first:g}" if first == last else f"from time {first:g} to {last:g}"
     text = (
-        f"Model {model.spec.name}, {origin}: {len(data)} measurements of {listed(model.observables)}{experiments}, "
+        f"Model {model.spec.name}, {origin}: {len(data)} measurement{'s' * (len(data) > 1)} of {listed(model.observables)}{experiments}, "
         f"{times}. Initial values hold at time {model.initial_time:g}."
     )
+    if problem.layout.each:
+        text += f" There are {len(split(problem))} groups ({listed(problem.layout.each)})."
     left_out = [f"{count} ({reason})" for reason, count in problem.left_out.items()]
     return text + (f" Left out: {listed(left_out)}." if left_out else "")
+
+
+def _estimates(result: Result) -> tuple[str, pd.DataFrame]:
+    table = result.parameters
+    if not result.problem.layout.each:
+        shown = table.drop(columns="source")
+        return f"Estimates from {table['source'].iloc[0]}, with 95% limits", shown.loc[:, (shown != "").any()]
+    summary = table.groupby("parameter", sort=False).agg(
+        median=("estimate", "median"),
+        least=("estimate", "min"),
+        most=("estimate", "max"),
+        identified=("verdict", lambda verdicts: f"{(verdicts == 'identified').sum()}/{len(verdicts)}"),
+        unit=("unit", "first"),
+    )
+    return "Estimates across the groups", summary.reset_index()
 
 
 def sections(result: Result) -> dict[str, pd.DataFrame]:
     """The headline tables, as text, by title."""
     tables = {}
     if not result.parameters.empty:
-        estimates = result.parameters.drop(columns="source")
-        estimates = estimates.loc[:, (estimates != "").any()]
-        tables[f"Estimates from {result.parameters['source'].iloc[0]}, with 95% limits"] = readable(estimates, 6)
-    metrics = result.metrics.assign(seconds=result.metrics["seconds"].round(1))
-    metrics["accepted"] = [f"{accepted}/{members}" for accepted, members in metrics[["accepted", "members"]].to_numpy()]
-    tables["Fit"] = readable(metrics[["method", "r2", "rmse", "nll", "accepted", "ode_mismatch", "seconds"]])
+        title, estimates = _estimates(result)
+        tables[title] = readable(estimates, 6)
+    by_method = result.metrics.groupby("method", sort=False)
+    metrics = by_method[
+        [name for name in ("r2", "rmse", "test_rmse", "nll", "ode_mismatch") if name in result.metrics]
+    ].median()
+    totals = by_method[["accepted", "members", "seconds"]].sum()
+    metrics["accepted"] = totals["accepted"].astype(str) + "/" + totals["members"].astype(str)
+    metrics["seconds"] = totals["seconds"].round(1)
+    tables["Fit, as medians over the groups" if result.problem.layout.each else "Fit"] = readable(metrics.reset_index())
     if not result.lodo.empty:
         levels = listed([f"{level:g}" for level in result.lodo["held_out"][result.lodo["compared"]].unique()])
         errors = mean_errors(result.lodo).rename_axis(index=None, columns=None)

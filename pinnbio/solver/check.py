@@ -6,7 +6,6 @@ from scipy.integrate import solve_ivp
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
 from pinnbio.solver.integrate import SolverError, solver_of
-from pinnbio.solver.sampler import Sampler
 
 
 def independent_curves(problem: Problem, parameters: Floats, times: Floats, settings: Floats) -> Floats:
@@ -14,19 +13,17 @@ def independent_curves(problem: Problem, parameters: Floats, times: Floats, sett
     equations, p = problem.model.search, parameters[problem.model.searched]
     solver, curves = solver_of(equations), []
     for c in settings[:, None]:
-        first = Sampler.grid(problem, equations, times, c)
-        states = first.states(p)[:, 0]
-        size = np.abs(states).max(axis=0)
+        first = solver.solve(p, c, times, float(np.abs(problem.data.value).max()) or 1.0)
         rates, arguments = solver.rates(False).bind(p, c, p, solver.size)
         with np.errstate(all="ignore"):
             second = solve_ivp(
                 lambda t, z, rates=rates, arguments=arguments: np.array(rates(np.ascontiguousarray(z), t, *arguments)),
                 (times[0], times[-1]),
-                states[0],
+                first.z[0, 0, 0],
                 method="Radau" if first.stiff else "DOP853",
                 t_eval=times,
                 rtol=1e-7 if first.stiff else 1e-9,
-                atol=1e-11 * np.where(size > 0, size, 1.0),
+                atol=1e-11 * first.size[0],
                 max_step=(times[-1] - times[0]) / 100 if solver.forced else np.inf,
             )
         if not second.success:

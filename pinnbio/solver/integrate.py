@@ -30,6 +30,7 @@ class Trajectory:
 
     z: Floats
     stiff: bool
+    size: Floats  # [E, X] the smallest magnitudes that were solved to full relative accuracy
 
 
 class Formulas:
@@ -68,6 +69,7 @@ class Solver:
         self.initial = Formulas(equations, equations.initial)
         self.outputs = Formulas(equations, equations.outputs)
         self._breakpoints = Formulas(equations, equations.breakpoints) if equations.breakpoints else None
+        self._delicate = np.array([state in equations.magnified for state in equations.states])
         self.forced = TIME in free_symbols(equations.rates)
         self.rates = lru_cache(lambda sensitivities: Rates(equations, sensitivities))
 
@@ -101,14 +103,22 @@ class Solver:
             raise SolverError("an initial value is not finite")
         size = np.abs(start[:, 0])
         size = np.where(size > 0, size, size[size > 0].min(initial=typical))
-        for _ in range(3):
+        size = np.where(self._delicate, 1e-9 * size, size)
+        for _ in range(4):
             trajectory = self._integrate(start, p, c, times, slope, size, rtol)
-            reached = np.abs(trajectory.z[:, :, 0]).max(axis=0)
-            too_coarse = (reached > 0) & (reached < 1e-3 * size)
+            needed = self._smallest_that_matters(np.abs(trajectory.z[:, :, 0]))
+            too_coarse = (needed > 0) & (needed < 1e-3 * size)
             if not too_coarse.any():
                 break
-            size = np.where(too_coarse, np.maximum(reached, 1e-10 * size), size)
+            size = np.where(too_coarse, np.maximum(1e-2 * needed, 1e-10 * size), size)
         return trajectory
+
+    def _smallest_that_matters(self, magnitude: Floats) -> Floats:
+        """A state's peak, or less: a trough that it grows out of again, or any value that an output magnifies."""
+        peak_to_come = np.maximum.accumulate(magnitude[::-1])[::-1]
+        peak = peak_to_come[0]
+        trough = (peak_to_come > 1e-3 * peak) & (magnitude < 1e-6 * np.maximum.accumulate(magnitude))
+        return np.asarray(np.where((trough | self._delicate) & (magnitude > 0), magnitude, peak).min(axis=0))
 
     def observe(self, t: Floats, z: Floats, p: Floats, c: Floats, slope: Floats) -> Floats:
         """The outputs' derivatives [rows, outputs, P] by the coordinates, from rows of a trajectory."""
@@ -135,7 +145,7 @@ class Solver:
         }
         z, state, stiff = np.empty((len(times), start.size)), start.ravel(), False
         z[0] = state
-        for begin, end in pairwise(self._restarts(p, c, times)):
+        for begin, end in pairwise(self.restarts(p, c, times)):
             # LSODA cannot take a first step of a few roundings, and the state does not change over one.
             moved = begin + 1e-14 * abs(begin)
             z[(times > begin) & (times <= moved)] = state
@@ -148,12 +158,12 @@ class Solver:
                 piece, report = odeint(function, state, outputs, arguments, tcrit=[end], hmax=longest, **options)
             if report["message"] != "Integration successful." or not np.isfinite(piece).all():
                 rates.count(MAX_STEPS // 10 * len(c))
-                raise SolverError("the solution blows up or leaves the domain of a formula")
+                raise SolverError("the solution blows up, or a rate divides by 0 or takes the logarithm of 0 or less")
             rates.count(int(report["nfe"].max()) * len(c))
             z[inside], state, stiff = piece[1:-1], piece[-1], stiff or bool((report["mused"] == 2).any())
-        return Trajectory(z.reshape(-1, *start.shape), stiff)
+        return Trajectory(z.reshape(-1, *start.shape), stiff, size)
 
-    def _restarts(self, p: Floats, c: Floats, times: Floats) -> list[float]:
+    def restarts(self, p: Floats, c: Floats, times: Floats) -> list[float]:
         """The ends of the span, and the times between them at which a rate switches."""
         if self._breakpoints is None:
             return [times[0], times[-1]]

@@ -27,7 +27,6 @@ class Sampler:
     def __init__(self, problem: Problem, equations: Equations, time: Floats, setting: Floats) -> None:
         self.solver, self.time, self.setting = solver_of(equations), time, setting
         self.typical = float(np.abs(problem.data.value).max()) or 1.0
-        self.stiff = False
         settings, experiment = np.unique(setting, axis=0, return_inverse=True)
         block_of, within = np.divmod(experiment.ravel(), EXPERIMENTS_PER_SOLVE)
         self._blocks = []
@@ -47,7 +46,6 @@ class Sampler:
         for block in self._blocks:
             trajectory = self.solver.solve(p, block.settings, block.times, self.typical, slope, rtol)
             z[block.rows] = trajectory.z[block.place]
-            self.stiff |= trajectory.stiff
         return z
 
     def values(self, p: Floats, rtol: float = TOLERANCE) -> Floats:
@@ -87,5 +85,5 @@ class Residuals:
     @staticmethod
     def _finite(values: Floats) -> Floats:
         if not (np.abs(values) < 1e100).all():
-            raise SolverError("an observable is not finite at a measured time")
+            raise SolverError("an observable divides by 0, or takes the logarithm of 0 or less, at a measured time")
         return values

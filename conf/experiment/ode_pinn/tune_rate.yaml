@@ -1,0 +1,15 @@
+# @package _global_
+# One of Table 1's settings varied, on the tumor's inverse problem.
+defaults:
+  - override /model: tumor
+  - override /method: paper
+
+baselines: []
+seeds: {count: 3}
+holdout: {share: 0.2, seed: 42}
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      paper.learning_rate: 0.01,0.001,0.0001

@@ -1,0 +1,11 @@
+# See renin.yaml for the form.
+tumor_forward: [experiment=ode_pinn/tumor_forward]
+gene_forward: [experiment=ode_pinn/gene_forward]
+sir_forward: [experiment=ode_pinn/sir_forward]
+poor_setup: [experiment=ode_pinn/poor_setup]
+solve: [experiment=ode_pinn/solve]
+inverse: [experiment=ode_pinn/inverse]
+tune_depth: [experiment=ode_pinn/tune_depth]
+tune_rate: [experiment=ode_pinn/tune_rate]
+tune_activation: [experiment=ode_pinn/tune_activation]
+tune_weight: [experiment=ode_pinn/tune_weight]

@@ -1,0 +1,13 @@
+# Each entry is one command: its folder's name, then its arguments. {out} is the folder that holds them all.
+default: [experiment=renin/default]
+equal_weights: [experiment=renin/equal_weights, "baselines=[de]"]
+paper: [experiment=renin/paper]
+synthetic_weight: [experiment=renin/synthetic_weight]
+ramp_ablation: [experiment=renin/ramp_ablation]
+depth: [experiment=renin/depth]
+collocation: [experiment=renin/collocation]
+no_physics: [experiment=renin/no_physics]
+dropout: [experiment=renin/dropout]
+hill_on_receptor: [experiment=renin/hill_on_receptor]
+maximal_effect: [experiment=renin/maximal_effect]
+sobol: [experiment=renin/sobol]

@@ -1,0 +1,39 @@
+"""The settings of tasks that need no measurements."""
+
+from typing import Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+
+from pinnbio.schema import Schema
+
+
+class Simulation(Schema):
+    """An experiment on the computer: its times, its conditions and the true parameters."""
+
+    times: list[float] = []
+    span: PositiveFloat | None = None  # instead of `times`: even samples over this long from the initial time
+    samples: int = Field(default=101, ge=2, le=1_000_000)
+    conditions: dict[str, list[float]] = {}  # every combination of these levels is an experiment
+    truth: dict[str, str] = {}  # numbers or formulas; other parameters take their starts
+    noise: NonNegativeFloat | None = None  # the SD of normal noise, relative to each value...
+    sd: NonNegativeFloat = 0.0  # ...and a further one in the observable's own unit
+    seed: NonNegativeInt = 0
+    groups: dict[str, dict[str, dict[str, float]]] = {}  # column -> label -> values that `truth` may use
+    subjects: dict[str, int] = {}  # column -> how many in each group
+    variation: dict[str, NonNegativeFloat] = {}  # name -> the SD of its logarithm between curves
+
+
+class Sensitivity(Schema):
+    samples: int = Field(default=1024, ge=8, le=2**20)
+    of: list[str] = []  # states or observables; by default, the observables
+    time: float | None = None  # by default, the last one
+    ranges: dict[str, tuple[float, float]] = {}  # by default, within seeds.spread of the start
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.samples & (self.samples - 1):
+            raise ValueError("samples must be a power of 2, such as 1024.")
+        for name, (low, high) in self.ranges.items():
+            if not low < high:
+                raise ValueError(f"the range of {name} must be [lower, upper].")
+        return self

@@ -1,0 +1,71 @@
+"""Sobol indices: the share of an output's variance that each parameter causes, alone and with the others."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from pinnbio.analysis.curves import condition_columns
+from pinnbio.errors import InputError, suggest
+from pinnbio.methods.member import Advance
+from pinnbio.problem.problem import Problem
+from pinnbio.settings import Seeds
+from pinnbio.shapes import Floats
+from pinnbio.solver.integrate import SolverError
+from pinnbio.solver.sampler import Sampler
+from pinnbio.tasks.plan import Sensitivity
+
+COLUMNS = ["variable", "time", "parameter", "first", "total", "range_low", "range_high"]
+
+
+def sobol(problem: Problem, plan: Sensitivity, seeds: Seeds, advance: Advance) -> pd.DataFrame:
+    """Parameters are log-uniform in their ranges, or uniform where a range includes 0."""
+    model, space, settings = problem.model, problem.space, problem.data.experiments
+    names, variables = list(model.parameters), plan.of or model.observables
+    for name in plan.ranges.keys() - set(names):
+        raise InputError(f"sensitivity.ranges: '{name}' is no parameter. {suggest(name, names)}")
+    defaults = np.column_stack([space.values(limit) for limit in space.box(seeds.spread)])
+    ranges = np.array([plan.ranges.get(name, default) for name, default in zip(names, defaults, strict=True)])
+    time = problem.data.time.max() if plan.time is None else plan.time
+    if time <= model.initial_time or (ranges[:, 0] >= ranges[:, 1]).any():
+        raise InputError(
+            "task=sensitivity needs a time after the initial one, and seeds.spread or ranges above nothing."
+        )
+    equations = model.full.reaching([model.full.outputs[model.variable(name)] for name in variables])
+    reaching = [model.full.parameters.index(symbol) for symbol in equations.parameters]
+    if not reaching:
+        raise InputError(f"No parameter affects {', '.join(variables)}. Choose others with sensitivity.of=[...].")
+    sampler = Sampler.grid(problem, equations, np.array([time]), settings)
+
+    def output(p: Floats) -> Floats:
+        advance(1 / (plan.samples * (len(reaching) + 2)))
+        try:
+            if np.isfinite(values := sampler.values(p, rtol=1e-7).ravel()).all():
+                return values
+        except SolverError:
+            pass
+        where = ", ".join(f"{names[place]} = {value:.3g}" for place, value in zip(reaching, p, strict=True))
+        raise InputError(f"The model has no finite solution at {where}. Narrow sensitivity.ranges or seeds.spread.")
+
+    def outputs(samples: Floats) -> Floats:
+        values = np.array([output(p) for p in samples.T]).T
+        # An output that only the solver's error moves has no indices. SciPy needs two outputs to keep its shapes.
+        flat = np.ptp(values, axis=1, keepdims=True) <= 1e-6 * np.abs(values).max(axis=1, keepdims=True)
+        return np.vstack([np.where(flat, 0, values), np.zeros(len(samples.T))])
+
+    laws = [
+        stats.loguniform(low, high) if low > 0 else stats.uniform(low, high - low) for low, high in ranges[reaching]
+    ]
+    laws += [stats.uniform()] * (len(laws) == 1)  # and two parameters
+    with np.errstate(all="ignore"):
+        result = stats.sobol_indices(
+            func=lambda x: outputs(x[: len(reaching)]), n=plan.samples, dists=laws, rng=seeds.first
+        )
+    indices = np.zeros((2, len(settings), len(variables), len(names)))
+    found = np.array([result.first_order, result.total_order])[:, :-1, : len(reaching)]
+    indices[..., reaching] = found.reshape(2, len(settings), len(variables), -1)
+    headers = condition_columns(problem, COLUMNS)
+    return pd.DataFrame(
+        {"variable": variables[v], **dict(zip(headers, settings[e], strict=True)), "time": time, "parameter": names[p]}
+        | dict(zip(COLUMNS[3:], [*indices[:, e, v, p], *ranges[p]], strict=True))
+        for e, v, p in np.ndindex(indices.shape[1:])
+    )

@@ -1,0 +1,1 @@
+"""`make paper`: run a paper's experiments, then judge its claims from their folders."""
