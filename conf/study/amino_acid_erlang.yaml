@@ -9,6 +9,8 @@ paper:  # the paper states the inputs, the epochs and the two optimisers; the re
   width: 32
   inputs: [0, 1]
   epochs: 2000
+  learning_rate: 0.01
+  parameter_rate: 0.001  # any faster, and the rate falls to 0 while the network is still flat
   lbfgs: 400
   terms:
     data: {kind: data}

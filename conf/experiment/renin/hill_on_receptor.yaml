@@ -3,7 +3,8 @@
 defaults:
   - override /model: renin
 
-baselines: [nls]
+baselines: []
+seeds: {count: 5}
 model:
   states:
     mRNA: {rate: k_synth_renin/(1 + (GR_nuc/IC50)^h) - k_deg_renin*mRNA}
