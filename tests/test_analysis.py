@@ -118,3 +118,22 @@ def test_gates_measure_the_excess(decay, gate, excess):
 
 def test_levels_are_compared_only_where_the_other_conditions_agree():
     assert next_lower(np.array([[0, 5], [0, 7], [1, 5], [3, 5], [3, 7]]), 0).tolist() == [0, 1, 0, 2, 1]
+
+
+def test_the_limits_cover_an_optimum_that_fits_equally_well():
+    conc = 5 * 1.2 / 1.05 * (np.exp(-0.15 * TIME) - np.exp(-1.2 * TIME)) + 0.03 * NOISE[0]
+    model = model_of({"gut": "-ka*gut", "A": "ka*gut - ke*A"}, [100, 0], {"ka": 0.5, "ke": 0.5, "V": 10}, {"c": "A/V"})
+    result = fitted(model, pd.DataFrame({"time": TIME, "c": conc}), seeds=10)
+    assert row(result, "V")["low"] < 20 * 0.15 / 1.2 < 20 < row(result, "V")["high"]
+    assert any("Another optimum fits equally well" in note for note in result.notes)
+
+
+def test_stated_sds_that_the_residuals_contradict_are_noted():
+    assert any("times the stated SDs" in note for note in fitted(*line(sd=0.01)).notes)
+    assert not fitted(*line(sd=0.2)).notes
+
+
+def test_an_initial_value_follows_clearly_negative_measurements():
+    model = model_of({"V": "-k*V"}, [{"start": 1}], {"k": 1}, {"V": "V"})
+    result = fitted(model, pd.DataFrame({"time": TIME, "V": -5 * np.exp(-0.5 * TIME)}))
+    assert estimates(result) == pytest.approx({"k": 0.5, "V_0": -5})

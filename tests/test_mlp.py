@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from pinnbio import configure, fit
+from pinnbio import Settings, configure, fit, load_problem
 from pinnbio.methods.mlp import trainer_for
 from pinnbio.methods.paper import prepare
+from pinnbio.networks.lbfgs import LBFGS
 from pinnbio.networks.mlp import Architecture, Passes
 from pinnbio.networks.monitor import ENDINGS, Monitor
 from pinnbio.recipe import Training
@@ -96,3 +97,55 @@ def test_the_paper_method_fits_renin_and_says_that_it_solves_no_ode(device):
     assert metrics["ode_mismatch"] > 1
     assert any("not a solution of the ODE" in note for note in result.notes)
     assert not (result.parameters["verdict"] == "identified").any()
+
+
+def test_lbfgs_takes_each_member_down_its_own_valley():
+    steepness = torch.tensor([1, 100, 1e4], dtype=torch.float64)
+
+    def minimise(members):
+        def rosenbrock(values):
+            x, y = (values := values.clone().requires_grad_()).T
+            loss = (1 - x) ** 2 + steepness[members] * (y - x**2) ** 2
+            return loss.detach(), torch.autograd.grad(loss.sum(), values)[0]
+
+        search = LBFGS(rosenbrock, steepness.new_tensor([[-1.2, 1]] * len(members)), lambda _: None)
+        return torch.stack([(search.step(), search.values)[1] for _ in range(500)])
+
+    together = minimise([0, 1, 2])
+    torch.testing.assert_close(together[-1], torch.ones(3, 2, dtype=torch.float64), atol=1e-4, rtol=0)
+    torch.testing.assert_close(together[:20, 1], minimise([1])[:20, 0])
+
+
+def test_dropout_spreads_the_curves_and_its_gradient_is_right(decay):
+    settings = Settings(method="paper", seeds=1, baselines=[], paper={"epochs": 50, "width": 16, "dropout": 0.3})
+    problem = load_problem(*decay)
+    assert (fit(problem, settings).predictions.eval("high - low") > 0.01).all()
+    recipe = settings.paper.model_copy(update={"terms": {"data": settings.paper.terms["data"]}})
+    trainer = trainer_for(prepare([problem], settings)[0], recipe, {}, {}, torch.empty(0, dtype=torch.float64))
+    objective, values, gradient = trainer.objective, trainer.flat, torch.zeros_like(trainer.flat)
+    torch.manual_seed(0)
+    random, step = torch.rand(1, objective.draws, dtype=torch.float64), 1e-6 * torch.randn_like(values)
+    with torch.no_grad():
+        ahead, behind, _ = (
+            objective(values + sign * step, random, objective.weights[:1], gradient).total for sign in (1, -1, 0)
+        )
+    assert (ahead - behind).item() / 2 == pytest.approx((gradient * step).sum().item(), rel=1e-5)
+
+
+def test_validation_points_are_watched_and_not_fitted(decay):
+    model, table = decay
+    table.loc[[3, 7], "y"] += 2  # every fourth time
+    recipe = {"epochs": 1000, "width": 24, "validation": 0.25}
+    result = fitted(model, table, method="paper", seeds=2, paper=recipe)
+    assert estimates(result) == pytest.approx({"k": 0.3, "y0": 5}, rel=0.03)
+    assert result.members["loss.validation"].tolist() == pytest.approx([(2 / 5) ** 2] * 2, rel=0.1)
+
+
+def test_an_epoch_stays_on_its_device_and_never_reads_a_value():
+    """Tensors on the meta device hold no values, so whatever would break a CUDA graph raises here too."""
+    problem, settings = configure("method=paper", "seeds=2", "paper.dropout=0.1", "paper.validation=0.3")
+    jobs, pilots = prepare([problem], settings)
+    trainer = trainer_for(jobs, settings.paper, settings.loss, pilots, torch.empty(0, device="meta"))
+    with torch.no_grad():
+        trainer.step()
+    assert trainer._adam.values.is_meta

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm
+from scipy.stats import poisson
 
 from pinnbio import configure, load_problem
 from pinnbio.solver.integrate import Solver, SolverError
@@ -84,3 +85,24 @@ def test_compiled_rates_round_as_interpreted_ones_do():
     interpreted = solver.solve(*arguments).z
     solver.rates(True).compile()
     np.testing.assert_array_equal(solver.solve(*arguments).z, interpreted)
+
+
+def test_a_logarithm_keeps_its_accuracy_over_twenty_decades():
+    time = np.arange(21.0)
+    model = model_of({"X": "-k*X"}, ["X0"], {"k": 1, "X0": 1e8}, {"y": "log10(X)"})
+    result = fitted(model, pd.DataFrame({"time": time, "y": 9 - time}))
+    assert estimates(result) == pytest.approx({"k": np.log(10), "X0": 1e9}, rel=1e-5)
+    assert result.metrics["ode_mismatch"][0] < 1e-6
+
+
+def test_a_state_grows_back_from_a_deep_trough():
+    model = model_of({"y": "k*(t - 5)*y"}, [1], {"k": 3}, {"y": "y"})
+    np.testing.assert_allclose(residuals_of(model, [2, 5, 8, 10])(np.zeros(1))[-1], 1, rtol=1e-5)
+
+
+def test_a_long_transit_chain():
+    rates = {"x0": "-k*x0"} | {f"x{i}": f"k*(x{i - 1} - x{i})" for i in range(1, 12)}
+    time = np.linspace(0.5, 14, 28)
+    table = pd.DataFrame({"time": time, "y": 100 * poisson.pmf(11, 2 * time)})
+    result = fitted(model_of(rates, ["A", *[0] * 11], {"k": 1, "A": 30}, {"y": "x11"}), table)
+    assert estimates(result) == pytest.approx({"k": 2, "A": 100}, rel=1e-5)

@@ -82,7 +82,7 @@ def curve_table(
 
 
 def ode_curves(ensemble: Ensemble, time: Floats, setting: Floats) -> Floats:
-    """The solver's variables [R, V] at a network's parameters. NaN for a method whose curves are the solver's anyway."""
+    """The solver's variables [R, V] at a network's parameters. NaN if the method's own curves are the solver's."""
     if ensemble.method.solved or (solvable := _as_seen(ensemble)) is None:
         return np.full((len(time), len(ensemble.problem.model.variables)), np.nan)
     return solved_curves(*solvable, time, setting)

@@ -83,7 +83,7 @@ class Config(Settings):
 
     @property
     def own_spec(self) -> ModelSpec:
-        """The model away from a user's table. A built-in one's initial values are then known, unless they have a truth."""
+        """The model away from a user's table. A built-in one's initial values are known, unless they have a truth."""
         states = {
             name: state.model_copy(update={"initial": state.initial.model_copy(update={"fixed": True})})
             for name, state in self.model.states.items()
@@ -99,7 +99,7 @@ class Config(Settings):
                 if f"{key}.".startswith(f"{section}.") and not readers[section] & chosen:
                     raise InputError(
                         f"'{key}' would change nothing: only {chooser}={' or '.join(sorted(readers[section]))} reads "
-                        f"it, and this run uses {', '.join(sorted(chosen))}. Choose that {chooser}, or drop the setting."
+                        f"it, and this run uses {', '.join(sorted(chosen))}. Choose that {chooser}, or drop it."
                     )
             if key.startswith("simulate.") and self.task == "fit" and (self.data or self.bundled != "simulated"):
                 raise InputError(f"'{key}' would change nothing: this run fits a table. Add task=simulate, or drop it.")

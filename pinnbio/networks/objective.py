@@ -16,7 +16,7 @@ from pinnbio.shapes import Floats
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Each is over all members [B]. `record` [columns, B] has the terms, the total, what is watched, then the parameters."""
+    """Each is over all members [B]. `record` [columns, B] has the terms, `total`, `watched` and the parameters."""
 
     total: Tensor
     watched: Tensor  # the loss that early stopping follows
@@ -97,7 +97,7 @@ class Objective:
         return Evaluation(total, watched, r2, plausible, torch.cat([losses, total[None], watched[None], p[..., 0]]))
 
     def history(self, record: Floats, epochs: int, parameters: Sequence[str]) -> tuple[dict[str, Floats], ...]:
-        """One member's losses and parameters by name, from its `record` [rounds, columns], of which `epochs` are Adam's."""
+        """One member's losses and parameters from its `record` [rounds, columns], whose first `epochs` are Adam's."""
         count, rounds = len(self._terms), np.arange(len(record))
         shares = self._shares[..., np.where(rounds < epochs, rounds, -1)]
         losses = dict(zip(self.recipe.terms, np.einsum("et,tne->ne", record[:, :count], shares), strict=True))

@@ -104,7 +104,7 @@ class Trainer:
         self.flat = search.values
 
     def snapshots(self) -> dict[int, Tensor]:
-        """The values before each of the recipe's `snapshots`. An epoch that training never reached has the last ones."""
+        """The values before each of the recipe's `snapshots`. An epoch that was never reached has the last ones."""
         return {epoch: self._snapshots.get(epoch, self.flat).cpu() for epoch in self.recipe.snapshots}
 
     def histories(self, parameters: Sequence[str]) -> list[tuple[dict[str, Floats], ...]]:

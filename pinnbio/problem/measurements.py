@@ -207,5 +207,5 @@ def _refuse_mixed_series(table: Table, data: Measurements, used: set[int | None]
             raise InputError(
                 f"{table.origin}: the column '{header}' splits the repeated times into separate series. "
                 f"To fit each on its own, add it to each=[...], as in each='{header}'. If they are repeats of one "
-                f"experiment, pool them with replicates='{header}'. If the equations use it, list it under 'conditions'."
+                f"experiment, pool them with replicates='{header}'. If formulas use it, list it under 'conditions'."
             )

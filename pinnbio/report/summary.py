@@ -27,8 +27,9 @@ def describe_input(problem: Problem) -> str:
     experiments = f" in {len(data.experiments)} experiments ({listed(model.conditions)})" if model.conditions else ""
     first, last = data.time.min(), data.time.max()
     times = f"at time {first:g}" if first == last else f"from time {first:g} to {last:g}"
+    count = f"{len(data)} measurement" + "s" * (len(data) > 1)
     text = (
-        f"Model {model.spec.name}, {origin}: {len(data)} measurement{'s' * (len(data) > 1)} of {listed(model.observables)}{experiments}, "
+        f"Model {model.spec.name}, {origin}: {count} of {listed(model.observables)}{experiments}, "
         f"{times}. Initial values hold at time {model.initial_time:g}."
     )
     if problem.layout.each:

@@ -47,7 +47,8 @@ def _compare(claims: Claims, study: Study, who: str) -> None:
     ):
         tests.append(study.paired_tests(sampling, "fit"))
         wins, losses, words = _wins(tests[-1])
-        note = f"On the fitted samples, a network beats converged least squares only by leaving the ODE. {errors(sampling, 'fit')}"
+        note = "On the fitted samples, a network beats converged least squares only by leaving the ODE. "
+        note += errors(sampling, "fit")
         rule = f"there are {least} or more uncorrected wins and no corrected loss"
         claims.check(
             f"Figure {figure}: paired t-tests, {sampling} ({label})",

@@ -214,7 +214,7 @@ def _validation(claims: Claims, runs: Runs) -> None:
         late[1].iloc[-1],
     )
     thinned = runs.dropout.curves("renin", "high").loc[24] - runs.dropout.curves("renin").loc[24]
-    reason = "The paper gives no result. Ours are 1.96 SD of the response at each dose; dropout gives the parameters no spread."
+    reason = "The paper gives no result. Ours are 1.96 SD at each dose; dropout gives the parameters no spread."
     claims.untestable("Equation 19: Monte Carlo dropout", None, thinned, reason)
 
 
@@ -265,7 +265,9 @@ def _ablations(claims: Claims, runs: Runs) -> None:
     )
     for column, published in (("r2", (10, 1.0, 0.38)), ("rmse", (10, 1.0, -0.41)), ("IC50 gap", (7, 0.556, -0.41))):
         test = compare(*(runs.weights[weight].chosen[column].to_numpy() for weight in ("0.3", "0.5")))
-        note = f"U, p and Cohen's d. The means differ by {test.difference:.3g} (bootstrap: {test.low:.3g} to {test.high:.3g})."
+        note = (
+            f"U, p and Cohen's d. Mean difference {test.difference:.3g} (bootstrap {test.low:.3g} to {test.high:.3g})."
+        )
         rule = "the difference is likewise not significant at the Bonferroni level 0.05/3"
         claims.check(
             f"Supplement: SW 0.3 against 0.5, {column}",
