@@ -11,6 +11,8 @@ import torch
 import yaml
 from scipy.integrate import odeint
 
+from pinnbio import configure
+
 QUICK = ["report=false", "seeds=3"]
 ROOT = Path(__file__).parents[1]
 
@@ -98,6 +100,9 @@ def test_simulated_data_are_labelled(command):
         (["method=paper", "loss.synthetc=0.5"], "Did you mean 'synthetic'?"),
         (["method=paper", "loss.synthetic=0.1,0.2"], "Add -m"),
         (["-m", "sweep=sw", "seeds.first=1,2"], "A sweep inside a sweep"),
+        (["sweep=sw", "method=nls", "loss.synthetic=0.3"], "only method=paper reads it"),
+        (["model=sir", "task=solve", "baselines=[de]"], "only task=fit reads it"),
+        (["model=sir.yaml", "task=simulate"], "needs times"),
         (["counts.csv"], "KEY=VALUE"),
         pytest.param(
             ["device=cuda"], "device=cpu", marks=pytest.mark.skipif(torch.cuda.is_available(), reason="has a GPU")
@@ -149,3 +154,10 @@ def test_help_and_config_mistakes_do_not_load_torch(tmp_path):
     for argument in ("--help", "typo=1"):
         done = subprocess.run([sys.executable, "-c", code, argument], cwd=tmp_path, capture_output=True, text=True)
         assert done.stdout.split()[-1] == "False"
+
+
+def test_an_override_reaches_the_model_that_an_overlay_chose():
+    assert configure("experiment=ode_pinn/tumor_forward", "model.parameters.K.start=5")[0].space.start.tolist() == [
+        0.3,
+        5,
+    ]

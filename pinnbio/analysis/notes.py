@@ -111,7 +111,7 @@ def on_parameters(parameters: pd.DataFrame, answer: Ensemble | None, optima: Seq
         (low == 0) & (values < 1e-4 * problem.space.unit) & (parameters["verdict"][: len(values)] != "identified")
     )
     if vanished.any():
-        yield f"Driven to 0: {listed(names[vanished].tolist())}. To allow negative values, set 'bounds: [null, null]'."
+        yield f"Driven to 0: {listed(names[vanished].tolist())}. If it can be negative, give it bounds that say so."
     if wald is not None and not answer.method.solved:
         yield "The estimates are the networks'. The limits and verdicts are those of the ODE's own best fit."
 

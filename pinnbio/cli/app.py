@@ -71,7 +71,7 @@ class Command:
             print(f"\nJob {runtime.job.num}: {' '.join(f'{key}={value}' for key, value in labels.items())}", flush=True)
             self._jobs[folder] = labels
         try:
-            config = Config.of(composed, arguments)
+            config = Config.of(composed, {key: [] for key in built_in} | arguments.values)
             from pinnbio.cli.job import run_job  # only now, so that a mistake in the config never waits for torch
 
             self._status = max(self._status, 0 if run_job(config, folder) else NO_ANSWER)

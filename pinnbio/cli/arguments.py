@@ -13,7 +13,7 @@ from hydra.errors import HydraException
 
 from pinnbio.cli import CONF
 from pinnbio.errors import InputError, suggest
-from pinnbio.problem.spec import ModelSpec, read_model
+from pinnbio.problem.spec import read_model
 from pinnbio.schema import read_yaml
 
 GROUPS = ("model", "method", "loss", "sweep", "seeds", "device", "budget", "experiment")
@@ -52,9 +52,9 @@ class Arguments:
         self.multirun = "-m" in typed or "--multirun" in typed
         self.values: dict[str, list[str]] = {}  # each key as typed, with its value or its sweep's values
         self.labels: dict[str, str] = {}  # made-up name -> path
-        self._models: dict[str, dict[str, Any]] = {}
+        self._stored: dict[str, Mapping[str, Any]] = {}
         self._flags: list[str] = []
-        self._overrides: list[str] = []
+        self.overrides: list[str] = []
         self._defaults: dict[str, str] = {}  # choices made by an experiment file, which typed ones beat
         self._must_exist: list[str] = []
         self._parser = OverridesParser.create()
@@ -64,7 +64,7 @@ class Arguments:
             if word in FLAGS:
                 self._flags += [word, *(pending.pop(0) for _ in pending[: FLAGS[word]])]
             elif word.startswith("~"):
-                self._overrides.append(word)
+                self.overrides.append(word)
             elif "=" in word and not word.startswith("-"):
                 self._add(*word.split("=", 1))
             else:
@@ -72,16 +72,12 @@ class Arguments:
                     f"'{word}' is not of the form KEY=VALUE. Write, for example, model=my_model.yaml data=counts.csv, "
                     "with quotes around a path that has spaces. See pinnbio --help."
                 )
-        self._overrides[:0] = [f"{key}={name}" for key, name in self._defaults.items() if key not in self.values]
+        self.overrides[:0] = [f"{key}={name}" for key, name in self._defaults.items() if key not in self.values]
         self._check_model_entries()
 
     @property
-    def overrides(self) -> list[str]:
-        return self._overrides
-
-    @property
     def hydra(self) -> list[str]:
-        return [*self._overrides, *self._flags]
+        return [*self.overrides, *self._flags]
 
     def _add(self, typed_key: str, value: str) -> None:
         key = typed_key.lstrip("+")
@@ -105,7 +101,7 @@ class Arguments:
             override = self._awkward(
                 key, values[0] if _TEXT_KEYS.fullmatch(key) else self._parser.parse_override(f"k={text}").value()
             )
-        self._overrides.append(override)
+        self.overrides.append(override)
 
     @staticmethod
     def _text(key: str, value: str) -> str:
@@ -132,20 +128,22 @@ class Arguments:
         node = value
         for part in reversed(key.split(".", 1) if key.startswith(("columns.", "select.")) else key.split(".")):
             node = {part: node}
-        group = f"typed{len(self._overrides)}"
+        group = f"typed{len(self.overrides)}"
         return f"+{group}={self._store(group, key, node, '_global_')}"
 
     def _store(self, group: str, label: str, node: Mapping[str, Any], package: str) -> str:
         # Under its own name, a user's sir.yaml would lose to the built-in one.
         name = "file_" + hashlib.sha256(f"{label}{node}".encode()).hexdigest()[:12]
         ConfigStore.instance().store(name, _inert(node), group, package)
-        self.labels[name] = label
+        self.labels[name], self._stored[name] = label, node
         return name
 
     def _option(self, group: str, value: str) -> str:
         if group in ("model", "experiment") and value.lower().endswith((".yaml", ".yml")):
             path = Path(value).expanduser()
-            return self._model(read_model(path), value) if group == "model" else self._experiment(path)
+            if group == "experiment":
+                return self._experiment(path)
+            return self._store(group, value, read_model(path).model_dump(exclude_defaults=True), group)
         if value == "null" and group in ("sweep", "experiment"):
             return value
         if value not in options(group):
@@ -155,12 +153,6 @@ class Arguments:
             )
             raise InputError(f"There is no {group} '{value}'. {advice}")
         return value
-
-    def _model(self, spec: ModelSpec, label: str) -> str:
-        node = spec.model_dump(exclude_defaults=True)
-        name = self._store("model", label, node, "model")
-        self._models[name] = node
-        return name
 
     def _experiment(self, path: Path) -> str:
         """Paths in an experiment file count from its own folder."""
@@ -176,14 +168,21 @@ class Arguments:
 
     def _check_model_entries(self) -> None:
         """A mistyped name would add an entry that nothing uses, and leave the intended one as it was."""
-        chosen = next((one[6:].split(",") for one in self._overrides if one.startswith("model=")), ["renin"])
+        typed = dict(override.partition("=")[::2] for override in self.overrides)
+        # An overlay may choose another built-in model, and may add entries to it.
+        overlays = typed["experiment"].split(",") if typed.get("experiment", "null") != "null" else []
+        chosen = typed["model"].split(",") if "model" in typed else options("model") if overlays else ["renin"]
         for key in self._must_exist:
             group, section, name, *_ = [*key.split("."), "", ""]
-            if group == "model" and section in _NAMED_SECTIONS and name:
-                for choice in chosen:
-                    known = (self._models.get(choice) or read_yaml(CONF / "model" / f"{choice}.yaml")).get(section, {})
-                    if name not in known:
-                        raise InputError(
-                            f"{key}: the model has no '{name}' under {section}. {suggest(name, known)} "
-                            f"To add an entry, write +{key}=..."
-                        )
+            if group != "model" or section not in _NAMED_SECTIONS or not name:
+                continue
+            models = [self._content("model", one) for one in chosen]
+            models += [self._content("experiment", one).get("model", {}) for one in overlays]
+            if name not in (known := [entry for model in models for entry in model.get(section, {})]):
+                raise InputError(
+                    f"{key}: the model has no '{name}' under {section}. {suggest(name, known)} "
+                    f"To add an entry, write +{key}=..."
+                )
+
+    def _content(self, group: str, option: str) -> Mapping[str, Any]:
+        return self._stored[option] if option in self._stored else read_yaml(CONF / group / f"{option}.yaml")

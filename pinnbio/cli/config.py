@@ -58,9 +58,10 @@ class Config(Settings):
     report: bool = True
 
     @classmethod
-    def of(cls, composed: DictConfig, arguments: Arguments) -> "Config":
+    def of(cls, composed: DictConfig, typed: Mapping[str, list[str]]) -> "Config":
+        """`typed` has the keys that were overridden, each with its values across a sweep."""
         plain: Any = OmegaConf.to_container(composed, resolve=True)
-        config, typed = cls.parse(plain, "The settings"), arguments.values
+        config = cls.parse(plain, "The settings")
         config._refuse_unread(typed)
         # What the user typed beats what a built-in model brings for its simulation.
         truth, times = config.simulate.truth, config.simulate.times
@@ -127,5 +128,5 @@ def configure(*overrides: str) -> tuple["Problem", Settings]:
     """The problem and the settings that the command line would run with these arguments."""
     arguments = Arguments(overrides)
     with initialize_config_dir(str(CONF), version_base="1.3"):
-        config = Config.of(compose("config", arguments.overrides), arguments)
+        config = Config.of(compose("config", arguments.overrides), arguments.values)
     return config.problem(), config

@@ -44,7 +44,9 @@ def estimates(result: Result) -> Figure | None:
         axes.plot(values, np.arange(1, len(values) + 1), ".", color=COLOURS[result.settings.method])
         logged = values[0] > 0 and spans_decades(values)
         axes.set(
-            xlabel=plain(str(name), part["unit"].iloc[0]), ylabel="groups up to", xscale="log" if logged else "linear"
+            xlabel=plain(str(name), part["unit"].iloc[0]),
+            ylabel="rank of the group",
+            xscale="log" if logged else "linear",
         )
     figure.suptitle("Estimates across the groups")
     return figure

@@ -50,7 +50,8 @@ def _estimates(result: Result) -> tuple[str, pd.DataFrame]:
         identified=("verdict", lambda verdicts: f"{(verdicts == 'identified').sum()}/{len(verdicts)}"),
         unit=("unit", "first"),
     )
-    return "Estimates across the groups", summary.reset_index()
+    unjudged = ["identified"] if result.settings.intervals == "none" else []
+    return "Estimates across the groups", summary.reset_index().drop(columns=unjudged)
 
 
 def sections(result: Result) -> dict[str, pd.DataFrame]:

@@ -20,7 +20,10 @@ def arrivals(problem: Problem, method: str) -> tuple[int, float]:
     best = Shooting(problem).refine(problem.searched.coordinates(problem.searched.start)).nll
     began = time.process_time()
     members = METHODS[method].fit([problem], Settings(seeds=Seeds(count=STARTS), device="cpu"), lambda _: None)
-    return sum(member.nll <= best + TIE for member in members), (time.process_time() - began) / STARTS
+    # A pinn member that fell back on shooting from its start has a detail, and is not counted as an arrival.
+    return sum(member.nll <= best + TIE and not member.detail for member in members), (
+        time.process_time() - began
+    ) / STARTS
 
 
 def run() -> Iterator[str]:

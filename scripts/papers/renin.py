@@ -247,10 +247,10 @@ def _ablations(claims: Claims, runs: Runs) -> None:
     def rate(run: Run) -> float:
         return float(run.metrics["accepted"] / run.metrics["members"])
 
-    for weight, published in (("0.2", 0.2), ("0.3", 0.5), ("0.5", 0.4)):
+    for weight, share in (("0.2", 0.2), ("0.3", 0.5), ("0.5", 0.4)):
         claims.near(
             f"Table 10: share accepted, SW {weight}",
-            published,
+            share,
             rate(runs.weights[weight]),
             MEMBERS / 10 + 1e-9,
             rate(runs.default),
@@ -289,13 +289,13 @@ def _ablations(claims: Claims, runs: Runs) -> None:
             rule,
             note=note,
         )
-    for label, sweep, published in (
+    for label, sweep, reported in (
         ("3, 4, 5 layers", runs.depths, [0.702, 0.759, 0.762]),
         ("256, 512, 1024 points", runs.points, [0.735, 0.773, 0.728]),
     ):
         note = f"Accepted: {show([run.accepted for run in sweep.values()])}."
         claims.near(
-            f"Supplement: R² with {label}", published, [run.metrics["r2"] for run in sweep.values()], R2, note=note
+            f"Supplement: R² with {label}", reported, [run.metrics["r2"] for run in sweep.values()], R2, note=note
         )
     pair = [runs.paper, runs.no_physics]
     with_physics, without = (run.metrics["r2"] for run in pair)

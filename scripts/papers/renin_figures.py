@@ -1,6 +1,7 @@
 """The counterparts of the renin paper's figures."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -23,7 +24,7 @@ NAMES = {
 }
 
 
-def _look(method: str) -> dict[str, str]:
+def _look(method: str) -> dict[str, Any]:
     return {"color": COLOURS[method], "marker": MARKERS[method], "label": NAMES[method], "linestyle": "none"}
 
 
