@@ -1,6 +1,7 @@
 """How an MLP is built and trained: the settings of the methods `paper` and `nn`."""
 
-from typing import Literal, Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -11,6 +12,7 @@ from pinnbio.schema import Schema
 Kind = Literal[
     "data", "physics", "initial", "target", "synthetic", "group", "monotone", "gradient", "late", "falling", "match"
 ]
+GENERIC: tuple[Kind, ...] = ("data", "physics", "initial")
 
 
 class Term(Schema):
@@ -82,7 +84,15 @@ class Recipe(Training):
     spread: float | None = Field(default=None, ge=1)  # of the parameters' starts, in place of seeds.spread
     sampling_offset: NonNegativeInt = 200  # a member's random points come from its seed plus this
     min_r2: float | None = None  # for acceptance, besides the gates
-    terms: dict[str, Term] = {name: Term(kind=name) for name in ("data", "physics", "initial")}
+    terms: dict[str, Term] = {name: Term(kind=name) for name in GENERIC}
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        """Terms without a kind, as an override gives them, are changes to the generic recipe."""
+        terms = given.get("terms") if isinstance(given, Mapping) else None
+        if isinstance(terms, Mapping) and all(isinstance(one, Mapping) and "kind" not in one for one in terms.values()):
+            return {**given, "terms": {**terms, **{name: {"kind": name, **terms.get(name, {})} for name in GENERIC}}}
+        return given
 
     @model_validator(mode="after")
     def _check_groups(self) -> Self:

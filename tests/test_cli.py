@@ -100,9 +100,10 @@ def test_simulated_data_are_labelled(command):
         (["method=paper", "loss.synthetc=0.5"], "Did you mean 'synthetic'?"),
         (["method=paper", "loss.synthetic=0.1,0.2"], "Add -m"),
         (["-m", "sweep=sw", "seeds.first=1,2"], "A sweep inside a sweep"),
-        (["sweep=sw", "method=nls", "loss.synthetic=0.3"], "only method=paper reads it"),
+        (["sweep=sw", "method=nls"], "only method=paper reads it"),
         (["model=sir", "task=solve", "baselines=[de]"], "only task=fit reads it"),
         (["model=sir.yaml", "task=simulate"], "needs times"),
+        (["sweep=sw", "loss.synthetic=0.3"], "A sweep inside a sweep"),
         (["counts.csv"], "KEY=VALUE"),
         pytest.param(
             ["device=cuda"], "device=cpu", marks=pytest.mark.skipif(torch.cuda.is_available(), reason="has a GPU")
@@ -161,3 +162,8 @@ def test_an_override_reaches_the_model_that_an_overlay_chose():
         0.3,
         5,
     ]
+
+
+def test_an_override_of_one_term_keeps_the_generic_others():
+    terms = configure("model=amino_acid", "method=paper", "paper.terms.physics.points=32")[1].paper.terms
+    assert (set(terms), terms["physics"].points) == ({"data", "physics", "initial"}, 32)

@@ -9,10 +9,10 @@ paper:  # Table 1's network, and the epochs of the inverse problem
   <<: &network {depth: 3, width: 100, activation: tanh}
   epochs: 10000
   learning_rate: 1.0e-3
-  inputs: [0, 100]  # time as it is
+  inputs: [0, 20]  # on [0, 1] the networks learn the fast start too slowly
   spread: 1
   terms:
-    physics: {kind: physics, at: data}
+    physics: {kind: physics, at: even, points: 128}
     data: {kind: data}
 nn: *network
 loss: {data: 0.7, physics: 0.3}

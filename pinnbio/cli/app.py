@@ -14,7 +14,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from pinnbio.cli import CONF
-from pinnbio.cli.arguments import Arguments
+from pinnbio.cli.arguments import GROUPS, Arguments
 from pinnbio.cli.config import Config
 from pinnbio.errors import InputError
 from pinnbio.report.record import refuse_used_folder
@@ -28,6 +28,7 @@ class Command:
         self._jobs: dict[Path, dict[str, str]] = {}  # a sweep's folders, with the values that tell them apart
         self._report = False
         self._status = 0
+        self._errors: set[str] = set()
 
     def run(self) -> int:
         """The exit status."""
@@ -59,18 +60,19 @@ class Command:
         folder, sweeping = Path(runtime.runtime.output_dir), runtime.mode == RunMode.MULTIRUN
         swept = [key for key, values in arguments.values.items() if len(values) > 1]
         built_in = [key.lstrip("+") for key in runtime.sweeper.params or ()]
-        if built_in and swept:
-            folder.rmdir()
-            raise InputError(
-                f"A sweep inside a sweep: this one varies {', '.join(built_in)} already, and {swept[0]} has several "
-                "values too. Run it once for each, or list every varied key yourself after -m."
-            )
         values = dict(override.lstrip("+").partition("=")[::2] for override in runtime.overrides.task)
         labels = {key: arguments.labels.get(values[key], values[key].strip("'")) for key in [*swept, *built_in]}
         if sweeping:
             print(f"\nJob {runtime.job.num}: {' '.join(f'{key}={value}' for key, value in labels.items())}", flush=True)
             self._jobs[folder] = labels
         try:
+            if built_in and (
+                clash := swept or [key for key in built_in if key in arguments.values and key not in GROUPS]
+            ):
+                raise InputError(
+                    f"A sweep inside a sweep: this one varies {', '.join(built_in)}, and {clash[0]} is set for it too. "
+                    "Drop that, or list every varied key yourself after -m."
+                )
             config = Config.of(composed, {key: [] for key in built_in} | arguments.values)
             from pinnbio.cli.job import run_job  # only now, so that a mistake in the config never waits for torch
 
@@ -79,5 +81,9 @@ class Command:
         except InputError as error:
             with suppress(OSError):
                 folder.rmdir()  # only if it is empty
-            print(f"Error: {error}", file=sys.stderr, flush=True)
+            if str(error) in self._errors:
+                print("The same error as above.")
+            else:
+                print(f"Error: {error}", file=sys.stderr, flush=True)
+            self._errors.add(str(error))
             self._status = BAD_INPUT

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 from tqdm import tqdm
 
+from pinnbio.analysis.notes import TRUE_SOLUTION
 from pinnbio.cli.config import Config
 from pinnbio.problem.problem import Problem
 from pinnbio.report.folder import write_figures, write_inputs, write_results, write_table
@@ -59,6 +60,8 @@ def _explore(config: Config, measured: Problem | None, folder: Path, record: Run
             truth = pd.DataFrame({"parameter": list(problem.model.parameters), "value": values})
             tables = {"predictions": curves, "metrics": errors, "truth": truth}
             shown = "\n\n".join(readable(table).to_string(index=False) for table in (truth, errors))
+            if not errors["ode_mismatch"].max() < TRUE_SOLUTION:
+                shown += "\n\nThese curves are not a solution of the ODE. Use the solver's, in the column 'ode'."
             figures = {"solution": task_figures.solution(problem, curves)} if config.report else {}
         else:
             from pinnbio.tasks.sensitivity import sobol

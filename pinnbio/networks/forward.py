@@ -66,7 +66,6 @@ class ForwardNetwork:
                 length = min(length, end - begin, longest)
                 if length < 1e-15 * longest or len(windows) > MAX_WINDOWS:
                     raise SolverError(f"the solution cannot be followed past time {begin:g}")
-                # A jump or a kink is never resolved, but the error over it shrinks with the window.
                 weights = self._train(begin, length, state, size)
                 if weights is None:
                     length /= 2

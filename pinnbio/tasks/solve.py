@@ -14,6 +14,7 @@ from pinnbio.methods.mlp import Job, train_all
 from pinnbio.networks.forward import ForwardNetwork
 from pinnbio.networks.surrogate import Frame
 from pinnbio.problem.problem import Problem
+from pinnbio.recipe import Stopping, Term
 from pinnbio.settings import Settings
 from pinnbio.shapes import Floats
 from pinnbio.solver.integrate import SolverError
@@ -24,8 +25,8 @@ def _by_mlp(problem: Problem, p: Floats, states: Floats, settings: Settings, adv
     terms = {name: term for name, term in settings.paper.terms.items() if term.kind in ("physics", "initial")}
     terms = {name: term.model_copy(update={"at": "random"}) for name, term in terms.items()}
     if not any(term.kind == "initial" for term in terms.values()):
-        terms["initial"] = type(settings.paper)().terms["initial"]
-    held = {"terms": terms, "parameter_rate": 0.0, "validation": 0.0, "stopping": type(settings.paper.stopping)()}
+        terms["initial"] = Term(kind="initial")
+    held = {"terms": terms, "parameter_rate": 0.0, "validation": 0.0, "stopping": Stopping()}
     recipe = settings.paper.model_copy(update=held)
     scale, start = np.abs(states).max(axis=(0, 1)), problem.space.coordinates(p)
     frame = Frame.of(problem, recipe, states[:, 0].mean(axis=0), np.where(scale > 0, scale, 1))

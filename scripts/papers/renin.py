@@ -215,6 +215,7 @@ def _validation(claims: Claims, runs: Runs) -> None:
     )
     thinned = runs.dropout.curves("renin", "high").loc[24] - runs.dropout.curves("renin").loc[24]
     reason = "The paper gives no result. Ours are 1.96 SD at each dose; dropout gives the parameters no spread."
+    reason += f" Trained with it, the networks reach R² {runs.dropout.metrics['r2']:.2f}."
     claims.untestable("Equation 19: Monte Carlo dropout", None, thinned, reason)
 
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import stats
 
-from pinnbio.report.style import COLOURS, DASHES, MARKERS, panels
+from pinnbio.report.style import COLOURS, MARKERS, panels
 from pinnbio.report.tasks import indices
 from scripts.papers.claims import Claims
 from scripts.papers.renin_runs import Run, Runs
@@ -45,6 +45,8 @@ def comparison(runs: Runs) -> Figure:
     ):
         axes.set(ylabel=label, xlim=(-0.5, 4.5), ylim=(0, 1.15 * max(axes.get_ylim()[1], 1e-3)))
         axes.set_xticks(range(5), ["recipe", "plain", "ODE", "default", "mean"])
+    for axes in (fit, error):
+        axes.set_xlim(right=3.5)
     each.set(xlabel=f"held-out {DOSE}", ylabel="error (fold)", ylim=(0, None))
     each.set_xticks(range(4), ["0", "0.3", "3", "30"])
     return figure
@@ -65,7 +67,7 @@ def pareto(runs: Runs) -> Figure:
 
 def _response(axes: Axes, runs: Mapping[str, Run]) -> None:
     for place, (label, run) in enumerate(runs.items()):
-        curve, colour = run.table("dose_response"), list(COLOURS.values())[(place + 1) % 3]
+        curve, colour = run.table("dose_response"), ["#D55E00", "#0072B2", "#009E73"][place]
         axes.plot(curve["dex"], curve["value"], ["-", "--", ":"][place], color=colour, label=label)
         if run.method == "paper":
             axes.fill_between(curve["dex"], curve["low"], curve["high"], color=colour, alpha=0.2, linewidth=0)
@@ -132,9 +134,7 @@ def losses(runs: Runs) -> Figure:
     figure, all_axes = panels(len(names), 3, (3.2, 2.3))
     for axes, name in zip(all_axes, names, strict=True):
         for _, member in history[history["name"] == name].groupby("seed"):
-            axes.semilogy(
-                member["step"], member["value"], DASHES["paper"], color=COLOURS["paper"], alpha=0.5, linewidth=0.8
-            )
+            axes.semilogy(member["step"], member["value"], color=COLOURS["paper"], alpha=0.5, linewidth=0.8)
         axes.set(xlabel="epoch", ylabel=f"{name} loss")
     return figure
 
