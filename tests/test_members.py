@@ -32,6 +32,7 @@ def test_a_member_that_stops_early_leaves_the_others_as_they_were():
     overrides = [
         "model=tumor",
         "paper.epochs=150",
+        "paper.lbfgs=0",
         "paper.width=16",
         "paper.learning_rate=0.02",
         "paper.stopping.stalled=15",

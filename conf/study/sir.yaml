@@ -10,6 +10,7 @@ paper:  # Table 1's network, and the epochs of the inverse problem
   epochs: 10000
   learning_rate: 1.0e-3
   inputs: [0, 20]  # on [0, 1] the networks learn the fast start too slowly
+  lbfgs: 300  # ours: Adam alone leaves the tumor about 1% off after its 2000 epochs
   spread: 1
   terms:
     physics: {kind: physics, at: even, points: 128}

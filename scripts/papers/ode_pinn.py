@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from pinnbio.schema import read_yaml
 from scripts.papers import ode_pinn_figures as figures
 from scripts.papers.claims import Claims, jobs, read
 
@@ -24,9 +25,9 @@ def _test_error(folder: Path) -> float:
     return float(read(folder, "metrics", "paper")["test_rmse"].iloc[0] / read(folder, "residuals")["observed"].max())
 
 
-def _errors(folder: Path, truth: pd.Series, method: str = "paper") -> pd.Series:
+def _errors(folder: Path, truth: pd.Series) -> pd.Series:
     """Each member's largest relative error in a parameter."""
-    return (read(folder, "members", method)[truth.index] / truth - 1).abs().max(axis=1)
+    return (read(folder, "members", "paper")[truth.index] / truth - 1).abs().max(axis=1)
 
 
 def _forward(claims: Claims, out: Path, model: str, solves: dict[str, Path]) -> None:
@@ -57,7 +58,11 @@ def _inverse(claims: Claims, folder: Path, model: str, truth: pd.Series) -> None
     number, epoch = INVERSE[model]
     found = {method: read(folder, "members", method)[truth.index].mean() for method in ("paper", "pinn")}
     error = (found["paper"] / truth - 1).abs().max()
-    note = f"The networks alone; the worst member is {_errors(folder, truth).max():.2%} off."
+    trace = read(folder, "history", "paper").query("kind == 'parameter'")
+    trace = trace.assign(error=(trace["value"] / trace["name"].map(truth) - 1).abs())
+    adam = trace[trace["step"] < read_yaml(folder / "config.yaml")["paper"]["epochs"]]
+    unpolished = adam[adam["step"] == adam["step"].max()].groupby("name")["error"].mean().max()
+    note = f"The networks alone, after L-BFGS. At the end of the paper's Adam epochs they are {unpolished:.2%} off."
     claims.check(
         f"Figure {number}: {model}, {', '.join(truth.index)}",
         truth,
@@ -67,8 +72,7 @@ def _inverse(claims: Claims, folder: Path, model: str, truth: pd.Series) -> None
         found["pinn"],
         note,
     )
-    trace = read(folder, "history", "paper").query("kind == 'parameter'")
-    settled = trace[(trace["value"] / trace["name"].map(truth) - 1).abs() > 0.05].groupby("seed")["step"].max().median()
+    settled = trace[trace["error"] > 0.05].groupby("seed")["step"].max().median()
     rule = "all stay within 5% from that epoch on"
     claims.check(
         f"Figure {number}: {model}, epoch of settling",

@@ -57,7 +57,9 @@ def inverse(folder: Path, truth: pd.Series) -> Figure:
         for _, member in history[history["name"] == name].groupby("seed"):
             axes.plot(member["step"], member["value"], color=COLOURS["paper"], linewidth=1, label="members")
         axes.axhline(value, color="black", linestyle="--", linewidth=1, label="true value")
-        axes.set(xlabel="epoch", ylabel=f"{name} ({'arbitrary units' if name == 'K' else 'per unit of time'})")
+        axes.set(
+            xlabel="epoch of Adam, then of L-BFGS", ylabel=f"{name} ({'arbitrary units' if name == 'K' else '1/time'})"
+        )
     _losses(loss, history)
     return figure
 
@@ -72,7 +74,9 @@ def tuning(errors: Mapping[str, Mapping[str, pd.Series]]) -> Figure:
         axes.axhline(1, color="black", linestyle="--", linewidth=1, label="1%")
         axes.set_xticks(range(len(values)), list(values))
         axes.set(xlabel=label, ylabel="largest parameter error (%)", xlim=(-0.5, len(values) - 0.5))
-        axes.sharey(all_axes[0])
+    everything = 100 * pd.concat([members for values in errors.values() for members in values.values()])
+    for axes in all_axes:
+        axes.set_ylim(min(0.5, everything.min() / 1.5), max(2, 1.5 * everything.max()))
     return figure
 
 

@@ -15,6 +15,7 @@ model:
     gamma_p: {start: 0.6}
 paper:
   parameter_rate: 0
+  lbfgs: 0
   epochs: 3000
   validation: 0.1
   stopping: {stalled: 200}

@@ -13,6 +13,7 @@ model:
     gamma: {start: 0.05}
 paper:
   parameter_rate: 0
+  lbfgs: 0
   epochs: 4000
   validation: 0.1
   stopping: {stalled: 50}

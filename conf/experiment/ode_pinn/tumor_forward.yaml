@@ -13,6 +13,7 @@ model:
     K: {start: 100}
 paper:
   parameter_rate: 0
+  lbfgs: 0
   epochs: 1000
   validation: 0.1
   stopping: {stalled: 100}

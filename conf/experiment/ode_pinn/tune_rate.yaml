@@ -5,6 +5,7 @@ defaults:
   - override /method: paper
 
 baselines: []
+paper: {lbfgs: 0}
 seeds: {count: 3}
 holdout: {share: 0.2, seed: 42}
 
