@@ -1,12 +1,13 @@
 """`python -m scripts.bench [PART ...]`."""
 
-import os
 import sys
 from importlib import import_module
 
+from pinnbio.train import limit_idle_threads
+
 PARTS = ("commands", "throughput", "network_stage", "basins")
 
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command line does
+limit_idle_threads()  # as the command line does
 for part in sys.argv[1:] or PARTS:
     module = import_module(f"scripts.bench.{part}")
     print(f"\n{module.__doc__}", flush=True)

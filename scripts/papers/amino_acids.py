@@ -24,9 +24,9 @@ def _compare(claims: Claims, study: Study, who: str) -> None:
 
     def errors(sampling: str, points: str) -> str:
         network, ode, nls = means[sampling, points][["paper", "paper's ODE", "nls"]]
-        return (
-            f"Mean RMSE in µmol/L: network {network:.3g}, the ODE at its parameters {ode:.3g}, least squares {nls:.3g}."
-        )
+        medians = show(study.errors[sampling, points][["paper", "paper's ODE", "nls"]].median())
+        words = f"network {network:.3g}, the ODE at its parameters {ode:.3g}, least squares {nls:.3g}"
+        return f"Mean RMSE in µmol/L: {words}. Medians: {medians}."
 
     fit = means["dense", "fit"]
     alike = abs(fit["paper"] / fit["nls"] - 1) < 0.1

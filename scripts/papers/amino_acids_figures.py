@@ -103,7 +103,10 @@ def starts(scan: pd.DataFrame, limit: float) -> Figure:
             )
         axes.axhline(100 * limit, color="black", linewidth=0.7, label="the paper's limit of divergence")
         axes.set(
-            title=plain(str(acid)), xlabel="offset of the start (%)", ylabel="RMSE (% of the mean)", ylim=(0, None)
+            title=plain(str(acid)),
+            xlabel="offset of the start (%)",
+            ylabel="RMSE (% of mean)",
+            ylim=(0, 1.15 * axes.get_ylim()[1]),
         )
     return figure
 
