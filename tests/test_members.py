@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pinnbio import Settings, configure, fit
+from pinnbio import Settings, configure, fit, load_problem
 from pinnbio.cli import CONF
 from pinnbio.methods import METHODS
+from pinnbio.networks.trainer import BLOCK
 from scripts.bench.problems import PROBLEMS, model_of
 from tests.helpers import estimates, fitted
 
@@ -28,22 +29,17 @@ def test_a_member_does_not_depend_on_its_batch(method, device):
             np.testing.assert_allclose(one.parameters, other.parameters, rtol=1e-4)
 
 
-def test_a_member_that_stops_early_leaves_the_others_as_they_were():
-    overrides = [
-        "model=tumor",
-        "paper.epochs=150",
-        "paper.lbfgs=0",
-        "paper.width=16",
-        "paper.learning_rate=0.02",
-        "paper.stopping.stalled=15",
-    ]
-    problem, settings = configure("method=paper", "seeds=6", "device=cpu", *overrides)
-    crowd = METHODS["paper"].fit([problem], settings, lambda _: None)
+def test_a_member_that_stops_early_leaves_the_others_as_they_were(decay):
+    def trained(**seeds):
+        recipe = {"epochs": 150, "width": 16, "learning_rate": 0.01, "stopping": {"stalled": 6}}
+        settings = Settings(method="paper", device="cpu", seeds=seeds, paper=recipe)
+        return METHODS["paper"].fit([load_problem(*decay)], settings, lambda _: None)
+
+    crowd = trained(count=8)
     lengths = [len(member.history["total"]) for member in crowd]
-    assert min(lengths) < 50 < max(lengths)  # the batch shrinks after epoch 50
+    assert min(lengths) + BLOCK < max(lengths)  # so the batch shrank while the last member trained
     seed = int(np.argmax(lengths))
-    alone = fit(*configure("method=paper", "seeds=1", f"seeds.first={seed}", "device=cpu", "baselines=[]", *overrides))
-    np.testing.assert_allclose(alone.parameters["estimate"], crowd[seed].parameters, rtol=1e-3)
+    np.testing.assert_allclose(trained(count=1, first=seed)[0].parameters, crowd[seed].parameters, rtol=1e-3)
 
 
 @pytest.mark.parametrize("method", list(METHODS))
