@@ -13,3 +13,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Flags = NDArray[np.bool_]
+
+
+def grid_rows(times: Floats, settings: Floats) -> tuple[Floats, Floats]:
+    """Every time in every experiment, as times [E*T] and settings [E*T, C]. The rows reshape to [E, T]."""
+    return np.tile(times, len(settings)), settings.repeat(len(times), axis=0)

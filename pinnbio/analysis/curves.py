@@ -8,7 +8,7 @@ from pinnbio.analysis.wald import Wald
 from pinnbio.methods.member import on_grid, solved_curves
 from pinnbio.problem.gates import GRID_TIMES
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats
+from pinnbio.shapes import Floats, grid_rows
 from pinnbio.solver.check import independent_curves
 from pinnbio.solver.integrate import SolverError
 from pinnbio.solver.sampler import Sampler
@@ -104,7 +104,7 @@ def _grid(problem: Problem, until: float | None) -> tuple[Floats, Floats]:
         times = np.union1d(times[apart], measured)
     if until is not None and until > problem.horizon:
         times = np.union1d(times, np.linspace(problem.horizon, until, count))
-    return np.tile(times, len(settings)), settings.repeat(len(times), axis=0)
+    return grid_rows(times, settings)
 
 
 def time_courses(ensemble: Ensemble, wald: Wald | None, until: float | None) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import numpy as np
 from pinnbio.problem.measurements import Measurements
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Seeds
-from pinnbio.shapes import Floats
+from pinnbio.shapes import Floats, grid_rows
 from pinnbio.solver.integrate import TOLERANCE, SolverError
 from pinnbio.solver.sampler import Sampler
 from pinnbio.solver.shooting import Shooting
@@ -67,7 +67,7 @@ def solved_curves(
 
 def on_grid(curves: Curves, times: Floats, settings: Floats) -> Floats:
     """The variables [E, T, V]."""
-    values = curves(np.tile(times, len(settings)), settings.repeat(len(times), axis=0))
+    values = curves(*grid_rows(times, settings))
     return values.reshape(len(settings), len(times), -1)
 
 

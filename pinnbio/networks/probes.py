@@ -10,7 +10,7 @@ from torch import Tensor
 from pinnbio.networks.surrogate import Surrogate
 from pinnbio.problem.gates import GRID_TIMES
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats
+from pinnbio.shapes import grid_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Batch:
         self.value = self.measured(lambda problem: problem.data.value)
         self._observable = self.measured(lambda problem: problem.data.observable)[None]
         self.data = self.fixed(self.measured(lambda problem: np.c_[problem.data.time, problem.data.setting]))
-        self.grid = self.fixed(self.each(_grid), grid_along)
+        self.grid = self.even(GRID_TIMES, grid_along)
 
     def each(self, array: Callable[[Problem], object]) -> Tensor:
         """An array for each member, stacked. Floats take the network's precision."""
@@ -61,6 +61,11 @@ class Batch:
         listed = places.permute(2, 0, 1).contiguous()
         return Probe(places.shape[1], lambda _: listed, along=along)
 
+    def even(self, count: int, along: int | None) -> Probe:
+        """A probe at `count` even times in each of a member's experiments."""
+        places = self.each(lambda problem: np.column_stack(grid_rows(problem.times(count), problem.data.experiments)))
+        return self.fixed(places, along)
+
     def outputs(self, reading: Reading, p: Tensor) -> Tensor:
         return self.surrogate.outputs(reading.places[0], reading.x, p, reading.places[1:])
 
@@ -74,11 +79,6 @@ class Batch:
     def on_grid(self, values: Tensor) -> Tensor:
         """[..., B, E, T], from values [..., B, points] of `grid`."""
         return values.unflatten(-1, (self.experiments, GRID_TIMES))
-
-
-def _grid(problem: Problem) -> Floats:
-    settings = problem.data.experiments
-    return np.c_[np.tile(problem.times(GRID_TIMES), len(settings)), settings.repeat(GRID_TIMES, axis=0)]
 
 
 class Probes:

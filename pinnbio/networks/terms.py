@@ -101,14 +101,10 @@ def physics(term: Term, context: Context) -> tuple[Probe, Loss]:
             places[place] = least * (surrogate.high[place] / least) ** random[place]
         return places
 
-    def evenly(problem: Problem) -> Floats:
-        settings = problem.data.experiments
-        return np.c_[np.tile(problem.times(term.points), len(settings)), settings.repeat(term.points, axis=0)]
-
     batch, probe = context.batch, Probe(term.points, locate, draws=len(low), along=0)
     share = scale.new_full((1, 1), 1 / term.points)
     if term.at == "even":
-        probe, share = batch.fixed(batch.each(evenly), along=0), share / batch.experiments
+        probe, share = batch.even(term.points, along=0), share / batch.experiments
     elif term.at == "data":
         probe, share = replace(batch.data, along=0), batch.present / batch.present.sum(1, keepdim=True)
 

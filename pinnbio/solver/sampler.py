@@ -6,7 +6,7 @@ import numpy as np
 
 from pinnbio.problem.equations import Equations
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats, Ints
+from pinnbio.shapes import Floats, Ints, grid_rows
 from pinnbio.solver.integrate import TOLERANCE, SolverError, solver_of
 
 # Experiments solved as one system share the cost of each call from LSODA, but also its smallest step.
@@ -38,7 +38,7 @@ class Sampler:
     @classmethod
     def grid(cls, problem: Problem, equations: Equations, times: Floats, settings: Floats) -> "Sampler":
         """Rows that reshape to [E, T]."""
-        return cls(problem, equations, np.tile(times, len(settings)), settings.repeat(len(times), axis=0))
+        return cls(problem, equations, *grid_rows(times, settings))
 
     def states(self, p: Floats, slope: Floats | None = None, rtol: float = TOLERANCE) -> Floats:
         """The rows [R, 1 + P, X] of the trajectories."""

@@ -16,7 +16,7 @@ from pinnbio.networks.surrogate import Frame
 from pinnbio.problem.problem import Problem
 from pinnbio.recipe import Stopping, Term
 from pinnbio.settings import Settings
-from pinnbio.shapes import Floats
+from pinnbio.shapes import Floats, grid_rows
 from pinnbio.solver.integrate import SolverError
 
 
@@ -55,7 +55,7 @@ def solve(problem: Problem, p: Floats, settings: Settings, advance: Advance) -> 
         gap, size = (
             np.where(np.isfinite(solved), np.abs(part), 0).max(axis=(0, 1)) for part in (values - solved, solved)
         )
-    time, setting = np.tile(times, len(experiments)), experiments.repeat(len(times), axis=0)
+    time, setting = grid_rows(times, experiments)
     values, solved = (part.reshape(len(time), -1) for part in (values, solved))
     table = curve_table(problem, settings.method, time, setting, values, np.full_like(values, np.nan), solved)
     kinds = ["state"] * len(model.states) + ["observable"] * len(model.observables)
