@@ -16,8 +16,6 @@ defaults:
 data: null
 
 hydra:
-  run:
-    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
   sweep:
     dir: ${hydra.run.dir}
     subdir: ${hydra.job.num}

@@ -6,20 +6,24 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pinnbio.cli.config import configure
     from pinnbio.errors import InputError
-    from pinnbio.problem.problem import Problem, load_problem
+    from pinnbio.problem.loading import load_problem
+    from pinnbio.problem.problem import Problem
+    from pinnbio.report.opening import load
+    from pinnbio.result import Result
     from pinnbio.settings import Settings
-    from pinnbio.study import Result, fit
+    from pinnbio.study import fit
 
-__version__ = "0.1.0"
-__all__ = ["InputError", "Problem", "Result", "Settings", "configure", "fit", "load_problem"]
+__version__ = "0.2.0"
+__all__ = ["InputError", "Problem", "Result", "Settings", "configure", "fit", "load", "load_problem"]
 
 # Imported on first use, so that `pinnbio --help` and a mistake in the config never wait for torch.
 _HOMES = {
     "InputError": "errors",
     "Problem": "problem.problem",
-    "load_problem": "problem.problem",
+    "load_problem": "problem.loading",
+    "load": "report.opening",
     "Settings": "settings",
-    "Result": "study",
+    "Result": "result",
     "fit": "study",
     "configure": "cli.config",
 }

@@ -1,6 +1,6 @@
 """The one exception that users see, and the wording that its messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -16,3 +16,8 @@ def suggest(name: str, known: Iterable[str]) -> str:
         return f"Did you mean '{by_lower_case[close[0]]}'?"
     more = ", ..." if len(names) > 30 else ""
     return f"Choose from: {', '.join(names[:30])}{more}." if names else "There are none to choose from."
+
+
+def listed(names: Sequence[str], most: int = 30) -> str:
+    names = [*names[:most], f"{len(names) - most} more"] if len(names) > most + 1 else names
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

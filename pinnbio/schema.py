@@ -7,8 +7,11 @@ from typing import Any, Self
 
 import pydantic
 import yaml
+from charset_normalizer import from_bytes
 
 from pinnbio.errors import InputError, suggest
+
+MAX_TABLE_MB, MAX_YAML_MB = 200, 2
 
 
 class Schema(pydantic.BaseModel):
@@ -86,25 +89,41 @@ for _tag, _pattern in {
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"^({_pattern})$"), None)
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, megabytes: int = MAX_TABLE_MB) -> bytes:
     """The content of one of the user's files."""
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            content = file.read(megabytes * 10**6 + 1) if path.stat().st_size <= megabytes * 10**6 else None
     except OSError as error:
         raise InputError(f"Cannot read '{path}': {error.strerror}. Check the path.") from None
+    if content is None or len(content) > megabytes * 10**6:
+        raise InputError(f"'{path}' is too large. The limit for such a file is {megabytes} MB.")
+    return content
 
 
 def as_text(content: bytes, origin: str) -> str:
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"'{origin}' is not UTF-8 text. Save it again with the encoding UTF-8.") from None
+    """The text of a file in UTF-8, or in one of the two encodings that Windows programs save."""
+    found = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, preemptive_behaviour=False)
+    if not found or "\0" in (text := str(min(found, key=lambda reading: reading.encoding == "cp1252"))):
+        raise InputError(
+            f"'{origin}' is not text in a known encoding. Save it as UTF-8 or, if it is a workbook, as .xlsx."
+        )
+    return text
+
+
+def _entries(node: Any, known: dict[int, float]) -> float:
+    if isinstance(node, dict | list) and id(node) not in known:
+        known[id(node)] = float("inf")  # an alias may stand inside its own anchor
+        known[id(node)] = 1 + sum(_entries(one, known) for one in (node.values() if isinstance(node, dict) else node))
+    return known.get(id(node), 1)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """A YAML file of keys and values."""
     try:
-        content = yaml.load(as_text(read_bytes(path), str(path)), _Loader)
+        content = yaml.load(as_text(read_bytes(path, MAX_YAML_MB), str(path)), _Loader)
+    except RecursionError:
+        raise InputError(f"'{path}' is too deeply nested. Check its brackets.") from None
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
@@ -112,6 +131,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
             f"'{path}'{line} is not valid YAML: {getattr(error, 'problem', error)}. "
             "Check the indentation, the colons and the brackets there."
         ) from None
+    if _entries(content, {}) > 10**6:
+        raise InputError(f"'{path}' is too large once its aliases are written out. Remove some of them.")
     if not isinstance(content, dict):
         raise InputError(f"'{path}' holds no 'key: value' pairs. A model file starts with 'states:'.")
     return content

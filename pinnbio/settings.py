@@ -3,22 +3,33 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from pinnbio.errors import suggest
 from pinnbio.recipe import Recipe, Training
 from pinnbio.schema import Schema
 
-MethodName = Literal["pinn", "paper", "nls", "de", "nn"]
+MethodName = Literal["pinn", "paper", "nls", "de", "nn", "evaluate"]
+Labels = Annotated[list[str], BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])]
 
 
 class Seeds(Schema):
     count: int = Field(default=10, gt=0, le=100_000)
     first: NonNegativeInt = 0
     spread: float = Field(default=10.0, ge=1, le=1e12)
-    scan: float | None = Field(
-        default=None, gt=0, lt=1
-    )  # instead: even steps from 1 - scan to 1 + scan times the start
+    # Instead, even steps from 1 - scan to 1 + scan times the start.
+    scan: float | None = Field(default=None, gt=0, lt=1)
+    widen: NonNegativeInt = 5  # further rounds of `count` members at most, while they disagree
+    patience: PositiveInt = 1  # further rounds in a row that must find nothing better
+    effort: PositiveFloat = 5e9  # of the solver on one fit, in numbers computed, after which no round begins
 
     @classmethod
     def expand(cls, given: Any) -> Any:
@@ -36,6 +47,9 @@ class Holdout(Schema):
     seed: NonNegativeInt = 0
     keep: list[float] = []
 
+    def __bool__(self) -> bool:
+        return bool(self.share or self.keep)
+
 
 class PinnSettings(Schema):
     widths: list[Annotated[int, Field(ge=16, le=256)]] = Field(default=[32, 64, 128], min_length=1)
@@ -48,6 +62,14 @@ class EvolutionSettings(Schema):
     generations: PositiveInt = 1000
 
 
+class TableSettings(Schema):
+    data: str | None = None
+    columns: dict[str, str] = {}
+    replicates: str | None = None
+    each: Labels = []
+    select: dict[str, Labels] = {}
+
+
 class Settings(Schema):
     method: MethodName = "pinn"
     baselines: list[MethodName] = ["nls"]
@@ -56,7 +78,8 @@ class Settings(Schema):
     holdout: Holdout = Holdout()
     starts: str | None = None  # an earlier run's parameters.csv
     until: float | None = None  # the end of the reported curves, if they should run on past the horizon
-    intervals: Literal["wald", "none"] = "wald"
+    intervals: Literal["profile", "wald", "bootstrap", "none"] = "profile"
+    draws: int = Field(default=399, ge=39, le=100_000)  # of the bootstrap
     device: Literal["auto", "cpu", "cuda"] = "auto"
     pinn: PinnSettings = PinnSettings()
     de: EvolutionSettings = EvolutionSettings()
@@ -67,7 +90,7 @@ class Settings(Schema):
     @classmethod
     def expand(cls, given: Any) -> Any:
         if isinstance(given, Mapping) and given.get("lodo") is True:
-            raise ValueError("lodo takes the name of the condition to leave out, as in lodo=dose, or false.")
+            raise ValueError("lodo takes the name of what to leave out, as in lodo=dose or lodo=time, or false.")
         if isinstance(given, Mapping) and isinstance(given.get("baselines"), str):
             return {**given, "baselines": [given["baselines"]]}
         return given

@@ -1,112 +1,143 @@
 """The way through: from a problem to members, and from members to a result."""
 
 import re
+import sys
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import groupby
+from typing import Any
 
 import pandas as pd
 
 from pinnbio.analysis.ensemble import Ensemble
-from pinnbio.analysis.group import GroupResult
+from pinnbio.analysis.functions import smoothed
+from pinnbio.analysis.group import Group
 from pinnbio.analysis.lodo import Folds
-from pinnbio.device import choose_device
-from pinnbio.errors import InputError
+from pinnbio.analysis.rows import labelled, stacked
+from pinnbio.analysis.tables import COLUMNS, member_section
+from pinnbio.checkpoints import Checkpoints
 from pinnbio.methods import METHODS
-from pinnbio.methods.member import Member
-from pinnbio.problem.groups import hold_out, split, with_starts
+from pinnbio.methods.member import Member, Run
+from pinnbio.parallel import spread
+from pinnbio.planning import Plan
 from pinnbio.problem.problem import Problem
+from pinnbio.result import Result
 from pinnbio.settings import Settings
+from pinnbio.solver.integrate import compile_rates
 
-Progress = Callable[[str, float], None]  # hears a method's name and a share of that method's work
+Progress = Callable[[str, float], None]  # hears a stage's name and a share of that stage's work
+Findings = dict[str, Any]
 
-
-class _Table:
-    """The groups' tables of one name, stacked, each row after its group's labels."""
-
-    def __set_name__(self, _: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, result: "Result", _: type) -> pd.DataFrame:
-        parts = [getattr(group, self._name) for group in result.groups]
-        table = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
-        labels = pd.DataFrame([group.problem.labels for group in result.groups], index=range(len(parts)))
-        labels = labels.loc[labels.index.repeat(list(map(len, parts)))].reset_index(drop=True)
-        labels = labels.rename(columns=lambda name: f"each.{name}" if name in table else name)
-        result.__dict__[self._name] = table = pd.concat([labels, table], axis=1)
-        return table
+CHUNK = 250  # groups whose members are held at once
+MANY_GROUPS = 2000  # past which a run keeps no networks, histories or profiles, and fewer curves
 
 
-@dataclass
-class Result:
-    """A finished study. Its tables are those of a run's folder, and each is computed when it is first read."""
-
-    problem: Problem
-    settings: Settings
-    device: str
-    groups: list[GroupResult]  # one, unless the problem has `each`
-    skipped: list[str]  # why, for each group that could not be fitted
-
-    parameters = _Table()
-    metrics = _Table()
-    members = _Table()
-    lodo = _Table()
-    predictions = _Table()
-    dose_response = _Table()
-    residuals = _Table()
-    ensemble = _Table()
-    history = _Table()
-    snapshots = _Table()
-
-    @property
-    def has_answer(self) -> bool:
-        return any(group.answer for group in self.groups)
-
-    @cached_property
-    def notes(self) -> list[str]:
-        """What to distrust. Groups with the same note, but for its numbers, share a line."""
-        if not self.problem.layout.each:
-            return self.groups[0].notes
-        alike: dict[str, list[str]] = {}
-        for group in self.groups:
-            for note in group.notes:
-                alike.setdefault(re.sub(r"\b\d[\d.e+-]*", "", note), []).append(f"{group.problem.name}: {note}")
-        counted = [f"In {len(notes)} of {len(self.groups)} groups, such as {notes[0]}" for notes in alike.values()]
-        return [*self.skipped, *counted]
+def _members(name: str, problems: Sequence[Problem], run: Run) -> list[list[Member]]:
+    """For each problem. The main method's best member chooses how smooth an unknown function is."""
+    members = [list(own) for _, own in groupby(METHODS[name].fit(problems, run), lambda member: member.problem)]
+    return (
+        list(map(smoothed, members)) if run.widen and problems[0].model.functions and METHODS[name].fitted else members
+    )
 
 
-def plan(problem: Problem, settings: Settings) -> tuple[list[Folds], list[str]]:
-    """Each group with its folds, and why any group is skipped. Whatever can be refused is refused here."""
-    choose_device(settings.device)
-    groups, planned, skipped = split(problem), [], []
-    for group in with_starts(groups, Path(settings.starts)) if settings.starts else groups:
-        try:
-            group = hold_out(group, settings.holdout)
-            group.check()
-            planned.append(Folds(group, settings.lodo or None))
-        except InputError as error:
-            skipped.append(f"Not fitted: {group.name}. {error}")
-            if len(skipped) == len(groups):
-                raise
-    return planned, skipped
+def study_chunk(
+    plan: Plan, chunk: Sequence[Folds], key: str, progress: Progress, checkpoints: Checkpoints
+) -> list[Findings]:
+    """Each method fits every group and fold of the chunk in one batch. Then each group is judged."""
+    settings, seconds = plan.settings, {}
+    ensembles: list[dict[str, list[Ensemble]]] = [{} for _ in chunk]  # on all the data, then on each fold
+    used: dict[tuple[int, str], Problem] = {}  # with the smoothness that the main method chose
+    for name in settings.methods:
+        method, began = METHODS[name], time.perf_counter()
+        jobs = [
+            (place, used.get((place, one.fold), one))
+            for place, folds in enumerate(chunk)
+            for one in (folds.problem, *folds.problems(method.solved))
+        ]
+        run = Run(settings, partial(progress, name), checkpoints, f"{key}-{name}", widen=name == settings.method)
+        for (place, _), members in zip(jobs, _members(name, [problem for _, problem in jobs], run), strict=True):
+            ensemble = Ensemble(method, members, settings.paper.min_r2 if name == "paper" else None)
+            ensembles[place].setdefault(name, []).append(ensemble)
+            used[place, ensemble.problem.fold] = ensemble.problem
+        seconds[name] = (time.perf_counter() - began) / len(chunk)
+
+    def judge(place: int) -> Findings:
+        fits, folds = (
+            {name: own[0] for name, own in ensembles[place].items()},
+            [one for own in ensembles[place].values() for one in own[1:]],
+        )
+        return Group(settings, chunk[place], fits, folds).findings(seconds, brief=len(plan.groups) > MANY_GROUPS)
+
+    findings = []
+    for found in spread(judge, range(len(chunk)), partial(compile_rates, plan.problem.model.search)):
+        findings.append(found)
+        progress("limits", 1 / len(chunk))
+    return findings
+
+
+def _merged_notes(plan: Plan, notes: Sequence[Sequence[str]]) -> list[str]:
+    """Groups with the same note, but for its numbers, share a line."""
+    if not plan.problem.layout.each:
+        return list(notes[0])
+    alike: dict[str, list[str]] = {}
+    for folds, own in zip(plan.groups, notes, strict=True):
+        for note in own:
+            alike.setdefault(
+                re.sub(
+                    r"-?\b\d[\d.e+-]*|(?<=:) .*(?= in the fit)|(?<=in the fit:).*|(?<=well, at).*|(?<=Failed:).*",
+                    "",
+                    note,
+                ),
+                [],
+            ).append(f"{folds.problem.name}: {note}")
+    return [*plan.skipped, *(f"In {len(own)} of {len(plan.groups)} groups, such as {own[0]}" for own in alike.values())]
+
+
+def assemble(plan: Plan, chunks: Iterable[Sequence[Findings]]) -> Result:
+    """`chunks` hold the findings of the plan's groups in order. Each becomes compact tables before the next is made."""
+    frames: dict[str, list[pd.DataFrame]] = {name: [] for name in COLUMNS}
+    notes: list[list[str]] = []
+    networks, answered = {}, False
+    for chunk in chunks:
+        labels = [folds.problem.labels for folds in plan.groups[len(notes) : len(notes) + len(chunk)]]
+        for name, columns in COLUMNS.items():
+            parts = [
+                labelled(part, own) for found, own in zip(chunk, labels, strict=True) for part in found["tables"][name]
+            ]
+            frames[name].append(stacked(parts, list(labelled(dict.fromkeys(columns), labels[0]))))
+        for found in chunk:
+            networks |= {f"{len(notes)}/{name}": array for name, array in found["networks"].items()}
+            notes.append([*plan.remarks[len(notes)], *found["notes"]])
+            answered |= found["answered"]
+    tables = {
+        name: pd.concat([one for one in own if len(one)] or own[:1], ignore_index=True) for name, own in frames.items()
+    }
+    members, count = tables["members"], len(plan.problem.layout.each)
+    tables["members"] = members[[*members.columns[:count], *sorted(members.columns[count:], key=member_section)]]
+    device = (
+        "cuda"
+        if "torch" in sys.modules and plan.settings.device != "cpu" and sys.modules["torch"].cuda.is_initialized()
+        else "cpu"
+    )
+    return Result(plan.problem, plan.settings, device, tables, _merged_notes(plan, notes), networks, answered)
+
+
+def carry_out(plan: Plan, progress: Progress = lambda *_: None, checkpoints: Checkpoints | None = None) -> Result:
+    kept = checkpoints or Checkpoints()
+
+    def findings(first: int) -> list[Findings]:
+        chunk, key = plan.groups[first : first + CHUNK], f"groups{first}"
+
+        def advance(stage: str, share: float) -> None:
+            progress(stage, share * len(chunk) / len(plan.groups))
+
+        found: list[Findings] = kept.remembered(key, partial(study_chunk, plan, chunk, key, advance, kept))
+        return found
+
+    return assemble(plan, map(findings, range(0, len(plan.groups), CHUNK)))
 
 
 def fit(problem: Problem, settings: Settings | None = None, progress: Progress = lambda *_: None) -> Result:
-    """Fit the main method and the baselines, each to every group and fold in one batch."""
-    settings = settings or Settings()
-    planned, skipped = plan(problem, settings)
-    groups = [GroupResult(folds.problem, settings, folds) for folds in planned]
-    for name in settings.methods:
-        method, began = METHODS[name], time.perf_counter()
-        parts = [[folds.problem, *(folds.compared if method.solved else folds.all)] for folds in planned]
-        members: dict[Problem, list[Member]] = {one: [] for part in parts for one in part}
-        for member in method.fit(list(members), settings, partial(progress, name)):
-            members[member.problem].append(member)
-        seconds, min_r2 = time.perf_counter() - began, settings.paper.min_r2 if name == "paper" else None
-        for group, part in zip(groups, parts, strict=True):
-            group.fits[name], *rest = (Ensemble(method, members[one], min_r2) for one in part)
-            group.fold_fits.extend(rest)
-            group.seconds[name] = seconds / len(groups)
-    return Result(problem, settings, choose_device(settings.device).type, groups, skipped)
+    """Fit the main method and the baselines to every group and fold, and judge the answer."""
+    return carry_out(Plan.of(problem, settings or Settings()), progress)

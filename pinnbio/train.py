@@ -15,6 +15,17 @@ def limit_idle_threads() -> None:
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")  # at torch's default, two runs at once are twenty times slower
 
 
+def _dispatch(typed: Sequence[str]) -> int:
+    if list(typed[:1]) in (["init"], ["task=init"]):
+        from pinnbio.cli.starter import write_starter
+
+        write_starter(typed[1:])
+        return 0
+    from pinnbio.cli.app import Command, resume
+
+    return resume(typed) if any(word.startswith("resume=") for word in typed) else Command(typed).run()
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, by default the process's. The status is 0 with an answer, 1 without one, and 2 for bad input."""
     typed = sys.argv[1:] if arguments is None else arguments
@@ -24,18 +35,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
         return 0
     limit_idle_threads()
-    from pinnbio.cli.app import BAD_INPUT, Command
-
     try:
-        return Command(typed).run()
+        return _dispatch(typed)
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
     except OSError as error:
         print(f"Error: {error}. Check that folder's path, permissions and free space.", file=sys.stderr)
-    except KeyboardInterrupt:
-        print("\nInterrupted.", file=sys.stderr)
+    except KeyboardInterrupt as error:
+        print("\nInterrupted.", *getattr(error, "__notes__", [])[:1], file=sys.stderr)
         return 130
-    return BAD_INPUT
+    return 2
 
 
 if __name__ == "__main__":

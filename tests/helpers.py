@@ -1,4 +1,7 @@
+import numpy as np
+
 from pinnbio import Settings, fit, load_problem
+from pinnbio.solver.objective import Objective
 
 
 def fitted(model, table, columns=None, **settings):
@@ -12,3 +15,13 @@ def estimates(result):
 
 def row(result, parameter):
     return result.parameters.set_index("parameter").loc[parameter]
+
+
+def assert_gradient_is_right(problem):
+    """Against central differences of the value."""
+    objective, q = Objective(problem), problem.searched.centre + 0.1
+    steps = 1e-4 * np.eye(len(q))
+    differences = (
+        np.array([objective.value(q + step, 1e-12) - objective.value(q - step, 1e-12) for step in steps]) / 2e-4
+    )
+    np.testing.assert_allclose(objective.at(q, 1e-11).gradient, differences, atol=1e-5 * np.abs(differences).max())

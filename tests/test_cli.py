@@ -101,7 +101,7 @@ def test_simulated_data_are_labelled(command):
         (["method=paper", "loss.synthetic=0.1,0.2"], "Add -m"),
         (["-m", "sweep=sw", "seeds.first=1,2"], "A sweep inside a sweep"),
         (["sweep=sw", "method=nls"], "only method=paper reads it"),
-        (["model=sir", "task=solve", "baselines=[de]"], "only task=fit reads it"),
+        (["model=sir", "task=solve", "baselines=[de]"], "this run uses solve"),
         (["model=sir.yaml", "task=simulate"], "needs times"),
         (["sweep=sw", "loss.synthetic=0.3"], "A sweep inside a sweep"),
         (["counts.csv"], "KEY=VALUE"),

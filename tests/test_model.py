@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pinnbio import InputError, configure, load_problem
+from pinnbio import InputError, Settings, configure, load_problem
+from pinnbio.planning import Plan
 from pinnbio.problem.spec import read_model
 from tests.helpers import estimates, fitted
 
@@ -44,7 +45,7 @@ def test_a_key_given_twice_is_refused(tmp_path):
 )
 def test_faults_are_named(decay, change, message):
     with pytest.raises(InputError, match=message):
-        load_problem(decay[0] | change, decay[1])
+        Plan.of(load_problem(decay[0] | change, decay[1]), Settings())
 
 
 def test_the_receptor_states_are_left_out_of_the_search():

@@ -82,8 +82,10 @@ def test_reference_optima(name):
 def test_cases(case):
     expected = json.loads((case / "expected.json").read_text())
     result = fitted(yaml.safe_load((case / "model.yaml").read_text()), case / "data.csv", seeds=10)
-    for name, value in expected["optimum"].items():
-        assert row(result, name)["estimate"] == pytest.approx(value, rel=expected["tolerance"])
+    assert {name: estimates(result)[name] for name in expected["optimum"]} == pytest.approx(
+        expected["optimum"], rel=expected["tolerance"]
+    )
     for name, verdict in expected.get("verdicts", {}).items():
         assert row(result, name)["verdict"] == verdict
-    assert result.metrics["rss"][0] == pytest.approx(expected["rss"], rel=1e-3, abs=0)
+    if "rss" in expected:
+        assert result.metrics["rss"][0] == pytest.approx(expected["rss"], rel=1e-3, abs=0)

@@ -6,15 +6,18 @@ from scipy.linalg import expm
 from scipy.stats import poisson
 
 from pinnbio import configure, load_problem
-from pinnbio.solver.integrate import Solver, SolverError
-from pinnbio.solver.sampler import Residuals
+from pinnbio.solver.formulas import SolverError
+from pinnbio.solver.integrate import rates_of
+from pinnbio.solver.objective import Objective
+from pinnbio.solver.sampler import Sampler
 from scripts.bench.problems import model_of
-from tests.helpers import estimates, fitted
+from tests.helpers import assert_gradient_is_right, estimates, fitted
 
 
-def residuals_of(model, times):
-    """Against measurements of 0, so that the residuals are the solution."""
-    return Residuals(load_problem(model, pd.DataFrame({"time": times, **dict.fromkeys(model["observables"], 0.0)})))
+def solution(model, times):
+    """The observable at the start values."""
+    problem = load_problem(model, pd.DataFrame({"time": times, **dict.fromkeys(model["observables"], 0.0)}))
+    return Objective(problem).score(problem.searched.start).predicted
 
 
 def test_renin_against_its_matrix_exponential():
@@ -28,25 +31,18 @@ def test_renin_against_its_matrix_exponential():
         return (expm(24 * matrix) @ [synth / deg, translate * synth / (2 * secrete * deg), 0, 1])[2]
 
     expected = [secreted(dose) / secreted(0) for dose in (0, 0.3, 3, 30)]
-    np.testing.assert_allclose(Residuals(problem)(np.zeros(6)) + problem.data.value, expected, rtol=1e-7)
+    np.testing.assert_allclose(Objective(problem).score(problem.searched.start).predicted, expected, rtol=1e-7)
 
 
 @pytest.mark.parametrize("model", ["renin", "amino_acid", "tumor"])
 def test_sensitivities_against_finite_differences(model):
-    residuals = Residuals(configure(f"model={model}")[0])
-    q = np.full(len(residuals.space.start), 0.3)
-    differences = (
-        np.array([residuals(q + step, 1e-12) - residuals(q - step, 1e-12) for step in 1e-4 * np.eye(len(q))]) / 2e-4
-    )
-    np.testing.assert_allclose(residuals.linearise(q)[1], differences.T, atol=1e-5 * np.abs(differences).max())
+    assert_gradient_is_right(configure(f"model={model}")[0])
 
 
 def test_stiff_kinetics_against_radau():
     rates = {"A": "-a*A + c*B*C", "B": "a*A - c*B*C - b*B^2", "C": "b*B^2"}
     times = np.logspace(-4, 4, 9)
-    found = residuals_of(model_of(rates, [1, 0, 0], {"a": 0.04, "b": 3e7, "c": 1e4}, {"B": "B"}), times).linearise(
-        np.zeros(3)
-    )[0]
+    found = solution(model_of(rates, [1, 0, 0], {"a": 0.04, "b": 3e7, "c": 1e4}, {"B": "B"}), times)
 
     def robertson(_, y):
         return [-0.04 * y[0] + 1e4 * y[1] * y[2], 0.04 * y[0] - 1e4 * y[1] * y[2] - 3e7 * y[1] ** 2, 3e7 * y[1] ** 2]
@@ -58,12 +54,12 @@ def test_stiff_kinetics_against_radau():
 def test_a_tiny_state_beside_a_huge_one():
     model = model_of({"big": "0", "tiny": "1e-24*big*cos(k*t)"}, [1e12, 0], {"k": 3}, {"y": "tiny"})
     times = np.arange(1.0, 30)
-    np.testing.assert_allclose(residuals_of(model, times)(np.zeros(1)), 1e-12 * np.sin(3 * times) / 3, atol=1e-19)
+    np.testing.assert_allclose(solution(model, times), 1e-12 * np.sin(3 * times) / 3, atol=1e-19)
 
 
 def test_a_short_pulse_is_not_stepped_over():
     model = model_of({"y": "where(500 < t < 500.01, k, 0)"}, [0], {"k": 100}, {"y": "y"})
-    np.testing.assert_allclose(residuals_of(model, [400, 1000])(np.zeros(1)), [0, 1], atol=1e-6)
+    np.testing.assert_allclose(solution(model, [400, 1000]), [0, 1], atol=1e-6)
 
 
 def test_the_time_of_a_switch_is_estimated():
@@ -75,16 +71,17 @@ def test_the_time_of_a_switch_is_estimated():
 
 def test_a_blow_up_is_an_error():
     with pytest.raises(SolverError):
-        residuals_of(model_of({"y": "k*y^2"}, [1], {"k": 1}, {"y": "y"}), [0.5, 2])(np.zeros(1))
+        solution(model_of({"y": "k*y^2"}, [1], {"k": 1}, {"y": "y"}), [0.5, 2])
 
 
 def test_compiled_rates_round_as_interpreted_ones_do():
     problem = configure()[0]
-    solver, p = Solver(problem.model.search), problem.searched.start * 1.1
-    arguments = (p, problem.data.experiments, np.linspace(0, 48, 5), 1.0, p)
-    interpreted = solver.solve(*arguments).z
-    solver.rates(True).compile()
-    np.testing.assert_array_equal(solver.solve(*arguments).z, interpreted)
+    sampler, p = Sampler(problem, problem.model.search, *problem.data.places), problem.searched.start * 1.1
+    rates_of.cache_clear()
+    interpreted = sampler.states(p, p)
+    rates_of(problem.model.search, True).function.compile()
+    rates_of(problem.model.search, True).jacobian.compile()
+    np.testing.assert_array_equal(sampler.states(p, p), interpreted)
 
 
 def test_a_logarithm_keeps_its_accuracy_over_twenty_decades():
@@ -97,7 +94,7 @@ def test_a_logarithm_keeps_its_accuracy_over_twenty_decades():
 
 def test_a_state_grows_back_from_a_deep_trough():
     model = model_of({"y": "k*(t - 5)*y"}, [1], {"k": 3}, {"y": "y"})
-    np.testing.assert_allclose(residuals_of(model, [2, 5, 8, 10])(np.zeros(1))[-1], 1, rtol=1e-5)
+    np.testing.assert_allclose(solution(model, [2, 5, 8, 10])[-1], 1, rtol=1e-5)
 
 
 def test_a_long_transit_chain():

@@ -40,7 +40,7 @@ def test_a_workbook(tmp_path, decay):
 
 def test_what_is_left_out_is_counted(read):
     problem = read("time,variable,value\n0,y,1\n1,y,\n2,y,3\n2,z,3\n3,z,4\n")
-    assert problem.left_out == {"other variable: 'z'": 2, "missing value": 1}
+    assert problem.account.left_out == {"other variable: 'z'": 2, "missing value": 1}
 
 
 def test_case_tells_two_observables_apart(read, decay):
@@ -57,14 +57,11 @@ def test_case_tells_two_observables_apart(read, decay):
         ("time,y,Y \n", "no rows"),
         ("time,y,y\n1,2,3\n", "could both be 'y'"),
         ("time,y\n0,1\n1,two\n", "line 3, column 'y': 'two' is not a number"),
-        ("time,y\n0,1\n1,<50\n", "detection limit"),
-        ("time,y\n2024-01-02,1\n", "is a date"),
-        ("time,y\n0,1\n,2\n", "line 3 has a measurement but no 'time'"),
+        ("time,y\n0,1\n,2\n", "line 3 has a value but no 'time'"),
         ('time,y\n0,"1,234"\n1,5\n', "decimal mark or a thousands separator"),
         ("time;y\n0;1.234\n1;5\n", "decimal mark or a thousands separator"),
         ("time,y\n0,1,5\n1,2,5\n", "more cells than the header"),
         ("time,y\n2003,1\n2004,2\n", "initial_time"),
-        ("time,y,µ\n0,1,\n".encode("cp1252"), "UTF-8"),
     ],
 )
 def test_faults_are_named(read, text, message):

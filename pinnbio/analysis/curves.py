@@ -1,21 +1,23 @@
 """A method's curves with their bands, and how far they are from a solution of the ODE."""
 
+from functools import partial
+
 import numpy as np
-import pandas as pd
 
 from pinnbio.analysis.ensemble import Ensemble
-from pinnbio.analysis.wald import Wald
-from pinnbio.methods.member import on_grid, solved_curves
-from pinnbio.problem.gates import GRID_TIMES
+from pinnbio.analysis.rows import Part, condition_headers
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats, grid_rows
+from pinnbio.shapes import GRID_TIMES, Floats, grid_rows
 from pinnbio.solver.check import independent_curves
-from pinnbio.solver.integrate import SolverError
+from pinnbio.solver.curves import largest_gap, on_grid, solved_curves, windowed
+from pinnbio.solver.formulas import SolverError
 from pinnbio.solver.sampler import Sampler
+from pinnbio.uncertainty.bands import bands
+from pinnbio.uncertainty.wald import Wald
 
-CURVE_TIMES, GROUP_TIMES = 241, 61
+CURVE_TIMES, GROUP_TIMES, BRIEF_TIMES = 241, 61, 11
 RESPONSE_LEVELS = 61
-COLUMNS = ["method", "kind", "variable", "time", "value", "low", "high", "ode"]
+COLUMNS = ["method", "kind", "variable", "time", "value", "low", "high", "ode", "prediction_low", "prediction_high"]
 
 
 def _as_seen(ensemble: Ensemble) -> tuple[Problem, Floats] | None:
@@ -34,51 +36,43 @@ def ode_mismatch(ensemble: Ensemble) -> float:
     times, settings = problem.times(GRID_TIMES), problem.data.experiments
     reported = on_grid(ensemble.curves, times, settings)[..., len(problem.model.states) :]
     try:
-        solved = independent_curves(*solvable, times, settings)
+        return float(largest_gap(reported, independent_curves(*solvable, times, settings)).max())
     except SolverError:
         return np.inf
-    defined = np.isfinite(reported) | np.isfinite(solved)  # such as the logarithm of a state that starts at 0
-    with np.errstate(all="ignore"):
-        gap, size = (np.where(defined, np.abs(part), 0).max(axis=(0, 1)) for part in (reported - solved, reported))
-    return float(np.nan_to_num(gap / np.where(size > 0, size, 1), nan=np.inf, posinf=np.inf).max())
 
 
-def _band(ensemble: Ensemble, wald: Wald | None, values: Floats, time: Floats, setting: Floats) -> Floats:
-    """Half the width [R, V] of the 95% band: from dropout, from averaged members, or from the sensitivities."""
-    if passes := [thinned(time, setting) for member in ensemble.chosen for thinned in member.thinned]:
-        return np.asarray(1.96 * np.std(passes, axis=0, ddof=1))
-    if not ensemble.method.solved and not ensemble.exploratory:
-        return np.asarray(1.96 * np.std([one.curves(time, setting) for one in ensemble.chosen], axis=0, ddof=1))
-    if ensemble.method.solved and wald is not None:
-        problem, p = ensemble.problem, wald.parameters
-        try:
-            slope = problem.space.slope(p)
-            gradients = Sampler(problem, problem.model.full, time, setting).linearise(p, slope)[1] / slope
-        except SolverError:
-            return np.full(values.shape, np.nan)
-        size = np.abs(np.nan_to_num(values, posinf=0, neginf=0)).max(axis=0)
-        with np.errstate(all="ignore"):
-            reach = wald.quantile * wald.se(gradients, size)
-        return np.where(reach <= size, reach, np.nan)  # any wider, and the linear model says nothing
-    return np.full(values.shape, np.nan)
+def _bands(ensemble: Ensemble, wald: Wald | None, values: Floats, time: Floats, setting: Floats) -> Floats:
+    """[4, R, V] as in `bands`. A network's come from dropout or from its members, and allow for no noise."""
+    if ensemble.method.solved:
+        return (
+            np.full((4, *values.shape), np.nan)
+            if wald is None
+            else bands(wald, ensemble.problem, values, time, setting)
+        )
+    sample = [thinned for member in ensemble.chosen for thinned in member.thinned]
+    sample = sample or [member.curves for member in ensemble.chosen if not ensemble.exploratory]
+    sd = (
+        np.std([windowed(ensemble.problem, one)(time, setting) for one in sample], axis=0, ddof=1) if sample else np.nan
+    )
+    return np.array([values + factor * sd for factor in (-1.96, 1.96, np.nan, np.nan)])
 
 
-def condition_columns(problem: Problem, taken: list[str]) -> list[str]:
-    """The conditions' headers in a table that has the columns `taken`."""
-    return [f"condition.{name}" if name in taken else name for name in problem.model.conditions]
+def curve_parts(problem: Problem, method: str, time: Floats, setting: Floats, **columns: Floats) -> list[Part]:
+    """Rows of predictions.csv, a part for each variable, from its numeric columns as arrays [R, V]."""
+    model, parts = problem.model, []
+    levels = dict(zip(condition_headers(model.conditions, COLUMNS), model.written(setting), strict=True))
+    for place, name in enumerate(model.variables):
+        kept = ~np.isnan(columns["value"][:, place])
+        head = {"method": method, "kind": "state" if place < len(model.states) else "observable", "variable": name}
+        numbers = {key: columns[key][kept, place] if key in columns else np.nan for key in COLUMNS[4:]}
+        parts.append(
+            head | {header: column[kept] for header, column in levels.items()} | {"time": time[kept]} | numbers
+        )
+    return parts
 
 
-def curve_table(
-    problem: Problem, method: str, time: Floats, setting: Floats, values: Floats, band: Floats, ode: Floats
-) -> pd.DataFrame:
-    """The rows of predictions.csv, from arrays [R, V]."""
-    model = problem.model
-    kinds = ["state"] * len(model.states) + ["observable"] * len(model.observables)
-    labels = [method, np.repeat(kinds, len(time)), np.repeat(model.variables, len(time))]
-    numbers = [np.tile(time, len(kinds)), *(part.T.ravel() for part in (values, values - band, values + band, ode))]
-    columns = list(zip(COLUMNS, [*labels, *numbers], strict=True))
-    columns[3:3] = zip(condition_columns(problem, COLUMNS), np.tile(setting.T, len(kinds)), strict=True)
-    return pd.DataFrame(dict(columns))[~np.isnan(values.T.ravel())]
+def band_columns(limits: Floats) -> dict[str, Floats]:
+    return dict(zip(("low", "high", "prediction_low", "prediction_high"), limits, strict=True))
 
 
 def ode_curves(ensemble: Ensemble, time: Floats, setting: Floats) -> Floats:
@@ -88,40 +82,77 @@ def ode_curves(ensemble: Ensemble, time: Floats, setting: Floats) -> Floats:
     return solved_curves(*solvable, time, setting)
 
 
-def _table(ensemble: Ensemble, wald: Wald | None, time: Floats, setting: Floats) -> pd.DataFrame:
-    values = ensemble.curves(time, setting)
-    band, ode = _band(ensemble, wald, values, time, setting), ode_curves(ensemble, time, setting)
-    return curve_table(ensemble.problem, ensemble.method.name, time, setting, values, band, ode)
+def _parts(ensemble: Ensemble, wald: Wald | None, time: Floats, setting: Floats) -> list[Part]:
+    problem = ensemble.problem
+    values, ode = (windowed(problem, one)(time, setting) for one in (ensemble.curves, partial(ode_curves, ensemble)))
+    limits = band_columns(_bands(ensemble, wald, values, time, setting))
+    return curve_parts(problem, ensemble.method.name, time, setting, value=values, ode=ode, **limits)
 
 
-def _grid(problem: Problem, until: float | None) -> tuple[Floats, Floats]:
+def with_jumps(problem: Problem, parameters: Floats | None, times: Floats, settings: Floats) -> tuple[Floats, Floats]:
+    """Rows at the `times` in each experiment, and on both sides of each of its jumps, so that peaks are drawn whole."""
+    equations = problem.model.full
+    if not equations.jumps:
+        return grid_rows(times, settings)
+    rows, gap = [], 1e-9 * np.abs(times).max()
+    for setting in settings[:, None]:
+        ((block, course),) = Sampler.grid(problem, equations, times, setting).courses(
+            problem.space.start if parameters is None else parameters
+        )
+        try:
+            sides = [[t, t - gap if jumps[0].seen else t + gap] for t, jumps in course.timetable(block.times).items()]
+        except SolverError:
+            sides = []
+        rows.append(grid_rows(np.union1d(times, np.clip(sides, times[0], times[-1])), setting))
+    return np.concatenate([time for time, _ in rows]), np.concatenate([setting for _, setting in rows])
+
+
+def _grid(ensemble: Ensemble, until: float | None = None, brief: bool = False) -> tuple[Floats, Floats]:
     """Even times, joined with the measured ones if they are few, in every experiment. Groups get a coarser grid."""
-    count = GROUP_TIMES if problem.labels else CURVE_TIMES
-    times, settings = problem.times(count), problem.data.experiments
-    measured = np.unique(np.append(problem.data.time, problem.test.time if problem.test else []))
-    if len(measured) < count:
-        apart = np.abs(times[:, None] - measured).min(axis=1) > 1e-9 * (times[-1] - times[0])
+    problem = ensemble.problem
+    count, origin = BRIEF_TIMES if brief else GROUP_TIMES if problem.labels else CURVE_TIMES, problem.model.initial_time
+    times, measured = problem.times(count), np.union1d(problem.data.times, problem.test.times if problem.test else [])
+    if is_log_sampled(measured - origin):
+        times = np.union1d(
+            times,
+            origin + np.geomspace((measured[measured > origin][0] - origin) / 2, times[1] - origin, count // 2)[:-1],
+        )
+    if 0 < len(measured) < count:
+        apart = np.abs(times[:, None] - measured).min(axis=1) > 1e-9 * (times - origin)
         times = np.union1d(times[apart], measured)
     if until is not None and until > problem.horizon:
         times = np.union1d(times, np.linspace(problem.horizon, until, count))
-    return grid_rows(times, settings)
+    return with_jumps(problem, ensemble.parameters, times, problem.data.experiments)
 
 
-def time_courses(ensemble: Ensemble, wald: Wald | None, until: float | None) -> pd.DataFrame:
-    return _table(ensemble, wald, *_grid(ensemble.problem, until))
+def time_courses(ensemble: Ensemble, wald: Wald | None, until: float | None, brief: bool) -> list[Part]:
+    return _parts(ensemble, wald, *_grid(ensemble, until, brief))
 
 
-def snapshots(ensemble: Ensemble) -> list[pd.DataFrame]:
+def snapshots(ensemble: Ensemble) -> list[Part]:
     """The mean network's curves at each of the epochs that were kept."""
-    (time, setting), tables = _grid(ensemble.problem, None), []
-    for epoch in ensemble.chosen[0].snapshots:
-        values = np.mean([member.snapshots[epoch](time, setting) for member in ensemble.chosen], axis=0)
-        table = curve_table(ensemble.problem, ensemble.method.name, time, setting, values, values, values)
-        tables.append(table.drop(columns=["low", "high", "ode"]).assign(epoch=epoch))
-    return tables
+    problem, parts = ensemble.problem, []
+    for epoch in ensemble.chosen[0].snapshots if ensemble.chosen else ():
+        time, setting = _grid(ensemble)
+        values = np.mean([windowed(problem, one.snapshots[epoch])(time, setting) for one in ensemble.chosen], axis=0)
+        for part in curve_parts(problem, ensemble.method.name, time, setting, value=values):
+            parts.append({name: column for name, column in part.items() if name not in COLUMNS[5:]} | {"epoch": epoch})
+    return parts
 
 
-def dose_response(ensemble: Ensemble, wald: Wald | None, condition: str) -> pd.DataFrame:
+def response_condition(problem: Problem, preferred: object) -> str | None:
+    """The condition that a dose response runs along: the `preferred` one, or else the one with the most levels."""
+    model = problem.model
+    levels = {
+        name: len(np.unique(column)) for name, column in zip(model.conditions, problem.data.experiments.T, strict=True)
+    }
+    usable = {name: count for name, count in levels.items() if count > 1}
+    if not usable or model.spec.inputs or model.labels or model.spec.uses("per") or not len(problem.data.times):
+        return None
+    return str(preferred) if preferred in usable else max(usable, key=usable.__getitem__)
+
+
+def dose_response(ensemble: Ensemble, wald: Wald | None, condition: str) -> list[Part]:
     """The observables over the range of one condition, at the last measured time.
 
     The other conditions take the values that were measured with the most levels of it.
@@ -135,10 +166,16 @@ def dose_response(ensemble: Ensemble, wald: Wald | None, condition: str) -> pd.D
         between = np.geomspace(positive[0] / (10 if levels[0] == 0 else 1), positive[-1], RESPONSE_LEVELS)
     levels = np.union1d(between, levels)
     setting = np.insert(np.tile(others[counts.argmax()], (len(levels), 1)), place, levels, axis=1)
-    table = _table(ensemble, wald, np.full(len(levels), data.time.max()), setting)
-    return table[table["kind"] == "observable"]
+    parts = _parts(ensemble, wald, np.full(len(levels), data.times[-1]), setting)
+    return [part for part in parts if part["kind"] == "observable"]
 
 
 def spans_decades(values: Floats) -> bool:
     positive = values[values > 0]
     return bool(values.min() >= 0 and len(positive) > 1 and positive.max() >= 20 * positive.min())
+
+
+def is_log_sampled(elapsed: Floats) -> bool:
+    """Whether most of these times since the initial one crowd at the start."""
+    later = elapsed[elapsed > 0]
+    return bool(len(later) and np.median(later) < 0.02 * later.max())

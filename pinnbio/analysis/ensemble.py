@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
 from pinnbio.methods import Method
-from pinnbio.methods.member import Member, on_grid
-from pinnbio.problem.gates import GRID_TIMES, Gate
-from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats
+from pinnbio.methods.member import TIE, Member
+from pinnbio.problem.noise import Score
+from pinnbio.shapes import GRID_TIMES, Floats
+from pinnbio.solver.curves import on_grid, windowed
 
-TIE = 0.02  # in log-likelihood
+if TYPE_CHECKING:
+    from pinnbio.problem.gates import Gate
+
 LEAST_MEMBERS = 3  # for ensemble statistics
+SAME_FIT = 1e-5  # in log-likelihood
 
 
 @dataclass(frozen=True)
@@ -27,34 +30,33 @@ class Judgement:
         return not self.reasons
 
 
-def r_squared(problem: Problem, residuals: Floats) -> float:
-    """The share of the variance, about each observable's own mean, that a fit explains."""
-    data = problem.data
-    means = np.bincount(data.observable, data.value) / np.bincount(data.observable).clip(1)
-    total = np.square(data.value - means[data.observable]).sum()
-    return float(1 - residuals @ residuals / total) if total > 0 else np.nan
-
-
-def _judge(member: Member, gates: dict[str, Gate], min_r2: float | None) -> Judgement:
+def _judge(member: Member, gates: dict[str, "Gate"], min_r2: float | None) -> Judgement:
     problem = member.problem
-    if member.residuals is None or not np.isfinite(member.nll):
+    if member.score is None or not np.isfinite(member.nll):
         return Judgement({}, {"diverged": member.detail or "the fit is not finite"})
     reasons = {}
     if gates:
-        curves = torch.as_tensor(on_grid(member.curves, problem.times(GRID_TIMES), problem.data.experiments))
-        excess = {name: float(gate(curves.permute(2, 0, 1)[:, None])) for name, gate in gates.items()}
+        curves = on_grid(windowed(problem, member.curves), problem.times(GRID_TIMES), problem.data.experiments)
+        excess = {name: gate.excess(curves) for name, gate in gates.items()}
         reasons = {name: gates[name].reason(value) for name, value in excess.items() if not value <= 0}
     passed = {name: name not in reasons for name in gates}
-    if min_r2 is not None and (r2 := r_squared(problem, member.residuals)) < min_r2:
+    if min_r2 is not None and (r2 := problem.noise.r_squared(member.score.residuals)) < min_r2:
         reasons["min_r2"] = f"R² is {r2:.3f}, under {min_r2:g}"
     return Judgement(passed, reasons)
 
 
+def distance_from_start(member: Member) -> float:
+    assert member.parameters is not None
+    return float(np.linalg.norm(member.problem.coordinates(member.parameters) - member.problem.searched.centre))
+
+
 class Ensemble:
-    def __init__(self, method: Method, members: Sequence[Member], min_r2: float | None) -> None:
-        self.method, self.members, self.problem = method, members, members[0].problem
-        specs = self.problem.model.spec.gates if method.gated else {}
-        gates = {name: Gate(spec, [self.problem], torch.device("cpu")) for name, spec in specs.items()}
+    def __init__(self, method: Method, members: Sequence[Member], min_r2: float | None = None) -> None:
+        self.method, self.members, self.problem, gates = method, members, members[0].problem, {}
+        if method.gated and self.problem.model.spec.gates:
+            from pinnbio.problem.gates import Gate  # which needs torch
+
+            gates = {name: Gate(spec, [self.problem]) for name, spec in self.problem.model.spec.gates.items()}
         self.judgements = [_judge(member, gates, min_r2) for member in members]
         self.accepted = [member for member, said in zip(members, self.judgements, strict=True) if said.accepted]
 
@@ -62,11 +64,17 @@ class Ensemble:
     def chosen(self) -> list[Member]:
         """The members that speak for the ensemble, best first: the accepted ones, or else all that finished.
 
-        Where curves are the solver's, a member in a worse optimum is not among them.
+        Where curves are the solver's, a member in a worse optimum is not among them, and of those that fit the same,
+        the one nearest to the model file's starts is first.
         """
         finished = self.accepted or [member for member in self.members if np.isfinite(member.nll)]
-        ranked = sorted(finished, key=lambda member: member.nll)
-        return [member for member in ranked if not self.method.solved or member.nll <= ranked[0].nll + TIE]
+        ranked = sorted(finished, key=lambda member: member.value)
+        if not (ranked and self.method.solved):
+            return ranked
+        same = [member for member in ranked if member.value <= ranked[0].value + SAME_FIT]
+        nearest = min(map(distance_from_start, same))
+        first = next(member for member in same if distance_from_start(member) <= nearest + 0.05)
+        return [first, *(one for one in ranked if one is not first and one.value <= ranked[0].value + TIE)]
 
     @property
     def reported(self) -> list[Member]:
@@ -83,13 +91,16 @@ class Ensemble:
         return np.mean(values, axis=0) if values else None
 
     @cached_property
-    def residuals(self) -> Floats | None:
-        values = [member.residuals for member in self.reported if member.residuals is not None]
-        return np.mean(values, axis=0) if values else None
+    def score(self) -> Score | None:
+        scores = [member.score for member in self.reported if member.score is not None]
+        if len(scores) < 2:
+            return scores[0] if scores else None
+        return self.problem.noise.score(np.mean([score.predicted for score in scores], axis=0))
 
     @property
-    def nll(self) -> float:
-        return np.inf if self.residuals is None else self.problem.noise.nll(self.residuals)
+    def value(self) -> float:
+        """What the best member minimised."""
+        return self.chosen[0].value if self.chosen else np.inf
 
     def curves(self, time: Floats, setting: Floats) -> Floats:
         """The method's fit [R, V]."""

@@ -1,4 +1,4 @@
-"""Leaving out one level of a condition at a time."""
+"""Cross-validation: leaving out one level of a condition, some subjects, or some times, in turn."""
 
 from collections.abc import Sequence
 
@@ -6,85 +6,123 @@ import numpy as np
 import pandas as pd
 
 from pinnbio.analysis.ensemble import Ensemble
+from pinnbio.analysis.rows import Part
 from pinnbio.errors import InputError, suggest
-from pinnbio.methods.member import predicted
 from pinnbio.problem.measurements import Measurements
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats
+from pinnbio.shapes import Flags, Floats
+from pinnbio.solver.curves import predicted
 
 PLAIN_MEAN = "mean"
 COLUMNS = ["method", "held_out", "observed", "predicted", "error", "observable", "time", "compared", "accepted"]
+MOST_FOLDS = 10  # of subjects or times. With more of them, every tenth is left out together.
+
+
+def _levels(problem: Problem, key: str) -> np.ndarray:
+    """Each measurement's level [R] of what is left out."""
+    model, data, replicates = problem.model, problem.data, problem.layout.replicates
+    if key in model.conditions:
+        return model.written(data.setting)[model.condition(key)]
+    if key == "time":
+        return data.time
+    if replicates and problem.table.find(key) == (column := problem.table.column(replicates, "replicates")):
+        return problem.table.cells[column].loc[data.line].to_numpy()
+    known = suggest(key, [*model.conditions, "time", *filter(None, [replicates])])
+    raise InputError(f"lodo={key} names no condition of the model, nor time, nor the column of replicates. {known}")
 
 
 class Folds:
     """A control is no fold for a method that divides by it. Methods are compared on the folds that all of them have."""
 
-    def __init__(self, problem: Problem, condition: str | None) -> None:
-        self.problem, self.condition = problem, condition
-        self.compared: list[Problem] = []
-        self.all: list[Problem] = []
-        if condition is None:
+    def __init__(self, problem: Problem, key: str | None) -> None:
+        self.problem, self.key = problem, key
+        self.held: dict[str, Flags] = {}  # by the fold's name
+        self._controls: set[str] = set()
+        if key is None:
             return
-        if condition not in problem.model.conditions:
-            known = suggest(condition, problem.model.conditions)
-            raise InputError(
-                f"lodo={condition} names no condition of the model. Set lodo=false or a condition. {known}"
+        model, self._levels = problem.model, _levels(problem, key)
+        levels = [level for level in np.unique(self._levels).tolist() if key != "time" or level > model.initial_time]
+        count = len(levels) if key in model.conditions else min(len(levels), MOST_FOLDS)
+        controls = {observable.relative_to.get(key) for observable in model.spec.observables.values()}
+        for together in (levels[first::count] for first in range(count)):
+            name = " ".join(level if isinstance(level, str) else f"{level:.15g}" for level in together[:3]) + " ..." * (
+                len(together) > 3
             )
-        levels = np.unique(problem.data.setting[:, problem.model.condition(condition)]).tolist()
-        controls = {observable.relative_to.get(condition) for observable in problem.model.spec.observables.values()}
-        self.all = [problem.without(condition, level) for level in levels]
-        self.compared = [fold for fold, level in zip(self.all, levels, strict=True) if level not in controls]
-        for fold, level in zip(self.all, levels, strict=True):
-            if not (fold.data.time > problem.model.initial_time).any():
-                raise InputError(f"Without {condition} = {level:g}, nothing is left to fit. Set lodo=false.")
+            self.held[name] = held = np.isin(self._levels, together)
+            self._controls |= {name} if together[0] in controls else set()
+            kept = problem.data[~held]
+            if not (kept.time > model.initial_time).any():
+                raise InputError(f"Without {key} = {name}, nothing is left to fit. Set lodo=false.")
+            for per in {slot.per for slot in model.slots.values() if slot.per}:
+                if not np.isin(*(part.setting[:, model.condition(per)] for part in (problem.data, kept))).all():
+                    raise InputError(
+                        f"Without {key} = {name}, a level of {per} has no data for its own parameters. Use lodo=time."
+                    )
 
-    def _held_out(self, fold: Problem) -> tuple[float, Measurements]:
-        assert fold.held_out is not None
-        condition, level = fold.held_out
-        return level, self.problem.data[self.problem.at(self.problem.data.setting, {condition: level})]
+    def problems(self, solved: bool) -> list[Problem]:
+        """The folds of a method whose curves are, or are not, the solver's."""
+        return [
+            self.problem.without(held, name)
+            for name, held in self.held.items()
+            if not (solved and name in self._controls)
+        ]
 
-    def _rows(self, method: str, fold: Problem, guess: Floats, accepted: int | None) -> pd.DataFrame:
-        level, held = self._held_out(fold)
-        names = np.array(self.problem.model.observables)[held.observable]
-        values = [method, level, held.value, guess, np.abs(guess - held.value), names, held.time]
-        return pd.DataFrame(dict(zip(COLUMNS, [*values, fold in self.compared, accepted], strict=True)))
+    def _part(self, method: str, fold: str, guess: Floats, accepted: float) -> Part:
+        held, noise = self.held[fold], self.problem.noise
+        data, everywhere = self.problem.data[held], self.problem.data.value.copy()
+        everywhere[held] = guess
+        error, names = (
+            np.abs(noise.residuals(everywhere))[held],
+            [self.problem.model.observables[one] for one in data.observable],
+        )
+        values = [
+            method,
+            self._levels[held],
+            data.value,
+            guess,
+            error,
+            names,
+            data.time,
+            fold not in self._controls,
+            accepted,
+        ]
+        return dict(zip(COLUMNS, values, strict=True))
 
-    def table(self, ensembles: Sequence[Ensemble]) -> pd.DataFrame:
+    def parts(self, ensembles: Sequence[Ensemble]) -> list[Part]:
         """A row for each method and held-out measurement, given the ensembles of the folds."""
         parts = []
         for ensemble in ensembles:
-            held = self._held_out(ensemble.problem)[1]
-            values = predicted(self.problem, ensemble.predict, held)
-            parts.append(self._rows(ensemble.method.name, ensemble.problem, values, len(ensemble.accepted)))
-        for fold in self.all:
-            if any(ensemble.problem is fold for ensemble in ensembles):
-                parts.append(self._rows(PLAIN_MEAN, fold, self._plain_mean(fold), None))
-        return (
-            pd.concat(parts, ignore_index=True).astype({"accepted": "Int64"})
-            if parts
-            else pd.DataFrame(columns=COLUMNS)
-        )
+            fold = ensemble.problem.fold
+            values = predicted(self.problem, ensemble.predict, self.problem.data[self.held[fold]])
+            parts.append(self._part(ensemble.method.name, fold, values, len(ensemble.accepted)))
+        for fold, held in self.held.items():
+            if any(ensemble.problem.fold == fold for ensemble in ensembles):
+                parts.append(
+                    self._part(
+                        PLAIN_MEAN, fold, self._plain_mean(self.problem.data[held], self.problem.data[~held]), np.nan
+                    )
+                )
+        return parts
 
-    def _plain_mean(self, fold: Problem) -> Floats:
-        """The mean of the other levels at the same time, among experiments alike in the other conditions if any are."""
-        held, kept = self._held_out(fold)[1], fold.data
-        others = np.array(fold.model.conditions) != self.condition
-        guess = np.full(len(held), np.nan)
+    def _plain_mean(self, held: Measurements, kept: Measurements) -> Floats:
+        """The mean of the rest at the same time, among experiments alike in the other conditions if any are."""
+        others, guess = (
+            np.array([name != self.key for name in self.problem.model.conditions], bool),
+            np.full(len(held), np.nan),
+        )
         for experiment, observable in set(zip(held.experiment, held.observable, strict=True)):
             rows = (held.experiment == experiment) & (held.observable == observable)
             usable = kept[kept.observable == observable]
             alike = (usable.setting == held.experiments[experiment])[:, others].all(axis=1)
-            usable = usable[alike] if alike.any() else usable
-            if len(usable):
-                means = pd.Series(usable.value).groupby([usable.experiment, usable.time]).mean()
-                curves = [
-                    np.interp(held.time[rows], one.index.get_level_values(1), one) for _, one in means.groupby(level=0)
-                ]
-                guess[rows] = np.mean(curves, axis=0)
+            usable, curves = usable[alike] if alike.any() else usable, []
+            for own in (usable[usable.experiment == one] for one in range(len(usable.experiments) if usable else 0)):
+                times, rank = np.unique(own.time, return_inverse=True)
+                curves.append(np.interp(held.time[rows], times, np.bincount(rank, own.value) / np.bincount(rank)))
+            guess[rows] = np.mean(curves, axis=0) if curves else np.nan
         return guess
 
 
-def mean_errors(lodo: pd.DataFrame) -> pd.DataFrame:
-    """Mean absolute errors on the compared folds, with a row per method and a column per observable."""
-    errors = lodo[lodo["compared"].astype(bool)].astype({"error": float}).groupby(["method", "observable"], sort=False)
-    return errors["error"].mean(skipna=False).unstack(sort=False)
+def mean_errors(lodo: pd.DataFrame, by: str | None = "observable") -> pd.DataFrame:
+    """Mean absolute errors on the compared folds, with a row per method and a column per observable, or just one."""
+    compared = lodo[lodo["compared"].astype(bool)].astype({"error": float}).assign(all="all")
+    return compared.groupby(["method", by or "all"], sort=False)["error"].mean(skipna=False).unstack(sort=False)

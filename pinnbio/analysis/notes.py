@@ -1,24 +1,26 @@
 """What to distrust in a run, in plain sentences."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy.special import chdtrc
 
-from pinnbio.analysis.ensemble import LEAST_MEMBERS, TIE, Ensemble
+from pinnbio.analysis.diagnostics import Diagnostics
+from pinnbio.analysis.ensemble import LEAST_MEMBERS, Ensemble
 from pinnbio.analysis.lodo import PLAIN_MEAN, mean_errors
-from pinnbio.analysis.wald import Wald
+from pinnbio.analysis.rows import Part, stacked
+from pinnbio.errors import listed
+from pinnbio.methods import PROFILE
+from pinnbio.methods.member import TIE
+from pinnbio.problem.problem import Problem
+from pinnbio.uncertainty.assessment import Assessment
 
+Records = Sequence[Mapping[str, Any]]
 TRUE_SOLUTION = 1e-3  # the largest ode_mismatch of a curve that counts as solving its ODE
 
 
-def listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
-def on_members(main: Ensemble, answer: Ensemble | None) -> Iterator[str]:
+def on_members(main: Ensemble, answer: Ensemble | None, first_round: int) -> Iterator[str]:
     name, count, accepted = main.method.name, len(main.members), len(main.accepted)
     failures = Counter(check for said in main.judgements for check in said.reasons)
     if failures:
@@ -33,8 +35,18 @@ def on_members(main: Ensemble, answer: Ensemble | None) -> Iterator[str]:
     if answer is None:
         yield "There is no answer. Check the equations, the starts and the gates; members.csv has each member's reason."
         return
+    if not answer.method.fitted:
+        return
+    if answer.method is PROFILE:
+        if answer.value < main.value - TIE:
+            yield (
+                f"The profiles found a better optimum than any member, by {main.value - answer.value:.3g} in "
+                "log-likelihood, and it is the answer. A still better one may exist: raise seeds.count."
+            )
+        return
     if answer is not main:
         yield f"The answer comes from {answer.method.name}, whose accepted fit is better than any of {name}."
+    widened = main.method.solved and name != "de" and count > first_round
     if answer.exploratory:
         yield (
             f"Exploratory: {answer.method.name} has {len(answer.accepted)} accepted of the {LEAST_MEMBERS} members "
@@ -42,31 +54,36 @@ def on_members(main: Ensemble, answer: Ensemble | None) -> Iterator[str]:
         )
     elif answer.method.solved and len(answer.chosen) < LEAST_MEMBERS:
         yield (
-            f"Only {len(answer.chosen)} of {len(answer.members)} members reached the best optimum, so a better one may "
-            "exist. Raise seeds.count, or give better starts."
+            f"The search was widened to {count} members, and that did not settle it. "
+            * widened
+            + f"Only {len(answer.chosen)} of {len(answer.members)} members reached the best optimum, so a better one "
+            "may exist. Raise seeds.count, or give better starts."
         )
     elif answer.method.solved and (worse := len(answer.accepted) - len(answer.chosen)):
-        yield f"{worse} accepted {answer.method.name} member(s) ended in a worse optimum, and do not enter the answer."
-    if answer.method.solved and (best := min(member.nll for member in main.members)) < answer.nll - 100 * TIE:
-        yield f"A rejected member fits the data better, by {answer.nll - best:.3g} in log-likelihood. Check the gates."
-
-
-def on_data(answer: Ensemble | None) -> Iterator[str]:
-    if answer is None or answer.residuals is None:
-        return
-    data, model = answer.problem.data, answer.problem.model
-    stated = (answer.residuals / data.sd)[np.isfinite(data.sd)]
-    if len(stated) and chdtrc(len(stated), stated @ stated) < 1e-4:
         yield (
-            f"The residuals are {np.sqrt(np.mean(stated**2)):.3g} times the stated SDs, so the limits are too narrow. "
-            "Either the SDs are too small or the model does not fit."
+            f"The search was widened to {count} members. " * widened
+            + f"{worse} accepted {answer.method.name} member(s) ended in a worse optimum, and do not enter the answer."
         )
-    if model.spec.initial_time is None and data.time.min() > 3 * np.ptp(data.time) > 0:
+    if answer.method.solved and (best := min(member.value for member in main.members)) < answer.value - 100 * TIE:
+        yield f"A rejected member fits the data better, by {answer.value - best:.3g} in log-likelihood. Check the gates."
+
+
+def on_data(problem: Problem) -> Iterator[str]:
+    times, spec = problem.data.times, problem.model.spec
+    if spec.initial_time is None and len(times) and times[0] > 3 * np.ptp(times) > 0:
         yield "The initial values hold at time 0, long before the first measurement. If not, set 'initial_time'."
+    short: dict[str, None] = {}
+    for experiment, setting in enumerate(problem.data.experiments if spec.inputs else ()):
+        last = problem.data.time[problem.data.experiment == experiment].max()
+        for name, signal in zip(spec.inputs, problem.signals(setting), strict=True):
+            if signal.times[0] > spec.origin or (signal.linear and signal.times[-1] < last):
+                short[name] = None
+    if short:
+        yield f"The input {listed(list(short))} does not span the fit. Beyond its samples, it keeps its nearest value."
 
 
-def on_fit(metrics: pd.DataFrame, answer: Ensemble | None) -> Iterator[str]:
-    for row in metrics.to_dict("records"):
+def on_fit(metrics: Records, answer: Ensemble | None) -> Iterator[str]:
+    for row in metrics:
         if row["ode_mismatch"] > TRUE_SOLUTION:
             gap = row["ode_mismatch"]
             size = (
@@ -82,44 +99,85 @@ def on_fit(metrics: pd.DataFrame, answer: Ensemble | None) -> Iterator[str]:
             yield f"The fit explains little of the data (R² {row['r2']:.2f}). Look at the figures before the estimates."
 
 
-def on_parameters(parameters: pd.DataFrame, answer: Ensemble | None, optima: Sequence[Wald]) -> Iterator[str]:
-    if answer is None or answer.parameters is None:
+def on_residuals(diagnostics: Diagnostics | None, problem: Problem) -> Iterator[str]:
+    if diagnostics is None:
         return
-    problem, values = answer.problem, answer.parameters
-    names = np.array(list(problem.model.parameters))
-    wald = optima[0] if optima else None
-    for other in optima[1:]:
-        apart = np.flatnonzero(~np.isclose(other.parameters, optima[0].parameters, rtol=0.01))
-        where = listed([f"{names[place]} = {other.parameters[place]:.4g}" for place in apart[:8]])
-        yield f"Another optimum fits equally well, at {where}. The limits cover both; bounds can rule one out."
-    unreached = np.delete(names, problem.model.searched).tolist()
-    if unreached:
+    flagged = [check for check in diagnostics.checks if check.verdict == "flagged"]
+    if names := [check.observable for check in flagged if check.test == "pattern"]:
+        yield (
+            f"Lack of fit: the residuals of {listed(names)} follow a systematic pattern. The model misses something, "
+            "and the limits assume that it does not."
+        )
+    for check in filter(lambda check: check.test == "size", flagged):
+        counted = problem.model.spec.observables[check.observable].noise == "poisson"
+        yield (
+            f"The residuals of {check.observable} are {check.statistic:.3g} times the "
+            + ("SDs of Poisson noise" if counted else "stated SDs")
+            + ", so the limits are too narrow. Either the model does not fit, or "
+            + ("the counts need noise: negative_binomial." if counted else "the SDs are too small.")
+        )
+    if wild := problem.data[diagnostics.outliers]:
+        places = zip(wild.observable, wild.value, wild.time, strict=True)
+        where = listed(
+            [f"{problem.model.observables[one]} = {value:g} at time {time:g}" for one, value, time in places], 5
+        )
+        yield f"Outlying, but still in the fit: {where}."
+    patterns = [check for check in diagnostics.checks if check.test == "pattern"]
+    if all(check.verdict == "too_few_points" for check in patterns):
+        yield "There are too few measurements to test the residuals for a pattern, so a wrong model would go unnoticed."
+
+
+def _on_optima(found: Assessment) -> Iterator[str]:
+    for other in found.others:
+        assert other.parameters is not None
+        moved = [(one.name, one.at(other.parameters)[0], one.at(found.wald.parameters)[0]) for one in found.quantities]
+        where = listed(
+            [f"{name} = {there:.4g}" for name, there, here in moved if not np.isclose(there, here, rtol=0.01, atol=0)],
+            8,
+        )
+        how = "equally well" if other.value < found.wald.point.value + TIE else "almost as well"
+        yield f"Another optimum fits {how}, at {where}. The limits cover both; bounds can rule one out."
+    for names, formulas in found.combinations:
+        rest = "They make up for each other" if not formulas else f"The data determine only {listed(formulas)}"
+        yield f"{listed(names)} cannot be told apart. {rest}."
+
+
+def on_parameters(estimates: Records, answer: Ensemble | None, found: Assessment | None) -> Iterator[str]:
+    def having(**cells: str) -> list[str]:
+        return [row["parameter"] for row in estimates if all(row[key] == value for key, value in cells.items())]
+
+    if answer is None or not answer.method.fitted:
+        return
+    if unreached := having(note="no_path"):
         yield f"Not identifiable, with no path to any observable: {listed(unreached)}. These are not estimates."
-    if wald is not None and not wald.available:
+    if found is not None and not found.wald.available:
         yield "There are no intervals: too few measurements are left to estimate the noise. State 'sd', or add data."
     else:
         for verdict, words in (("not_identifiable", "do not determine"), ("one_sided", "give only one limit for")):
-            if found := [
-                name for name in parameters["parameter"][parameters["verdict"] == verdict] if name not in unreached
-            ]:
-                yield f"The data {words} {listed(found)}."
-    low, high = problem.space.low, problem.space.high
-    on_bound = np.isclose(values, low, rtol=1e-3, atol=0) | np.isclose(values, high, rtol=1e-3, atol=0)
-    if on_bound.any():
-        yield f"On a bound: {listed(names[on_bound].tolist())}."
-    vanished = (
-        (low == 0) & (values < 1e-4 * problem.space.unit) & (parameters["verdict"][: len(values)] != "identified")
-    )
-    if vanished.any():
-        yield f"Driven to 0: {listed(names[vanished].tolist())}. If it can be negative, give it bounds that say so."
-    if wald is not None and not answer.method.solved:
+            if names := [name for name in having(verdict=verdict) if name not in unreached]:
+                yield f"The data {words} {listed(names)}."
+    yield from _on_optima(found) if found else ()
+    if names := having(note="on_bound"):
+        parameters = answer.problem.model.parameters
+        zero = [
+            row["parameter"]
+            for row in estimates
+            if row["parameter"] in names and "bounds" not in parameters[row["parameter"]].model_fields_set
+        ]
+        yield (
+            f"On a bound: {listed(names)}."
+            + f" If {listed(zero)} can be negative, give it bounds that say so." * bool(zero)
+        )
+    if names := having(note="from_prior"):
+        yield f"Mostly from a prior, and not from the data: {listed(names)}."
+    if found is not None and not answer.method.solved:
         yield "The estimates are the networks'. The limits and verdicts are those of the ODE's own best fit."
 
 
-def on_folds(lodo: pd.DataFrame, main: str) -> Iterator[str]:
-    if lodo.empty:
+def on_folds(parts: list[Part], main: str) -> Iterator[str]:
+    if not parts:
         return
-    errors = mean_errors(lodo)
+    errors = mean_errors(lodo := stacked(parts))
     for observable in errors:
         plain, fitted = errors[observable][PLAIN_MEAN], errors[observable].drop(PLAIN_MEAN)
         if beaten := [f"{method} ({error:.3g})" for method, error in fitted.items() if not error < plain]:
@@ -129,5 +187,5 @@ def on_folds(lodo: pd.DataFrame, main: str) -> Iterator[str]:
             )
     unaccepted = lodo["held_out"][(lodo["method"] == main) & (lodo["accepted"] == 0)].unique()
     if len(unaccepted):
-        levels = listed([f"{level:g}" for level in unaccepted])
+        levels = listed([level if isinstance(level, str) else f"{level:g}" for level in unaccepted])
         yield f"No {main} member was accepted in the fold(s) without {levels}; rejected members predict there."

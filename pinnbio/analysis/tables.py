@@ -1,27 +1,43 @@
-"""Ensembles as the rows of a run's tables."""
+"""Ensembles and assessments as the rows of a run's tables."""
 
 from collections.abc import Sequence
-from functools import partial, reduce
-from operator import or_
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from pinnbio.analysis.curves import condition_columns, ode_curves, ode_mismatch
-from pinnbio.analysis.ensemble import LEAST_MEMBERS, Ensemble, r_squared
-from pinnbio.analysis.wald import Interval, Wald, definition
-from pinnbio.methods.member import Curves, predicted
+from pinnbio.analysis import curves, functions, lodo
+from pinnbio.analysis.diagnostics import Diagnostics
+from pinnbio.analysis.ensemble import LEAST_MEMBERS, Ensemble
+from pinnbio.analysis.rows import Part, condition_headers, from_records
 from pinnbio.problem.problem import Problem
+from pinnbio.shapes import Floats
+from pinnbio.solver.curves import Curves, predicted
+from pinnbio.uncertainty.assessment import Assessment
+from pinnbio.uncertainty.quantities import Interval, Quantity, quantities
+from pinnbio.uncertainty.wald import Wald
 
-PARAMETER_COLUMNS = ["parameter", "estimate", "se", "low", "high", "verdict", "source", "unit"]
-METRIC_COLUMNS = ["n", "rss", "nll", "rmse", "mae", "r2", "aic", "bic", "members", "accepted", "ode_mismatch"]
-MEMBER_COLUMNS = ["method", "fold", "seed", "status", "accepted", "rss", "nll", "chosen", "reason"]
+METRICS = ["n", "rss", "nll", "rmse", "mae", "r2", "aic", "bic", "members", "accepted", "ode_mismatch"]
+COLUMNS = {  # those that each table has even without rows
+    "parameters": ["parameter", "estimate", "se", "low", "high", "verdict", "source", "unit", "note"],
+    "metrics": ["method", *METRICS],
+    "members": ["method", "fold", "seed", "status", "accepted", "rss", "nll", "chosen", "reason"],
+    "predictions": curves.COLUMNS,
+    "lodo": lodo.COLUMNS,
+    "residuals": ["method", "observable", "time", "observed", "sd", "predicted", "residual", "ode", "set"],
+    "ensemble": ["method", "parameter", "members", "mean", "sd"],
+    "history": ["method", "seed", "kind", "name", "step", "value"],
+    "dose_response": curves.COLUMNS,
+    "snapshots": [*curves.COLUMNS[:5], "epoch"],
+    "profiles": ["parameter", "optimum", "value", "rise", "threshold"],
+    "optima": ["optimum", "nll", "parameter", "estimate"],
+    "diagnostics": ["test", "observable", "statistic", "p", "verdict"],
+    "noise": ["observable", "noise", "scale", "estimated"],
+    "functions": functions.COLUMNS,
+    "coefficients": ["parameter", "estimate", "function", "roughness"],
+}
+RESIDUAL_COLUMNS = [*COLUMNS["residuals"], "limit", "standardised", "outlier"]
 HISTORY_ROWS = 200  # kept per member
-
-
-def fold_name(problem: Problem) -> str:
-    return "all" if problem.held_out is None else f"{problem.held_out[1]:.15g}"
 
 
 def _test_error(problem: Problem, curves: Curves) -> dict[str, float]:
@@ -30,106 +46,189 @@ def _test_error(problem: Problem, curves: Curves) -> dict[str, float]:
     return {"test_rmse": float(np.sqrt(np.mean((predicted(problem, curves, problem.test) - problem.test.value) ** 2)))}
 
 
-def parameters_table(answer: Ensemble | None, optima: Sequence[Wald]) -> pd.DataFrame:
-    """The limits cover all the `optima` that fit equally well."""
+def _note(quantity: Quantity, values: Floats, found: Assessment | None) -> str:
+    """What holds an estimate, if the data do not."""
+    problem, (value, gradient) = quantity.problem, quantity.at(values)
+    if not quantity.reaches_data:
+        return "no_path"
+    if isinstance(quantity.source, int):
+        near = np.isclose(value, [quantity.space.low[0], quantity.space.high[0]], rtol=1e-3, atol=0).any()
+        if near or (found is not None and found.wald.pinned[quantity.source]):
+            return "on_bound"
+    if found is not None and problem.priors.stated:
+        shares = found.wald.shares(gradient)
+        first = len(shares) - len(problem.priors.at(found.wald.point.q)[2])
+        return "from_prior" * bool(shares[first : first + len(problem.priors.stated)].sum() > 0.5)
+    return ""
+
+
+def parameter_records(answer: Ensemble | None, found: Assessment | None) -> list[dict[str, Any]]:
     if answer is None or answer.parameters is None:
-        return pd.DataFrame(columns=PARAMETER_COLUMNS)
-    model, values = answer.problem.model, answer.parameters
-    units = {name: one.unit for name, one in model.parameters.items()}
-    units |= {name: model.spec.units.get(name, "") for name in model.derived}
-    estimates = [*values, *(definition(answer.problem, formula, values)[0] for formula in model.derived.values())]
-    rows = []
-    for place, ((name, unit), estimate) in enumerate(zip(units.items(), estimates, strict=True)):
-        found = reduce(or_, [optimum.intervals[place] for optimum in optima] or [Interval()])
-        verdict = found.verdict if optima else ""
-        rows.append((name, estimate, found.se, found.low, found.high, verdict, answer.method.name, unit))
-    return pd.DataFrame(rows, columns=PARAMETER_COLUMNS)
-
-
-def metrics_row(ensemble: Ensemble, seconds: float) -> dict[str, Any]:
-    problem, residuals, n = ensemble.problem, ensemble.residuals, len(ensemble.problem.data)
-    row = {"method": ensemble.method.name, **dict.fromkeys(METRIC_COLUMNS, np.nan), "seconds": seconds}
-    row |= {"n": n, "members": len(ensemble.members), "accepted": len(ensemble.accepted)}
-    if residuals is not None:
-        rss, nll = float(residuals @ residuals), ensemble.nll
-        fitted = np.nan if ensemble.parameters is None else len(problem.model.searched) + len(problem.noise.groups)
-        row |= {"rss": rss, "nll": nll, "rmse": np.sqrt(rss / n), "mae": np.abs(residuals).mean()}
-        row |= {"r2": r_squared(problem, residuals), "aic": 2 * (nll + fitted), "bic": 2 * nll + fitted * np.log(n)}
-        row["ode_mismatch"] = ode_mismatch(ensemble)
-        row |= _test_error(problem, ensemble.curves)
-    return row | {"exploratory": ensemble.exploratory}
-
-
-def members_table(ensembles: Sequence[Ensemble]) -> pd.DataFrame:
-    rows = []
-    for ensemble in ensembles:
-        names = [f"parameter.{name}" if name in MEMBER_COLUMNS else name for name in ensemble.problem.model.parameters]
-        chosen = {member.seed for member in ensemble.chosen}
-        for member, said in zip(ensemble.members, ensemble.judgements, strict=True):
-            reasons = [f"{check}: {reason}" for check, reason in said.reasons.items()]
-            reasons += [member.detail] if member.status == "ok" and member.detail else []
-            fit = [np.nan] * 2 if member.residuals is None else [member.residuals @ member.residuals, member.nll]
-            head = [ensemble.method.name, fold_name(ensemble.problem), member.seed, member.status, said.accepted]
-            row = dict(zip(MEMBER_COLUMNS, [*head, *fit, member.seed in chosen, "; ".join(reasons)], strict=True))
-            row |= _test_error(member.problem, member.curves) if member.status == "ok" else {}
-            row |= {f"gate.{name}": passed for name, passed in said.gates.items()}
-            row |= {f"loss.{name}": values[-1] for name, values in member.history.items()}
-            for prefix, values in (("before.", member.before), ("", member.parameters)):
-                row |= (
-                    {} if values is None else {prefix + name: value for name, value in zip(names, values, strict=True)}
-                )
-            rows.append(row)
-    table = pd.DataFrame(rows)
-
-    def section(column: str) -> int:
-        starts = [
-            column in (*MEMBER_COLUMNS, "test_rmse"),
-            *map(column.startswith, ("gate.", "loss.", "before.")),
-            True,
+        return []
+    records = []
+    for place, quantity in enumerate(found.quantities if found else quantities(answer.problem)):
+        limits, se = found.intervals[place] if found else Interval(), np.nan
+        if found is not None:
+            value, gradient = quantity.at(found.wald.parameters)
+            se = float(found.wald.se(gradient, np.array(0 if isinstance(quantity.source, int) else abs(value))))
+        head = [
+            quantity.name,
+            quantity.at(answer.parameters)[0],
+            se,
+            limits.low,
+            limits.high,
+            limits.verdict * bool(found),
         ]
-        return starts.index(True)
+        cells = [*head, answer.method.name, quantity.unit, _note(quantity, answer.parameters, found)]
+        records.append(dict(zip(COLUMNS["parameters"], cells, strict=True)))
+    return records
 
-    return table[sorted(table.columns, key=section)]
+
+def profile_parts(found: Assessment) -> list[Part]:
+    parts = []
+    for place, (name, profile) in enumerate(found.profiles):
+        optimum, rank = divmod(place, len(found.quantities))
+        threshold = found.wald.freedom(found.quantities[rank].at(found.wald.parameters)[1]).threshold
+        values, rises = ([entry[column] for entry in profile.path] for column in (0, 1))
+        parts.append(dict(zip(COLUMNS["profiles"], [name, optimum, values, rises, threshold], strict=True)))
+    return parts
 
 
-def spread_table(ensembles: Sequence[Ensemble]) -> pd.DataFrame:
+def optimum_parts(found: Assessment) -> list[Part]:
+    optima = [(found.wald.point.score.nll, found.wald.parameters), *((one.nll, one.parameters) for one in found.others)]
+    names = [one.name for one in found.quantities]
+    return [
+        dict(zip(COLUMNS["optima"], [rank, nll, names, [one.at(values)[0] for one in found.quantities]], strict=True))
+        for rank, (nll, values) in enumerate(optima if found.others else ())
+        if values is not None
+    ]
+
+
+def noise_parts(wald: Wald) -> list[Part]:
+    observable, estimated, records = wald.problem.data.observable, np.concatenate([[], *wald.pools]), []
+    for place, (name, spec) in enumerate(wald.problem.model.spec.observables.items()):
+        if len(rows := np.flatnonzero(observable == place)):
+            own = bool(np.isin(rows, estimated).any())
+            scale = (
+                np.nan
+                if spec.noise == "poisson" or (own and not wald.available)
+                else float(np.median(wald.scale[rows]))
+            )
+            records.append(dict(zip(COLUMNS["noise"], [name, spec.noise, scale, own], strict=True)))
+    return from_records(records)
+
+
+def coefficient_parts(problem: Problem, values: Floats) -> list[Part]:
+    names, parts = list(problem.model.parameters), []
+    for function in problem.model.functions:
+        places = problem.model.coefficients(function)
+        cells = [[names[place] for place in places], values[places], function, problem.priors.roughness[function]]
+        parts.append(dict(zip(COLUMNS["coefficients"], cells, strict=True)))
+    return parts
+
+
+def metrics_record(ensemble: Ensemble, seconds: float, mismatch: float, wald: Wald | None) -> dict[str, Any]:
+    problem, score, n = ensemble.problem, ensemble.score, len(ensemble.problem.data)
+    row = {"method": ensemble.method.name, **dict.fromkeys(METRICS, np.nan), "seconds": seconds}
+    row |= {"n": n, "members": len(ensemble.members), "accepted": len(ensemble.accepted)}
+    row |= {"exploratory": ensemble.exploratory, **dict.fromkeys(["k", "aicc", "chi2"], np.nan)}
+    if score is None:
+        return row
+    rss, nll, noise = float(score.residuals @ score.residuals), score.nll, problem.noise
+    k = np.nan if ensemble.parameters is None else float(len(problem.model.searched) + len(noise.pools))
+    if problem.model.functions and wald is not None:  # smoothing leaves a function less freedom than it has knots
+        k = wald.fitted + len(noise.pools)
+    row |= {"rss": rss, "nll": nll, "rmse": np.sqrt(rss / n), "mae": np.abs(score.residuals).mean(), "k": k}
+    row |= {"r2": noise.r_squared(score.residuals), "aic": 2 * (nll + k), "bic": 2 * nll + k * np.log(n)}
+    sd = np.where(noise.counted, noise.sd(score.predicted, score.scale), score.scale)
+    row |= {
+        "aicc": 2 * (nll + k * n / (n - k - 1)) if n > k + 1 else np.nan,
+        "chi2": np.square(score.residuals / sd).sum(),
+    }
+    return row | {"ode_mismatch": mismatch} | _test_error(problem, ensemble.curves)
+
+
+def member_parts(ensemble: Ensemble) -> list[Part]:
+    columns, problem, records = COLUMNS["members"], ensemble.problem, []
+    names = [f"parameter.{name}" if name in columns else name for name in problem.model.parameters]
+    chosen = {member.seed for member in ensemble.chosen}
+    for member, said in zip(ensemble.members, ensemble.judgements, strict=True):
+        reasons = [f"{check}: {reason}" for check, reason in said.reasons.items()]
+        reasons += [member.detail] if member.status == "ok" and member.detail else []
+        fit = [np.nan] * 2 if member.score is None else [member.score.residuals @ member.score.residuals, member.nll]
+        head = [ensemble.method.name, problem.fold, member.seed, member.status, said.accepted]
+        row = dict(zip(columns, [*head, *fit, member.seed in chosen, "; ".join(reasons)], strict=True))
+        row |= _test_error(problem, member.curves) if member.status == "ok" else {}
+        row |= {f"gate.{name}": passed for name, passed in said.gates.items()}
+        row |= {f"loss.{name}": values[-1] for name, values in member.history.items()}
+        for prefix, values in (("before.", member.before), ("", member.parameters)):
+            row |= (
+                {}
+                if values is None
+                else {prefix + name: value for name, value in zip(names, values.tolist(), strict=True)}
+            )
+        records.append(row)
+    return from_records(records)
+
+
+def member_section(column: str) -> int:
+    """The order of the columns in members.csv."""
+    starts = [column in (*COLUMNS["members"], "test_rmse"), *map(column.startswith, ("gate.", "loss.", "before."))]
+    return [*starts, True].index(True)
+
+
+def spread_parts(ensemble: Ensemble) -> list[Part]:
     """How far the chosen members agree. This describes the search, and is no interval."""
-    rows = []
-    for ensemble in ensembles:
-        model = ensemble.problem.model
-        values = np.array([member.parameters for member in ensemble.chosen if member.parameters is not None])
-        if not ensemble.exploratory and len(values) >= LEAST_MEMBERS:
-            for place, name in enumerate(model.parameters):
-                if place in model.searched:
-                    column = values[:, place]
-                    rows.append((ensemble.method.name, name, len(column), column.mean(), column.std(ddof=1)))
-    return pd.DataFrame(rows, columns=["method", "parameter", "members", "mean", "sd"])
+    model = ensemble.problem.model
+    values = np.array([member.parameters for member in ensemble.chosen if member.parameters is not None])
+    if ensemble.exploratory or len(values) < LEAST_MEMBERS:
+        return []
+    places = model.searched[model.named[model.searched]]
+    names, values = [list(model.parameters)[place] for place in places], values[:, places]
+    cells = [ensemble.method.name, names, len(values), values.mean(axis=0), values.std(axis=0, ddof=1)]
+    return [dict(zip(COLUMNS["ensemble"], cells, strict=True))]
 
 
-def residuals_table(ensembles: Sequence[Ensemble]) -> pd.DataFrame:
-    problem, parts = ensembles[0].problem, []
-    columns = ["method", "observable", "time", "observed", "sd", "predicted", "residual", "ode", "set"]
-    for ensemble in ensembles:
-        for name, data in (("fit", problem.data), ("test", problem.test)):
-            if data and ensemble.residuals is not None:
-                fit = data.value + ensemble.residuals if name == "fit" else predicted(problem, ensemble.curves, data)
-                ode = predicted(problem, partial(ode_curves, ensemble), data)
-                names = np.array(problem.model.observables)[data.observable]
-                values = [ensemble.method.name, names, data.time, data.value, data.sd, fit, data.value - fit, ode, name]
-                settings = dict(zip(condition_columns(problem, columns), data.setting.T, strict=True))
-                parts.append(pd.DataFrame(dict(zip(columns, values, strict=True)) | settings))
-    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=columns)
+def residual_parts(ensemble: Ensemble, diagnostics: Diagnostics | None) -> list[Part]:
+    problem, model, parts = ensemble.problem, ensemble.problem.model, []
+    for name, data in (("fit", problem.data), ("test", problem.test)):
+        if data and ensemble.score is not None:
+            fit = ensemble.score.predicted if name == "fit" else predicted(problem, ensemble.curves, data)
+            ode = predicted(problem, partial(curves.ode_curves, ensemble), data)
+            names = [model.observables[place] for place in data.observable.tolist()]
+            cells = [ensemble.method.name, names, data.time, data.value, data.sd, fit, data.value - fit, ode, name]
+            part = dict(zip(COLUMNS["residuals"], cells, strict=True))
+            part |= zip(condition_headers(model.conditions, RESIDUAL_COLUMNS), model.written(data.setting), strict=True)
+            judged = diagnostics if name == "fit" else None
+            part["limit"] = [("", "above", "below")[int(side)] for side in data.beyond.tolist()]
+            part["standardised"], part["outlier"] = (
+                (judged.standardised, judged.outliers) if judged else (np.nan, False)
+            )
+            parts.append(part)
+    return parts
 
 
-def history_table(ensembles: Sequence[Ensemble]) -> pd.DataFrame:
+def history_parts(ensemble: Ensemble) -> list[Part]:
     """Loss terms and parameters during training. Of a group, only the first member's are kept, at fewer steps."""
-    columns, rows = ["method", "seed", "kind", "name", "step", "value"], []
+    parts, grouped = [], bool(ensemble.problem.labels)
+    for member in ensemble.members[: 1 if grouped else None]:
+        for kind, named in (("loss", member.history), ("parameter", member.trace)):
+            for name, values in named.items():
+                count = min(len(values), HISTORY_ROWS // (5 if grouped else 1))
+                steps = np.linspace(0, len(values) - 1, count).round().astype(int)
+                cells = [ensemble.method.name, member.seed, kind, name, steps, values[steps]]
+                parts.append(dict(zip(COLUMNS["history"], cells, strict=True)))
+    return parts
+
+
+def network_arrays(ensembles: Sequence[Ensemble]) -> dict[str, np.ndarray]:
+    """By METHOD/FOLD/SEED/NAME."""
+    arrays = {}
     for ensemble in ensembles:
-        grouped = bool(ensemble.problem.labels)
-        for member in ensemble.members[: 1 if grouped else None]:
-            for kind, named in (("loss", member.history), ("parameter", member.trace)):
-                for name, values in named.items():
-                    steps = np.linspace(0, len(values) - 1, min(len(values), HISTORY_ROWS // (5 if grouped else 1)))
-                    head = (ensemble.method.name, member.seed, kind, name)
-                    rows += [(*head, step, values[step]) for step in steps.round().astype(int).tolist()]
-    return pd.DataFrame(rows, columns=columns)
+        for member in filter(lambda member: member.weights, ensemble.members):
+            parameters = member.parameters if member.before is None else member.before
+            own = {**member.weights, **({} if parameters is None else {"parameters": parameters})}
+            arrays |= {
+                f"{ensemble.method.name}/{ensemble.problem.fold}/{member.seed}/{name}": one for name, one in own.items()
+            }
+    return arrays

@@ -18,8 +18,9 @@ from pinnbio.schema import read_yaml
 
 GROUPS = ("model", "method", "loss", "sweep", "seeds", "device", "budget", "experiment")
 FLAGS = {"-m": 0, "--multirun": 0, "--resolve": 0, "-c": 1, "--cfg": 1, "-p": 1, "--package": 1}  # and their values
-_TEXT_KEYS = re.compile(r"data|starts|replicates|columns\..+|hydra\.(run|sweep)\.dir")
-_NAMED_SECTIONS = ("states", "parameters", "constants", "definitions", "observables", "gates")
+_TEXT_KEYS = re.compile(r"data|starts|run|replicates|lodo|columns\..+|hydra\.(run|sweep)\.dir")
+_PATHS = ("data", "starts", "run")
+_NAMED_SECTIONS = ("states", "functions", "parameters", "constants", "definitions", "observables", "gates")
 
 
 def options(group: str) -> list[str]:
@@ -45,6 +46,11 @@ def _unquoted(text: str) -> str:
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
 
 
+def _listed(value: str) -> list[str]:
+    inner = value[1:-1] if value.startswith("[") and value.endswith("]") else value
+    return [_unquoted(one.strip()) for one in inner.split(",") if one.strip()]
+
+
 class Arguments:
     """`hydra` is the rewritten command line. Users' files become options of their groups, under made-up names."""
 
@@ -58,6 +64,7 @@ class Arguments:
         self._defaults: dict[str, str] = {}  # choices made by an experiment file, which typed ones beat
         self._must_exist: list[str] = []
         self._parser = OverridesParser.create()
+        self._comparing = "task=compare" in typed
         pending = list(typed)
         while pending:
             word = pending.pop(0)
@@ -72,6 +79,8 @@ class Arguments:
                     f"'{word}' is not of the form KEY=VALUE. Write, for example, model=my_model.yaml data=counts.csv, "
                     "with quotes around a path that has spaces. See pinnbio --help."
                 )
+        if self._comparing or self.values.keys() & {"models", "run"}:
+            self._defaults.setdefault("model", self._no_model())
         self.overrides[:0] = [f"{key}={name}" for key, name in self._defaults.items() if key not in self.values]
         self._check_model_entries()
 
@@ -85,13 +94,15 @@ class Arguments:
             key = "seeds.count"
         if key in self.values:
             raise InputError(f"'{key}' is given twice. Keep one; for several values, use -m {key}=A,B.")
+        if key == "models" or (key == "model" and self._comparing and not self.multirun):
+            self._add_models(_listed(value))
+            return
         if key in GROUPS or _TEXT_KEYS.fullmatch(key):
             several = self.multirun and not key.startswith("hydra.") and not Path(value).is_file()
             values = [_unquoted(part) for part in (value.split(",") if several else [value])]
             text = ",".join(self._option(key, one) if key in GROUPS else self._text(key, one) for one in values)
         elif key == "each" or key.startswith("select."):  # a list of headers or labels, with or without brackets
-            listed = value[1:-1] if value.startswith("[") and value.endswith("]") else value
-            values, text = [value], f"[{','.join(_quoted(_unquoted(one.strip())) for one in listed.split(',') if one)}]"
+            values, text = [value], f"[{','.join(_quoted(_inert(one)) for one in _listed(value))}]"
         else:
             values, text = self._parsed(key, value)
             self._must_exist += [key] * (key == typed_key)
@@ -103,11 +114,25 @@ class Arguments:
             )
         self.overrides.append(override)
 
+    def _no_model(self) -> str:
+        """In place of the default one, whose study would bring its own settings."""
+        return self._store("model", "none", {}, "model")
+
+    def _add_models(self, choices: list[str]) -> None:
+        models = {}
+        for choice in choices:
+            name = Path(choice).stem if [Path(one).stem for one in choices].count(Path(choice).stem) == 1 else choice
+            models[name] = {**self._content("model", self._option("model", choice)), "name": name}
+        self.values["models"] = [",".join(choices)]
+        self.overrides.append(f"+compared={self._store('compared', 'models', {'models': models}, '_global_')}")
+
     @staticmethod
     def _text(key: str, value: str) -> str:
-        if value == "null" or key.startswith("hydra."):
-            return value if value == "null" else _quoted(value)
-        return _quoted(_inert(str(Path(value).expanduser()) if key in ("data", "starts") else value))
+        if value == "null" or (key == "lodo" and value.lower() in ("true", "false")):
+            return value
+        if key.startswith("hydra."):
+            return _quoted(value)
+        return _quoted(_inert(str(Path(value).expanduser()) if key in _PATHS else value))
 
     def _parsed(self, key: str, value: str) -> tuple[list[str], str]:
         """A value that Hydra cannot read, such as a formula, is text."""
@@ -143,7 +168,7 @@ class Arguments:
             path = Path(value).expanduser()
             if group == "experiment":
                 return self._experiment(path)
-            return self._store(group, value, read_model(path).model_dump(exclude_defaults=True), group)
+            return self._model(path)
         if value == "null" and group in ("sweep", "experiment"):
             return value
         if value not in options(group):
@@ -154,12 +179,27 @@ class Arguments:
             raise InputError(f"There is no {group} '{value}'. {advice}")
         return value
 
+    def _model(self, path: Path) -> str:
+        """A PEtab problem brings a study of its own, as a built-in model does."""
+        if "format_version" not in read_yaml(path):
+            return self._store("model", str(path), read_model(path).model_dump(exclude_unset=True), "model")
+        from pinnbio.exchange.petab import spec_of
+
+        name = self._store("model", str(path), spec_of(path).model_dump(exclude_unset=True), "model")
+        study = read_yaml(CONF / "study" / "petab.yaml") | {"petab": str(path)}
+        ConfigStore.instance().store(name, _inert(study), "study", "_global_")
+        return name
+
     def _experiment(self, path: Path) -> str:
         """Paths in an experiment file count from its own folder."""
         node = read_yaml(path)
         for key in node.keys() & {"hydra", "defaults"}:
             raise InputError(f"'{path}' has a '{key}' section. Give those settings on the command line.")
-        node |= {key: str(path.parent / node[key]) for key in ("data", "starts") if isinstance(node.get(key), str)}
+        node |= {key: str(path.parent / node[key]) for key in _PATHS if isinstance(node.get(key), str)}
+        if "model" not in node and (node.get("models") or node.get("run")):
+            self._defaults["model"] = self._no_model()
+        if isinstance(node.get("models"), list):
+            self._add_models([str(path.parent / one) if "." in one else one for one in map(str, node.pop("models"))])
         for group in GROUPS[:-1]:
             if isinstance(node.get(group), str):
                 choice = node.pop(group)

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 
-from pinnbio.methods.member import Advance, Member
+import numpy as np
+
+from pinnbio.errors import InputError
+from pinnbio.methods.member import Member, Run
+from pinnbio.problem.equations import free_symbols
 from pinnbio.problem.problem import Problem
-from pinnbio.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -14,11 +17,31 @@ class Method:
     name: str
     solved: bool  # its curves are the solver's, and its answer is its best member; otherwise members are averaged
     gated: bool = True
+    fitted: bool = True
+    unread: tuple[str, ...] = ()  # keys of a model file that have no meaning for it
 
-    def fit(self, problems: Sequence[Problem], settings: Settings, advance: Advance) -> list[Member]:
-        members: list[Member] = import_module(f"{__name__}.{self.name}").fit(problems, settings, advance)
+    def check(self, problem: Problem) -> None:
+        """Refuse a problem of which this method would ignore a part."""
+        model = problem.model
+        ignored = [f"'{key}'" for key in self.unread if model.spec.uses(key)]
+        if not self.solved:
+            ignored += [f"{one.noise} noise" for one in model.spec.observables.values() if "laplace" in one.noise]
+            ignored += ["a measurement at the steady state"] * bool(np.isinf(problem.data.time).any())
+            timings = free_symbols(part for jump in model.full.jumps for part in jump.timing)
+            ignored += ["a dose whose time is estimated"] * bool(timings & set(model.full.parameters))
+        if ignored:
+            why = "which has no equations or parameters" if not self.gated else "whose loss terms cannot express it"
+            raise InputError(
+                f"The model has {ignored[0]}, and that has no meaning for the method {self.name}, {why}. "
+                "Use pinn, nls or de, and take it out of 'baselines'."
+            )
+
+    def fit(self, problems: Sequence[Problem], run: Run) -> list[Member]:
+        members: list[Member] = import_module(f"{__name__}.{self.name}").fit(problems, run)
         return members
 
+
+_BEYOND_RECIPES = ("events", "equilibrate", "functions", "sd_formula")
 
 METHODS = {
     method.name: method
@@ -26,7 +49,9 @@ METHODS = {
         Method("pinn", solved=True),
         Method("nls", solved=True),
         Method("de", solved=True),
-        Method("paper", solved=False),
-        Method("nn", solved=False, gated=False),
+        Method("evaluate", solved=True, gated=False, fitted=False),
+        Method("paper", solved=False, unread=_BEYOND_RECIPES),
+        Method("nn", solved=False, gated=False, unread=(*_BEYOND_RECIPES, "doses", "inputs", "prior")),
     )
 }
+PROFILE = Method("profile", solved=True)  # the source of an optimum that only the profiles, or an exchange, found

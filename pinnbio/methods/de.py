@@ -1,35 +1,33 @@
-"""SciPy's differential evolution through the solver, polished by least squares."""
+"""SciPy's differential evolution through the solver, polished by the same descent as the other methods."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from scipy.optimize import OptimizeResult, differential_evolution
 
-from pinnbio.methods.member import Advance, Member, refined
+from pinnbio.methods.member import Member, Run, refined
+from pinnbio.methods.search import Saved
+from pinnbio.methods.starts import reach
+from pinnbio.parallel import spread
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Settings
-from pinnbio.shapes import Floats
-from pinnbio.solver.integrate import SolverError
-from pinnbio.solver.shooting import COARSE, Shooting
+from pinnbio.solver.descent import COARSE
+from pinnbio.solver.shooting import Shooting
 
 MARGIN = 10  # the box reaches this much further than the other methods' starts, which may leave theirs
 AGREED = 0.05  # the population's SD, in log-likelihood or in every coordinate, at which the polish takes over
 FAILED = 1e100
 
 
-def _evolve(shooting: Shooting, seed: int, settings: Settings) -> Floats:
-    def nll(q: Floats) -> float:
-        try:
-            return min(shooting.noise.nll(shooting.residuals(q, COARSE.rtol)), FAILED)
-        except SolverError:
-            return FAILED
-
+def _evolve(settings: Settings, job: tuple[Problem, int]) -> Saved:
     def collapsed(intermediate_result: OptimizeResult) -> bool:
         return bool(intermediate_result.population.std(axis=0).max() < AGREED / 5)
 
+    (problem, seed), shooting = job, Shooting(job[0])
     result = differential_evolution(
-        nll,
-        np.column_stack(shooting.space.box(settings.seeds.spread * MARGIN)),
+        lambda q: min(shooting.objective.value(q, COARSE.rtol), FAILED),
+        np.column_stack(reach(problem, settings.seeds.spread * MARGIN)),
         popsize=settings.de.population,
         maxiter=settings.de.generations,
         tol=0,
@@ -38,14 +36,18 @@ def _evolve(shooting: Shooting, seed: int, settings: Settings) -> Floats:
         polish=False,
         rng=seed,
     )
-    return np.asarray(result.x)
+    return refined(Member(problem, seed), shooting, result.x).saved()
 
 
-def fit(problems: Sequence[Problem], settings: Settings, advance: Advance) -> list[Member]:
-    members = []
-    for problem in problems:
-        shooting = Shooting(problem)
-        for seed in range(settings.seeds.first, settings.seeds.first + settings.de.runs):
-            members.append(refined(Member(problem, seed), shooting, _evolve(shooting, seed, settings)))
-            advance(1 / (len(problems) * settings.de.runs))
-    return members
+def fit(problems: Sequence[Problem], run: Run) -> list[Member]:
+    first = run.settings.seeds.first
+    jobs = [(problem, seed) for problem in problems for seed in range(first, first + run.settings.de.runs)]
+    members = [run.checkpoints.load(f"{run.name}-{place}") for place in range(len(jobs))]
+    missing = [place for place, saved in enumerate(members) if saved is None]
+    for place, saved in zip(
+        missing, spread(partial(_evolve, run.settings), [jobs[one] for one in missing]), strict=True
+    ):
+        members[place] = saved
+        run.checkpoints.save(f"{run.name}-{place}", partial(dict, saved))
+        run.advance(1 / len(missing))
+    return [Member.restored(problem, saved) for (problem, _), saved in zip(jobs, members, strict=True)]

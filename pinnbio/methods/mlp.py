@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from pinnbio.device import batches
-from pinnbio.methods.member import Advance, Curves, Member, predicted
+from pinnbio.device import batches, choose_device
+from pinnbio.methods.member import Member, Run
 from pinnbio.networks.monitor import ENDINGS
 from pinnbio.networks.objective import Objective
 from pinnbio.networks.probes import Batch
@@ -15,10 +15,10 @@ from pinnbio.networks.surrogate import Frame, Surrogate
 from pinnbio.networks.terms import Context
 from pinnbio.networks.trainer import Trainer
 from pinnbio.problem.equations import Equations
-from pinnbio.problem.gates import GRID_TIMES
 from pinnbio.problem.problem import Problem
 from pinnbio.recipe import Recipe
-from pinnbio.shapes import Floats
+from pinnbio.shapes import GRID_TIMES, Floats
+from pinnbio.solver.curves import Curves, predicted
 
 DROPOUT_PASSES = 100
 
@@ -39,7 +39,7 @@ def trainer_for(
     jobs: Sequence[Job], recipe: Recipe, loss: Mapping[str, float], pilots: Mapping[Problem, Floats], like: torch.Tensor
 ) -> Trainer:
     model = jobs[0].seen.model
-    surrogate = Surrogate(jobs[0].equations, model.conditions, recipe, [job.frame for job in jobs], like)
+    surrogate = Surrogate(jobs[0].equations, [job.seen for job in jobs], recipe, [job.frame for job in jobs], like)
     along = [1 + model.condition(str(term.condition)) for term in recipe.terms.values() if term.kind == "gradient"]
     batch = Batch([job.seen for job in jobs], surrogate, along[0] if along else None)
     objective = Objective(Context(batch, recipe, pilots), loss, len(jobs[0].start))
@@ -51,8 +51,7 @@ def train_all(
     recipe: Recipe,
     loss: Mapping[str, float],
     pilots: Mapping[Problem, Floats],
-    device: torch.device,
-    advance: Advance,
+    run: Run,
 ) -> list[Member]:
     def size(job: Job) -> int:
         points, experiments = len(job.seen.data), len(job.seen.data.experiments)
@@ -63,10 +62,16 @@ def train_all(
         return 4 * recipe.width * recipe.depth * (points + 3 * recipe.width)
 
     members: dict[Job, Member] = {}
-    for batch in batches(jobs, lambda job: (job.equations, len(job.seen.data.experiments)), size, device):
-        trainer = trainer_for(batch, recipe, loss, pilots, torch.empty(0, device=device))
+    device, checkpoints = choose_device(run.settings.device), run.checkpoints
+    alike = batches(jobs, lambda job: (job.equations, len(job.seen.data.experiments), len(job.start)), size, device)
+    for rank, batch in enumerate(alike):
+        trainer, key = trainer_for(batch, recipe, loss, pilots, torch.empty(0, device=device)), f"{run.name}-{rank}"
+        if state := checkpoints.load(key):
+            trainer.restore(state)
         for share in trainer.run():
-            advance(share * len(batch) / len(jobs))
+            run.advance(share * len(batch) / len(jobs))
+            checkpoints.save(key, trainer.state, final=False)
+        checkpoints.save(key, trainer.state)
         flat, snapshots = trainer.flat.cpu(), trainer.snapshots()
         endings, histories = trainer.monitor.ending.tolist(), trainer.histories(list(batch[0].seen.model.parameters))
         for place, job in enumerate(batch):
@@ -82,7 +87,7 @@ class _Trained:
 
     def __init__(self, job: Job, recipe: Recipe) -> None:
         like = torch.empty(0, dtype=torch.float64)
-        self._job, self.surrogate = job, Surrogate(job.equations, job.seen.model.conditions, recipe, [job.frame], like)
+        self._job, self.surrogate = job, Surrogate(job.equations, [job.seen], recipe, [job.frame], like)
 
     def parameters(self, flat: torch.Tensor) -> Floats:
         q = flat[self.surrogate.architecture.size :][: len(self._job.start)].double().numpy()
@@ -117,6 +122,7 @@ def _member(
         return Member(problem, job.seed, "diverged", f"the loss was not finite in epoch {epochs}", history=history)
     trained = _Trained(job, recipe)
     network = trained.curves(flat)
+    score = problem.noise.score(predicted(problem, network, data))
     weights = {
         f"{kind}_{depth}": part[0].numpy()
         for depth, layer in enumerate(trained.surrogate.architecture.layers(flat[None]))
@@ -128,7 +134,8 @@ def _member(
         status="ok",
         detail="" if ending == "completed" else f"stopped in epoch {epochs}: {ending}",
         parameters=problem.adopt(job.seen, trained.parameters(flat)) if len(job.start) else None,
-        residuals=predicted(problem, network, data) - data.value,
+        score=score,
+        value=score.nll,
         network=network,
         seen=job.seen,
         history=history,

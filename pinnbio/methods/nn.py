@@ -5,17 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import sympy
 
-from pinnbio.device import choose_device
-from pinnbio.methods.member import Advance, Member
+from pinnbio.methods.member import Member, Run
 from pinnbio.methods.mlp import Job, train_all
 from pinnbio.networks.surrogate import Frame
 from pinnbio.problem.equations import Equations
 from pinnbio.problem.problem import Problem
 from pinnbio.recipe import Recipe, Term
-from pinnbio.settings import Settings
 
 
-def fit(problems: Sequence[Problem], settings: Settings, advance: Advance) -> list[Member]:
+def fit(problems: Sequence[Problem], run: Run) -> list[Member]:
+    settings = run.settings
     recipe, jobs = Recipe(**dict(settings.nn), terms={"data": Term(kind="data")}), []
     for problem in problems:
         seen = problem.observing(recipe.observables)
@@ -27,4 +26,4 @@ def fit(problems: Sequence[Problem], settings: Settings, advance: Advance) -> li
         offset, scale = (mean, spread) if recipe.output == "linear" else (0 * mean, np.abs(mean))
         frame = Frame.of(seen, recipe, offset, scale)
         jobs += [Job(problem, seen, equations, seed, np.empty(0), frame) for seed in settings.seeds.all]
-    return train_all(jobs, recipe, {}, {}, choose_device(settings.device), advance)
+    return train_all(jobs, recipe, {}, {}, run)

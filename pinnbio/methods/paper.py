@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pinnbio.device import choose_device
 from pinnbio.errors import InputError
 from pinnbio.methods import nls
-from pinnbio.methods.member import Advance, Member, first_values, on_grid
+from pinnbio.methods.member import Member, Run
 from pinnbio.methods.mlp import Job, train_all
+from pinnbio.methods.starts import first_values
 from pinnbio.networks.surrogate import Frame
 from pinnbio.networks.targets import sketch
-from pinnbio.problem.gates import GRID_TIMES
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Settings
-from pinnbio.shapes import Floats
+from pinnbio.shapes import GRID_TIMES, Floats
+from pinnbio.solver.curves import on_grid
 from pinnbio.solver.sampler import Sampler
 
 
@@ -45,6 +45,6 @@ def prepare(problems: Sequence[Problem], settings: Settings) -> tuple[list[Job],
     return jobs, pilots
 
 
-def fit(problems: Sequence[Problem], settings: Settings, advance: Advance) -> list[Member]:
-    jobs, pilots = prepare(problems, settings)
-    return train_all(jobs, settings.paper, settings.loss, pilots, choose_device(settings.device), advance)
+def fit(problems: Sequence[Problem], run: Run) -> list[Member]:
+    jobs, pilots = prepare(problems, run.settings)
+    return train_all(jobs, run.settings.paper, run.settings.loss, pilots, run)

@@ -1,17 +1,20 @@
 """The default method: a network finds the basin, and least squares through the solver finds its floor."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 
 from pinnbio.device import batches, choose_device
-from pinnbio.methods.member import Advance, Member, refined, start_of
+from pinnbio.methods.member import Advance, Member, Run, refined
+from pinnbio.methods.search import Saved, refine_all, search
+from pinnbio.methods.starts import Start, reach
 from pinnbio.networks.collocation import TERMS, Collocation
 from pinnbio.networks.layer import Layer, layer_of
 from pinnbio.networks.levenberg import INITIAL_WEIGHT, train
 from pinnbio.networks.targets import Guess, Targets
+from pinnbio.parallel import spread
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Settings
 from pinnbio.shapes import Floats
@@ -41,14 +44,23 @@ class Attempt:
 
 
 @dataclass
-class Search:
+class Stage:
     """One member's network stage."""
 
     targets: Targets
-    seed: int
-    start: Floats
+    start: Start
     guess: Guess
     attempts: list[Attempt] = field(default_factory=list)
+
+    @property
+    def shape(self) -> Hashable:
+        """What members must share to train together."""
+        return (
+            self.start.problem.model.collocated,
+            len(self.targets.time),
+            self.targets.per_experiment,
+            len(self.start.q),
+        )
 
     @property
     def settled(self) -> bool:
@@ -63,81 +75,91 @@ def _physics_weights(first: float, steps: int) -> Floats:
     return first * (LAST_WEIGHT / first) ** ((np.arange(steps) / steps - 0.15) / 0.7).clip(0, 1)
 
 
-def _attempt(searches: list[Search], layer: Layer, number: int, settings: Settings) -> None:
+def _train(stages: list[Stage], layer: Layer, number: int, settings: Settings) -> None:
     """Attempts differ in their first physics weight and their guess at hidden states, so they fail independently."""
 
     def tensor(arrays: object) -> torch.Tensor:
         return torch.as_tensor(np.array(arrays), device=layer.value.device)
 
-    scale = np.array([search.guess.scale for search in searches])
-    curves = np.array([search.guess.solved if number % 2 else search.guess.flat for search in searches])
-    limits = [search.targets.problem.searched.box(settings.seeds.spread * REACH) for search in searches]
-    low, high = tensor(limits).unbind(1)
+    scale = np.array([stage.guess.scale for stage in stages])
+    curves = np.array([stage.guess.solved if number % 2 else stage.guess.flat for stage in stages])
+    limits = [reach(stage.start.problem, stage.start.spread * REACH) for stage in stages]
+    (low, high), first = tensor(limits).unbind(1), tensor([stage.start.q for stage in stages])
     with torch.inference_mode():
         trained = train(
-            Collocation([search.targets for search in searches], scale, layer),
+            Collocation([stage.targets for stage in stages], scale, layer),
             tensor(curves / scale[:, None, :, None]) @ layer.projection,
-            tensor([search.start for search in searches]),
-            low,
-            high,
+            first,
+            low.minimum(first),
+            high.maximum(first),
             tensor(_physics_weights(FIRST_WEIGHTS[number % 2], settings.pinn.steps)),
         )
     results = (part.cpu().numpy() for part in vars(trained).values())
-    for search, weights, q, history, roughness, steps in zip(searches, *results, strict=True):
-        search.attempts.append(Attempt(q, weights, history[: steps + 1], roughness))
+    for stage, weights, q, history, roughness, steps in zip(stages, *results, strict=True):
+        stage.attempts.append(Attempt(q, weights, history[: steps + 1], roughness))
 
 
-def search_networks(problems: Sequence[Problem], settings: Settings, advance: Advance) -> list[Search]:
+def search_networks(starts: Sequence[Start], settings: Settings, advance: Advance) -> list[Stage]:
     """The network stage: start narrow, and widen the members whose residuals ask for it."""
-    device, searches = choose_device(settings.device), []
-    for targets in map(Targets, problems):
-        for seed in settings.seeds.all:
-            start = start_of(targets.problem, settings.seeds, seed)
-            searches.append(Search(targets, seed, start, targets.guess(targets.problem.searched.values(start))))
-    pending = searches
+    device = choose_device(settings.device)
+    targets = {problem: Targets(problem) for problem in dict.fromkeys(start.problem for start in starts)}
+
+    def guess(start: Start) -> Guess:
+        return targets[start.problem].guess(start.problem.searched.values(start.q))
+
+    stages = [
+        Stage(targets[start.problem], start, one) for start, one in zip(starts, spread(guess, starts), strict=True)
+    ]
+    pending = stages
     for number, width in enumerate(settings.pinn.widths):
         pending = [one for one in pending if number == 0 or len(one.guess.scale) * width <= MAX_UNKNOWNS]
         if not pending:
             break
         layer = layer_of(width, device)
 
-        def size(search: Search, layer: Layer = layer) -> int:
-            (experiments, times), states = search.targets.time.shape, len(search.guess.scale)
-            per_point = (states + len(search.start)) ** 2 + layer.width
-            return 8 * experiments * (4 * (states * layer.width) ** 2 + 2 * (layer.points + times) * per_point)
+        def size(stage: Stage, layer: Layer = layer) -> int:
+            (experiments, times), states = stage.targets.time.shape, len(stage.guess.scale)
+            per_point = (states + len(stage.start.problem.model.search.parameters)) ** 2 + layer.width
+            return 24 * len(stage.start.q) ** 2 + 8 * experiments * (
+                4 * (states * layer.width) ** 2 + 2 * (layer.points + times) * per_point
+            )
 
-        for batch in batches(
-            pending, lambda one: (one.targets.problem.model.search, len(one.targets.time)), size, device
-        ):
-            _attempt(batch, layer, number, settings)
-            advance(len(batch) / len(searches) * 0.5 ** (number + 1))
-        pending = [search for search in pending if not search.settled]
-    return searches
+        for batch in batches(pending, lambda one: one.shape, size, device):
+            _train(batch, layer, number, settings)
+            advance(len(batch) / len(stages) * 0.5 ** (number + 1))
+        pending = [stage for stage in pending if not stage.settled]
+    return stages
 
 
-def _finish(search: Search, shooting: Shooting) -> Member:
+def _finish(stage: Stage, shooting: Shooting) -> Member:
     """Refine the best network. If the solver then fits worse than it did, or badly, try the others, and the start."""
-    targets, warp, members = search.targets, search.targets.warp, []
-    attempts = sorted(search.attempts, key=lambda attempt: attempt.loss)
+    targets, start, members = stage.targets, stage.start, []
+    warps = [piece.warp for piece in targets.pieces]
+    warp = np.array([[one.origin, one.span, one.bend] for one in warps])[0 if len(set(warps)) == 1 else ...]
+    attempts = sorted(stage.attempts, key=lambda attempt: attempt.loss)
     good_enough = min(2 * attempts[0].history[-1, 0] + 1e-4, BAD_FIT)
-    for attempt, q in [*((attempt, attempt.q) for attempt in attempts), (attempts[0], search.start)]:
-        weights = {"output_weights": attempt.weights, "warp": np.array([warp.origin, warp.span, warp.bend])}
-        history = dict(zip(TERMS, attempt.history.T, strict=True))
-        detail = "refined from its start, not from its network" * (q is search.start)
+    for attempt, q in [*((attempt, attempt.q) for attempt in attempts), (attempts[0], start.q)]:
+        weights, history = (
+            {"output_weights": attempt.weights, "warp": warp},
+            dict(zip(TERMS, attempt.history.T, strict=True)),
+        )
+        detail = "refined from its start, not from its network" * (q is start.q)
         member = refined(
-            Member(targets.problem, search.seed, detail=detail, history=history, weights=weights), shooting, q
+            Member(start.problem, start.seed, detail=detail, history=history, weights=weights), shooting, q
         )
         members.append(member)
-        if member.residuals is not None and targets.cost(member.residuals) < good_enough:
+        if member.score is not None and targets.cost(member.score.predicted) < good_enough:
             break
-    best = min(member.nll for member in members)
-    return next(member for member in members if member.nll <= best + 1e-3)
+    best = min(member.value for member in members)
+    return replace(next(one for one in members if one.value <= best + 1e-3), work=sum(one.work for one in members))
 
 
-def fit(problems: Sequence[Problem], settings: Settings, advance: Advance) -> list[Member]:
-    searches = search_networks(problems, settings, lambda share: advance(share / 2))
-    shootings, members = {problem: Shooting(problem) for problem in problems}, []
-    for search in searches:
-        members.append(_finish(search, shootings[search.targets.problem]))
-        advance(0.5 / len(searches))
-    return members
+def _attempt(starts: Sequence[Start], settings: Settings, advance: Advance) -> list[Saved]:
+    stages = search_networks(starts, settings, lambda share: advance(share / 2))
+    return refine_all(
+        starts, lambda place, shooting: _finish(stages[place], shooting), lambda share: advance(share / 2)
+    )
+
+
+def fit(problems: Sequence[Problem], run: Run) -> list[Member]:
+    return search(_attempt, problems, run)

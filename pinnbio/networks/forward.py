@@ -4,15 +4,12 @@ It marches in windows. Each window has its own output weights, found by Gauss-Ne
 and is halved until the residuals between the collocation points are small too. No integrator takes part.
 """
 
-from dataclasses import dataclass
-from itertools import pairwise
-
 import numpy as np
 from scipy.linalg import lstsq
 
-from pinnbio.problem.equations import Equations
 from pinnbio.shapes import Floats
-from pinnbio.solver.integrate import Formulas, Partials, SolverError, solver_of
+from pinnbio.solver.course import Course, Stretch
+from pinnbio.solver.formulas import SolverError, linearised
 
 WIDTH, SLOPE = 16, 0.7  # few, broad neurons: over a short window they converge faster than many sharp ones
 DEFECT = 1e-10  # the largest error that one window may add, relative to each state's size so far
@@ -31,63 +28,47 @@ def _layer(s: Floats) -> tuple[Floats, Floats]:
 _VALUE, _RATE = _layer(_POINTS)
 
 
-@dataclass(frozen=True)
-class Window:
-    begin: float
-    length: float
-    start: Floats  # [X]
-    weights: Floats  # [H, X]
-
-    def at(self, times: Floats) -> Floats:
-        return self.start + _layer((times - self.begin) / self.length)[0] @ self.weights
-
-
 class ForwardNetwork:
-    """One experiment, at the parameters `p` and the conditions `c` [1, C]."""
+    """One experiment's `states` [T, X] at rising times from the initial one. Windows restart at each jump."""
 
-    def __init__(self, equations: Equations, p: Floats, c: Floats, span: Floats) -> None:
-        self._p, self._c, self._solver = p, c, solver_of(equations)
-        self._rates = Formulas(equations, equations.rates)
-        self._partials = Partials(equations, equations.rate_jacobian, len(equations.states))
-        start = self._solver.initial(span[0], np.zeros((1, len(equations.states))), p, c)[0]
+    def __init__(self, course: Course, times: Floats) -> None:
+        self._course, self._rates = course, linearised(course.equations, course.equations.rates)
+        start = course.start[0, 0]
         size = np.where(start != 0, np.abs(start), np.abs(start).max() or 1.0)
         for _ in range(3):  # the size of a state that starts at 0 is known only once it has been solved
-            self.windows = self._march(start, size, span)
-            peak = np.abs([window.start + _VALUE @ window.weights for window in self.windows]).max(axis=(0, 1))
-            if not (too_coarse := (peak > 0) & (peak < 0.01 * size)).any():
+            self._size, self._peak = size, 0 * size
+            self.states = course.follow(self._advance, times)[:, 0, 0]
+            if not (too_coarse := (self._peak > 0) & (self._peak < 0.01 * size)).any():
                 break
-            size = np.where(too_coarse, np.maximum(peak, 1e-8 * size), size)
+            size = np.where(too_coarse, np.maximum(self._peak, 1e-8 * size), size)
 
-    def _march(self, state: Floats, size: Floats, span: Floats) -> list[Window]:
-        windows: list[Window] = []
-        for begin, end in pairwise(self._solver.restarts(self._p, self._c, span)):
-            length = longest = (end - begin) / (50 if self._solver.forced else 4)  # or a pulse could go unseen
-            while end - begin > 1e-14 * abs(end):
-                length = min(length, end - begin, longest)
-                if length < 1e-15 * longest or len(windows) > MAX_WINDOWS:
-                    raise SolverError(f"the solution cannot be followed past time {begin:g}")
-                weights = self._train(begin, length, state, size)
-                if weights is None:
-                    length /= 2
-                    continue
-                windows.append(Window(begin, length, state, weights))
-                curve = state + _VALUE @ weights
-                begin, length, state, size = (
-                    begin + length,
-                    1.5 * length,
-                    curve[-1],
-                    np.maximum(size, np.abs(curve).max(0)),
-                )
-        return windows
+    def _advance(self, state: Floats, times: Floats, stretch: Stretch) -> Floats:
+        begin, end, state, z = times[0], times[-1], state[0, 0], np.tile(state, (len(times), 1, 1, 1))
+        forced, windows = self._course.equations.forced and not stretch.resting, 0
+        length = longest = (end - begin) / (50 if forced else 4)  # or a pulse could go unseen
+        while end - begin > 1e-14 * abs(end):
+            length, size = min(length, end - begin, longest), np.maximum(self._size, self._peak)
+            if length < 1e-15 * longest or windows > MAX_WINDOWS:
+                raise SolverError(f"the solution cannot be followed past time {begin:g}")
+            weights = self._train(begin, length, state, size, stretch)
+            if weights is None:
+                length /= 2
+                continue
+            inside = (times > begin) & (times <= (begin + length) + 1e-14 * abs(end))
+            z[inside, 0, 0] = state + _layer((times[inside] - begin) / length)[0] @ weights
+            curve = state + _VALUE @ weights
+            self._peak = np.maximum(self._peak, np.abs(curve).max(axis=0))
+            begin, length, state, windows = begin + length, 1.5 * length, curve[-1], windows + 1
+        return z[1:]
 
-    def _train(self, begin: float, length: float, start: Floats, size: Floats) -> Floats | None:
+    def _train(self, begin: float, length: float, start: Floats, size: Floats, stretch: Stretch) -> Floats | None:
         """A window's weights, or None if it is too long."""
         count, weights = len(size), np.zeros((WIDTH, len(size)))
-        times = begin + length * _POINTS.clip(1e-13, 1 - 1e-13)  # on this side of a switch at either end
+        times, c = stretch.at(begin + length * _POINTS)  # on this side of a switch at either end
         for _ in range(MAX_STEPS):
             x = start + _VALUE @ weights
-            rates = length * self._rates(times, x, self._p, self._c)
-            jacobian = length * self._partials(times, x, self._p, self._c)[..., :count]
+            rates, partials = self._rates(times, x, self._course.p[0], c)
+            rates, jacobian = length * rates, length * partials[..., :count]
             if not (np.isfinite(rates).all() and np.isfinite(jacobian).all()):
                 return None
             pace = 1 + np.abs(jacobian.diagonal(axis1=1, axis2=2))  # a fast state forgets its residual that much sooner
@@ -102,11 +83,3 @@ class ForwardNetwork:
                 return None
             weights = weights + step.reshape(WIDTH, count) * size
         return None
-
-    def states(self, times: Floats) -> Floats:
-        """[T, X], for rising times."""
-        parts = np.split(times, np.searchsorted(times, [window.begin for window in self.windows[1:]]))
-        return np.concatenate([window.at(part) for window, part in zip(self.windows, parts, strict=True)])
-
-    def outputs(self, times: Floats) -> Floats:
-        return self._solver.outputs(times, self.states(times), self._p, self._c)

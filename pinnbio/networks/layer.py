@@ -27,12 +27,15 @@ class Warp:
     bend: float
 
     @classmethod
-    def fitted(cls, origin: float, times: Floats) -> "Warp":
-        """The warp under which the sampling times are most even."""
-        times = np.unique(times[times > origin])
-        span, even = float(times[-1] - origin), np.arange(1, len(times) + 1) / len(times)
-        warps = [cls(origin, span, float(bend)) for bend in np.logspace(-1, 12, 53)]
-        return min(warps, key=lambda warp: float(np.square(warp.position(times) - even).sum()))
+    def fitted(cls, origin: float, end: float, times: Floats) -> "Warp":
+        """The warp from `origin` to `end` under which the sampling times are most even."""
+        times = np.union1d(times[times > origin], [end])
+        even, bends = np.arange(1, len(times) + 1) / len(times), np.logspace(-1, 12, 53)[:, None]
+        shown = slice(None, None, 1 + len(times) // 1000)
+        positions = np.log1p(bends * (times[shown] - origin) / (end - origin)) / np.log1p(bends)
+        return cls(
+            origin, float(end - origin), float(bends[np.square(positions - even[shown]).sum(axis=1).argmin(), 0])
+        )
 
     def position(self, t: Floats) -> Floats:
         return np.log1p(self.bend * (t - self.origin) / self.span) / np.log1p(self.bend)

@@ -26,7 +26,7 @@ class LBFGS:
         self._objective, self._project, self.values = objective, project, values
         loss, self._gradient = objective(values)
         self.loss = loss[:, None]
-        self._pairs: deque[tuple[Tensor, Tensor, Tensor]] = deque(maxlen=MEMORY)
+        self.pairs: deque[tuple[Tensor, Tensor, Tensor]] = deque(maxlen=MEMORY)
         self._scale = (0.01 / _dot(self._gradient, self._gradient).sqrt()).clamp_max(1)
         self._direction, self._step = -self._scale * self._gradient, torch.ones_like(self.loss)
 
@@ -40,7 +40,7 @@ class LBFGS:
         curvature, size = _dot(s, y), _dot(y, y)
         useful = moved & (curvature > 1e-6 * (_dot(s, s) * size).sqrt()) & (size > 0)
         # A member with nothing to remember this round stores a pair of weight 0, so that all share one memory.
-        self._pairs.append((s.where(useful, 0), y.where(useful, 0), (1 / curvature).where(useful, 0)))
+        self.pairs.append((s.where(useful, 0), y.where(useful, 0), (1 / curvature).where(useful, 0)))
         self._scale = (curvature / size).where(useful, self._scale)
         self.values, self._gradient = trial.where(moved, self.values), gradient.where(moved, self._gradient)
         self.loss = loss[:, None].where(moved, self.loss)
@@ -51,10 +51,10 @@ class LBFGS:
 
     def _descent(self) -> Tensor:
         direction, shares = -self._gradient, []
-        for s, y, weight in reversed(self._pairs):
+        for s, y, weight in reversed(self.pairs):
             shares.append(weight * _dot(s, direction))
             direction.addcmul_(shares[-1], y, value=-1)
         direction *= self._scale
-        for (s, y, weight), share in zip(self._pairs, reversed(shares), strict=True):
+        for (s, y, weight), share in zip(self.pairs, reversed(shares), strict=True):
             direction.addcmul_(share - weight * _dot(y, direction), s)
         return direction

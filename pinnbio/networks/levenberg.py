@@ -23,20 +23,61 @@ class Trained:
     steps: Tensor  # [B] after which a member's history only repeats
 
 
+class _Elimination:
+    """Cholesky's factors of the weights' matrix: a block for each experiment, or a chain of blocks for its pieces."""
+
+    def __init__(self, normal: Normal) -> None:
+        pieces = 1 if normal.links is None else normal.links.shape[2]
+        blocks, borders = (part.unflatten(1, (-1, pieces)).unbind(2) for part in (normal.weights, normal.border))
+        self._factors: list[Tensor] = []
+        self._links: list[Tensor] = []
+        reduced: list[Tensor] = []
+        for piece, (block, border) in enumerate(zip(blocks, borders, strict=True)):
+            if piece and normal.links is not None:
+                link = torch.linalg.solve_triangular(self._factors[-1], normal.links[:, :, piece].mT, upper=False)
+                block, border = block - link.mT @ link, border - link.mT @ reduced[-1]
+                self._links.append(link)
+            self._factors.append(torch.linalg.cholesky_ex(block)[0])
+            reduced.append(torch.linalg.solve_triangular(self._factors[-1], border, upper=False))
+        self.reduced = torch.stack(reduced, dim=2).flatten(1, 2)
+
+    def back(self, pull: Tensor) -> Tensor:
+        steps: list[Tensor] = []
+        for piece, own in reversed(list(enumerate(pull.unflatten(1, (-1, len(self._factors))).unbind(2)))):
+            own = own - self._links[piece] @ steps[-1] if steps else own
+            steps.append(torch.linalg.solve_triangular(self._factors[piece].mT, own, upper=True))
+        return torch.stack(steps[::-1], dim=2).flatten(1, 2)
+
+
+def _summed(blocks: Tensor, binding: Tensor | None, count: int) -> Tensor:
+    """The pieces' blocks [B, E, slots, slots + 1] as one system [B, K, K + 1]."""
+    if binding is None:
+        return blocks.sum(1)
+    columns = torch.cat([binding, torch.full_like(binding[..., :1], count)], dim=-1)
+    places = (binding[..., None] * (count + 1) + columns[..., None, :]).flatten(1)
+    return (
+        blocks.new_zeros(len(blocks), count * (count + 1))
+        .scatter_add_(1, places, blocks.flatten(1))
+        .view(-1, count, count + 1)
+    )
+
+
 def _step(normal: Normal, damping: Tensor, q: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
     """The damped step. Each experiment's weights are eliminated first, which leaves a small system in q."""
     normal.weights.diagonal(dim1=-2, dim2=-1).add_(damping[:, None, None] / normal.weights.shape[1])
-    factor = torch.linalg.cholesky_ex(normal.weights)[0]
-    reduced = torch.linalg.solve_triangular(factor, normal.border, upper=False)
-    schur = normal.corner - reduced.flatten(1, 2)[..., :-1].mT @ reduced.flatten(1, 2)
+    elimination, binding = _Elimination(normal), normal.binding
+    reduced = elimination.reduced
+    schur = _summed(normal.corner - reduced[..., :-1].mT @ reduced, binding, q.shape[1])
     gradient = schur[..., -1]
     free = ~(((q <= low) & (gradient > 0)) | ((q >= high) & (gradient < 0)))
     curvature = schur[..., :-1] * (free[:, :, None] & free[:, None]) + torch.diag_embed(damping[:, None].expand_as(q))
     dq = -torch.linalg.solve_ex(curvature, gradient * free)[0]
     shrink = 1 / dq.abs().amax(1, keepdim=True).clamp_min(1)  # no parameter moves by more than a factor of e
     dq = (q + dq * shrink).clamp(low, high) - q
-    pull = reduced @ torch.cat([dq, shrink], dim=1)[:, None, :, None]
-    return -torch.linalg.solve_triangular(factor.mT, pull, upper=True), dq
+    own = dq[:, None] if binding is None else dq.gather(1, binding.flatten(1)).view_as(binding)
+    return -elimination.back(
+        reduced @ torch.cat([own, shrink[:, None].expand(-1, own.shape[1], 1)], dim=2)[..., None]
+    ), dq
 
 
 def train(problem: Collocation, weights: Tensor, q: Tensor, low: Tensor, high: Tensor, schedule: Tensor) -> Trained:

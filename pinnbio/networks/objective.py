@@ -49,7 +49,7 @@ class Objective:
         self._passes = Passes(self.architecture, self._members, self._probes.points, self._probes.tangents, like)
         self.draws = self._probes.draws + (recipe.depth * recipe.width if recipe.dropout else 0)
         self._validation = squared_error(context, validating=True) if recipe.validation else None
-        self._variation = batch.each(lambda problem: problem.data.value.var() * len(problem.data))
+        self._variation = batch.each(lambda problem: problem.noise.measured.var() * len(problem.data))
 
         self.ode = slice(self.architecture.size, self.architecture.size + parameters)
         self._unit = batch.each(lambda problem: problem.space.unit[:parameters])
@@ -78,7 +78,7 @@ class Objective:
         q = self._spread(values[:, self.ode]).clone().requires_grad_()
         with torch.enable_grad():
             p = (self._unit * torch.where(self._signed, q.sinh(), q.exp())).T[..., None]
-            readings = read(outputs)
+            readings = read(outputs, p)
             losses = torch.stack([loss(readings[probe], p) for probe, loss in self._terms])
             total = (weights.T * losses).sum(0)
             by_output, by_q = torch.autograd.grad(total.sum(), (outputs, q), materialize_grads=True)
@@ -88,10 +88,10 @@ class Objective:
             gradient *= mask
 
         total, data = total.detach(), readings[batch.data]
-        r2 = 1 - batch.residuals(data, p).square().sum(1) / self._variation
+        r2 = 1 - batch.residuals(data).square().sum(1) / self._variation
         plausible = torch.ones_like(r2, dtype=torch.bool)
         if self._gates:
-            curves = batch.on_grid(batch.outputs(readings[batch.grid], p))
+            curves = batch.on_grid(batch.outputs(readings[batch.grid]))
             plausible = torch.stack([gate(curves) for gate in self._gates]).amax(0) <= 0
         watched = self._validation(data, p) if self._validation else total
         return Evaluation(total, watched, r2, plausible, torch.cat([losses, total[None], watched[None], p[..., 0]]))

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pinnbio.networks.formulas import TENSORS
 from pinnbio.networks.surrogate import Surrogate
-from pinnbio.problem.gates import GRID_TIMES
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import grid_rows
+from pinnbio.shapes import GRID_TIMES, grid_rows, padded
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +26,9 @@ class Probe:
 @dataclass(frozen=True)
 class Reading:
     random: Tensor
-    places: Tensor
     x: Tensor  # [X, B, points]
     dx: Tensor
+    arguments: tuple[Tensor, Tensor, Tensor, Tensor]  # of the formulas: t, x, p and c
 
 
 class Batch:
@@ -40,9 +40,18 @@ class Batch:
         self.rows = max(len(problem.data) for problem in problems)
         self.experiments = len(problems[0].data.experiments)
         self.present = self.each(lambda problem: np.arange(self.rows) < len(problem.data))
-        self.value = self.measured(lambda problem: problem.data.value)
+        self.value = self.measured(lambda problem: problem.noise.measured)
         self._observable = self.measured(lambda problem: problem.data.observable)[None]
-        self.data = self.fixed(self.measured(lambda problem: np.c_[problem.data.time, problem.data.setting]))
+        places = [self.measured(lambda problem: np.c_[problem.data.time, problem.data.setting])]
+        self._counted = self._logged = self._beyond = None
+        if self.model.spec.uses("increments"):
+            self._counted = self.measured(lambda problem: ~np.isnan(problem.data.since))
+            places.append(self.measured(lambda one: np.c_[np.fmin(one.data.since, one.data.time), one.data.setting]))
+        if self.model.spec.uses("logged"):
+            self._logged = self.measured(lambda problem: problem.noise.logged)
+        if any(problem.noise.censored.any() for problem in problems):
+            self._beyond = self.measured(lambda problem: problem.data.beyond)
+        self.data = self.fixed(torch.cat(places, dim=1))
         self.grid = self.even(GRID_TIMES, grid_along)
 
     def each(self, array: Callable[[Problem], object]) -> Tensor:
@@ -53,7 +62,7 @@ class Batch:
 
     def measured(self, array: Callable[[Problem], np.ndarray]) -> Tensor:
         """The same for arrays over the measurements, whose last row repeats as padding."""
-        return self.each(lambda problem: array(problem)[np.arange(self.rows).clip(max=len(problem.data) - 1)])
+        return self.each(lambda problem: padded(array(problem), self.rows, axis=0))
 
     @staticmethod
     def fixed(places: Tensor, along: int | None = None) -> Probe:
@@ -66,15 +75,32 @@ class Batch:
         places = self.each(lambda problem: np.column_stack(grid_rows(problem.times(count), problem.data.experiments)))
         return self.fixed(places, along)
 
-    def outputs(self, reading: Reading, p: Tensor) -> Tensor:
-        return self.surrogate.outputs(reading.places[0], reading.x, p, reading.places[1:])
+    def scattered(self, points: int, locate: Callable[[Tensor], Tensor], along: int | None = None) -> Probe:
+        """A probe at random places. Where levels or inputs tell experiments apart, there are none between them."""
+        settings = self.each(lambda problem: problem.data.experiments).permute(2, 0, 1)
 
-    def observables(self, reading: Reading, p: Tensor) -> Tensor:
-        return self.outputs(reading, p)[-len(self.model.observables) :]
+        def in_experiments(random: Tensor) -> Tensor:
+            index = (random[1:2] * self.experiments).long().clamp_max(self.experiments - 1)
+            return torch.cat([locate(random)[:1], settings.gather(2, index.expand(len(settings), -1, -1))])
 
-    def residuals(self, reading: Reading, p: Tensor) -> Tensor:
-        """[B, R], from a reading of `data`. Padding gives 0."""
-        return (self.observables(reading, p).gather(0, self._observable)[0] - self.value) * self.present
+        discrete = self.surrogate.arguments.discrete and len(settings)
+        return Probe(points, in_experiments if discrete else locate, 1 + len(settings), along)
+
+    def outputs(self, reading: Reading) -> Tensor:
+        return self.surrogate.outputs(*reading.arguments)
+
+    def observables(self, reading: Reading) -> Tensor:
+        return self.outputs(reading)[-len(self.model.observables) :]
+
+    def residuals(self, reading: Reading) -> Tensor:
+        """[B, R] on the noise model's scale, from a reading of `data`. Padding gives 0."""
+        now, *earlier = (part.gather(0, self._observable)[0] for part in self.observables(reading).split(self.rows, -1))
+        if self._counted is not None:
+            now = now - earlier[0] * self._counted
+        if self._logged is not None:
+            now = torch.where(self._logged, TENSORS["log"](now), now)
+        residuals = (now - self.value) * self.present
+        return residuals if self._beyond is None else residuals * (residuals * self._beyond <= 0)
 
     def on_grid(self, values: Tensor) -> Tensor:
         """[..., B, E, T], from values [..., B, points] of `grid`."""
@@ -92,7 +118,7 @@ class Probes:
         along = np.repeat([probe.along or 0 for probe in self._probes], self._moving)
         self._directions = surrogate.scale.new_tensor(np.eye(len(surrogate.low))[:, None, along])
 
-    def locate(self, random: Tensor) -> tuple[Tensor, Callable[[Tensor], dict[Probe, Reading]]]:
+    def locate(self, random: Tensor) -> tuple[Tensor, Callable[[Tensor, Tensor], dict[Probe, Reading]]]:
         """The network's input rows for an epoch's numbers [B, draws], and the function that reads its output rows."""
         probes, parts = self._probes, random.split(self._draws, dim=1)
         drawn = [
@@ -101,9 +127,14 @@ class Probes:
         ]
         places = [probe.locate(numbers) for probe, numbers in zip(probes, drawn, strict=True)]
 
-        def read(rows: Tensor) -> dict[Probe, Reading]:
+        def read(rows: Tensor, p: Tensor) -> dict[Probe, Reading]:
+            def reading(numbers: Tensor, place: Tensor, smooth: Tensor, slope: Tensor) -> Reading:
+                own, c = self._surrogate.arguments(place, p)
+                states = self._surrogate.arguments.dosed(place[0], smooth, own, c)
+                return Reading(numbers, states, slope, (place[0], states, own, c))
+
             x, dx = self._surrogate.states(rows, self.points)
-            readings = map(Reading, drawn, places, x.split(self._sizes, dim=-1), dx.split(self._moving, dim=-1))
+            readings = map(reading, drawn, places, x.split(self._sizes, dim=-1), dx.split(self._moving, dim=-1))
             return dict(zip(probes, readings, strict=True))
 
         return self._surrogate.rows(torch.cat(places, dim=-1), self._directions), read

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from pinnbio.networks.arguments import Arguments
 from pinnbio.networks.formulas import Formulas
 from pinnbio.networks.mlp import Architecture, Passes
 from pinnbio.problem.equations import Equations
@@ -39,9 +40,15 @@ class Surrogate:
     """Tensors list their quantities first: places are [1 + C, B, N], and states [X, B, N]."""
 
     def __init__(
-        self, equations: Equations, conditions: list[str], training: Training, frames: Sequence[Frame], like: Tensor
+        self,
+        equations: Equations,
+        problems: Sequence[Problem],
+        training: Training,
+        frames: Sequence[Frame],
+        like: Tensor,
     ) -> None:
         self.equations, self._output = equations, training.output
+        self.arguments, conditions = Arguments(equations, problems, like), problems[0].model.conditions
         sizes = [1 + len(conditions), *[training.width] * training.depth, len(equations.states)]
         self.architecture = Architecture(sizes, training.activation)
         self.outputs = Formulas(equations, equations.outputs)
@@ -80,4 +87,5 @@ class Surrogate:
         points = places.shape[-1]
         passes = Passes(self.architecture, len(flat), points, 0, flat)
         x = self.states(passes.forward(flat, self.rows(places, places[:, :1, :0])), points)[0]
-        return self.outputs(places[0], x, p, places[1:])
+        own, c = self.arguments(places, p)
+        return self.outputs(places[0], self.arguments.dosed(places[0], x, own, c), own, c)

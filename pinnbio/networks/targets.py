@@ -6,13 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from pinnbio.networks.layer import SKETCH, Warp
+from pinnbio.networks.layer import SKETCH
+from pinnbio.networks.pieces import cut
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats
-from pinnbio.solver.integrate import SolverError
+from pinnbio.shapes import Floats, rows_of
+from pinnbio.solver.formulas import SolverError
 from pinnbio.solver.sampler import Sampler
 
 MAX_TIMES = 512  # beyond this, neighbouring times are averaged; refinement still sees every measurement
+SMALLEST_SHARE = 1e-3  # of an observable's peak, below which a network cannot follow relative errors
 
 
 @dataclass(frozen=True)
@@ -22,31 +24,56 @@ class Guess:
     scale: Floats  # [X]
 
 
-class Targets:
-    """`time` is [E, T]; `value` and `weight` are [E, O, T], with weight 0 where nothing was measured.
+def _running_totals(problem: Problem, values: Floats) -> Floats:
+    """The values [R], with increments added up from the initial time. A period without one takes its neighbours' pace."""
+    data, totals = problem.data, values.copy()
+    counted = np.flatnonzero((data.time > data.since) & np.isfinite(data.time))
+    series = np.unique(
+        (data.experiment * len(problem.model.observables) + data.observable)[counted], return_inverse=True
+    )[1]
+    for rows in (counted[part] for part in rows_of(series) if len(part)):
+        begin, end = data.since[rows], data.time[rows]
+        edges = np.unique([problem.model.initial_time, *begin, *end])
+        middles, rank = np.unique((begin + end) / 2, return_inverse=True)
+        pace = np.bincount(rank, values[rows] / (end - begin)) / np.bincount(rank)
+        gains = np.interp((edges[1:] + edges[:-1]) / 2, middles, pace) * np.diff(edges)
+        totals[rows] = np.interp(end, edges, np.append(0, gains.cumsum()))
+    return totals
 
-    Replicates enter as their mean. Each observable's weights are scaled so that a flat line through it costs 1.
+
+class Targets:
+    """`time` is [E, T]; `value` and `weight` are [E, O, T], with weight 0 where nothing was measured. E counts pieces.
+
+    Every noise model is approximated by weighted least squares, and replicates enter as their mean. Each observable's
+    weights are scaled so that a flat line through it costs 1.
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, data = problem, problem.data
-        self.warp = Warp.fitted(problem.model.initial_time, data.time)
-        slot = np.empty(len(data), dtype=int)
-        for experiment in range(len(data.experiments)):
-            rows = data.experiment == experiment
+        self.problem, data, noise = problem, problem.data, problem.noise
+        self.pieces, piece = cut(problem)
+        self.per_experiment = len(self.pieces) // len(data.experiments)
+        slot, kept = np.zeros(len(data), dtype=int), piece >= 0
+        for rows in rows_of(piece + 1)[1:]:
             times, rank = np.unique(data.time[rows], return_inverse=True)
-            slot[rows] = rank * min(len(times), MAX_TIMES) // len(times)
-        shape = (len(data.experiments), len(problem.model.observables), slot.max() + 1)
-        precision = np.where(np.isnan(data.sd), 1.0, data.sd**-2.0)
-        for observable in np.unique(data.observable):
-            rows = data.observable == observable
-            spread = max(data.value[rows].std(), 0.05 * np.abs(data.value[rows]).max()) or 1.0
-            precision[rows] /= precision[rows].sum() * spread**2
+            slot[rows] = rank * min(len(times), MAX_TIMES) // max(len(times), 1)
+        self._values = np.where(data.beyond < 0, data.value - np.abs(data.value) / 2, data.value)
+        value, precision = _running_totals(problem, self._values), np.zeros(len(data))
+        for observable in np.unique(data.observable[kept]):
+            rows = kept & (data.observable == observable)
+            y, peak, sd = value[rows], np.abs(value[rows]).max() or 1.0, np.nan_to_num(data.sd[rows], nan=1)
+            sd = sd * np.where(noise.logged[rows], np.maximum(y, SMALLEST_SHARE * peak), 1)
+            weight = (sd * np.where(noise.counted[rows], np.sqrt(1 + np.abs(y)), 1)) ** -2.0
+            relative = (noise.logged | noise.counted)[rows].any()
+            spread = np.sqrt(np.cov(y, aweights=weight, ddof=0)) if relative else y.std()
+            floor = 0.05 * (np.sqrt(weight @ y**2 / weight.sum()) if relative else peak)
+            precision[rows] = weight / (weight.sum() * (max(spread, floor) or 1.0) ** 2)
 
-        self._precision, self._place, self._shape = precision, (data.experiment, data.observable, slot), shape
-        mass, count = self._total(precision), self._total(np.ones(len(data))).sum(axis=1)
-        self.weight, self.value = np.sqrt(mass), self._mean(data.value)
-        self.time = np.where(count > 0, self._total(data.time).sum(axis=1) / count.clip(1), data.time.max())
+        self._precision, self._place = precision, (piece.clip(0), data.observable, slot)
+        self._shape = (len(self.pieces), len(problem.model.observables), slot.max() + 1)
+        self._mass, count = self._total(precision), self._total(1.0 * kept).sum(axis=1)
+        self.weight, self.value = np.sqrt(self._mass), self._mean(value)
+        ends = np.array([[one.warp.origin + one.warp.span] for one in self.pieces])
+        self.time = np.where(count > 0, self._total(np.where(kept, data.time, 0)).sum(axis=1) / count.clip(1), ends)
 
     def _total(self, values: Floats) -> Floats:
         sums = np.zeros(self._shape)
@@ -54,46 +81,64 @@ class Targets:
         return sums
 
     def _mean(self, values: Floats) -> Floats:
-        mass = self._total(self._precision)
-        return self._total(self._precision * values) / np.where(mass > 0, mass, 1)
+        return self._total(self._precision * values) / np.where(self._mass > 0, self._mass, 1)
 
-    def cost(self, residuals: Floats) -> float:
-        """The network's data term for a curve with these residuals [R]."""
-        return float(np.square(self.weight * self._mean(residuals)).sum())
+    def cost(self, predicted: Floats) -> float:
+        """The network's data term for a curve that gives these values [R]."""
+        gap = predicted - self._values
+        return float(
+            np.square(
+                self.weight * self._mean(_running_totals(self.problem, gap) if self.problem.windows else gap)
+            ).sum()
+        )
 
     @cached_property
     def _sketcher(self) -> Sampler:
-        problem = self.problem
-        return Sampler.grid(problem, problem.model.search, self.warp.time(SKETCH), problem.data.experiments)
+        settings = np.array([piece.setting for piece in self.pieces]).repeat(len(SKETCH), axis=0)
+        times = np.concatenate([piece.times(SKETCH) for piece in self.pieces])
+        return Sampler(self.problem, self.problem.model.collocated, times, settings)
 
-    def guess(self, p: Floats) -> Guess:
-        """For a member that starts at `p`. A measured state follows its data in both sets of curves."""
-        equations, sketcher = self.problem.model.search, self._sketcher
-        flat, solved, scale = sketch(self.problem, sketcher, p)
-        if not np.isfinite(sketcher.solver.outputs(sketcher.time, flat, p, sketcher.setting)).all():
-            flat = solved  # such as a ratio or a logarithm of states that start at 0
-        curves = np.stack([flat, solved]).reshape(2, len(self.time), len(SKETCH), -1).swapaxes(2, 3).copy()
+    @cached_property
+    def _through_data(self) -> Floats:
+        """[E, X, len(SKETCH)] each measured state's line through its data, and NaN for the rest."""
+        equations = self.problem.model.collocated
+        curves = np.full((len(self.pieces), len(equations.states), len(SKETCH)), np.nan)
         for observable, output in enumerate(equations.outputs):
             measured = self.weight[:, observable] > 0
             for e in np.flatnonzero(measured.any(axis=1)) if output in equations.states else ():
-                at, values = self.warp.position(self.time[e, measured[e]]), self.value[e, observable, measured[e]]
-                curves[:, e, equations.states.index(output)] = np.interp(SKETCH, at, values)
+                at, values = (
+                    self.pieces[e].warp.position(self.time[e, measured[e]]),
+                    self.value[e, observable, measured[e]],
+                )
+                curves[e, equations.states.index(output)] = np.interp(SKETCH, at, values)
+        return curves
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """The measured states' largest values [X], and 0 for hidden states."""
+        return np.nan_to_num(np.abs(self._through_data)).max(axis=(0, 2))
+
+    def guess(self, p: Floats) -> Guess:
+        """For a member that starts at `p`. A measured state follows its data in both sets of curves."""
+        flat, solved, scale = sketch(self.problem, self._sketcher, p, self.sizes)
+        equations = self.problem.model.collocated
+        if equations.jumps or equations.before or not np.isfinite(self._sketcher.outputs(flat, p)).all():
+            flat = solved  # or states that start at 0 would give a ratio or a logarithm no value
+        curves = np.stack([flat, solved]).reshape(2, len(self.time), len(SKETCH), -1).swapaxes(2, 3)
+        curves = np.where(np.isnan(self._through_data), curves, self._through_data)
         return Guess(curves[0], curves[1], scale)
 
 
-def sketch(problem: Problem, sampler: Sampler, p: Floats) -> tuple[Floats, Floats, Floats]:
+def sketch(problem: Problem, sampler: Sampler, p: Floats, size: Floats | None = None) -> tuple[Floats, Floats, Floats]:
     """The states [rows, X] held at their initial values and roughly solved at `p`, and each state's size [X].
 
     A size comes from the state's measurements, or else from the rough solution.
     """
-    states = sampler.solver.equations.states
-    flat = sampler.solver.initial(
-        problem.model.initial_time, np.zeros((len(sampler.time), len(states))), p, sampler.setting
-    )
-    flat = solved = np.nan_to_num(flat, posinf=0, neginf=0)
-    size = np.array([np.abs(problem.measured(state).value).max(initial=0) for state in states])
+    flat = solved = np.nan_to_num(sampler.initial(p), posinf=0, neginf=0)
+    if size is None:
+        size = np.array([np.abs(problem.measured(state).value).max(initial=0) for state in sampler.equations.states])
     if not size.all():
         with suppress(SolverError):
             solved = sampler.states(p, rtol=1e-4)[:, 0]
         size = np.where(size > 0, size, np.abs(solved).max(axis=0))
-    return flat, solved, np.where(size > 0, size, sampler.typical)
+    return flat, solved, np.where(size > 1e-100, size, problem.typical)

@@ -9,14 +9,15 @@ import torch
 from torch import Tensor
 
 from pinnbio.errors import InputError, suggest
-from pinnbio.networks.formulas import Formulas
+from pinnbio.networks.formulas import TENSORS, Formulas
 from pinnbio.networks.probes import Batch, Probe, Reading
-from pinnbio.problem.gates import GRID_TIMES, at_lower, next_lower
+from pinnbio.problem.gates import at_lower, next_lower
 from pinnbio.problem.problem import Problem
 from pinnbio.recipe import Recipe, Term
-from pinnbio.shapes import Floats
+from pinnbio.shapes import GRID_TIMES, Floats
 
 Loss = Callable[[Reading, Tensor], Tensor]  # of a reading and the parameters [P, B, 1]
+LOG_SIZE = 3.0  # relative errors over this are about as large as absolute ones over a curve's peak
 EARLY, LATE = 0.15, 0.3  # the shares of the time span that a `late` term compares
 
 
@@ -61,23 +62,44 @@ def squared_error(context: Context, validating: bool) -> Loss:
         return (watched == validating) / max(np.mean(watched == validating), 1e-9)
 
     def precision(problem: Problem) -> Floats:
-        measured = problem.data
+        measured, noise = problem.data, problem.noise
+        sd = np.where(noise.counted, np.sqrt(1 + np.abs(measured.value)), np.nan_to_num(measured.sd, nan=1))
         if not context.recipe.scaled:
-            return np.where(np.isnan(measured.sd), 1.0, 1 / measured.sd) / len(measured) ** 0.5
+            return 1 / sd / len(measured) ** 0.5
         # Scaled, a stated SD weighs rows within an observable, and leaves the balance between the terms alone.
-        weight = np.where(np.isnan(measured.sd), 1.0, measured.sd**-2.0)
+        weight = sd**-2.0
         weight *= (np.bincount(measured.observable) / np.bincount(measured.observable, weight).clip(1e-300))[
             measured.observable
         ]
-        return np.sqrt(weight / len(measured)) / _sizes(problem)[measured.observable]
+        return np.sqrt(weight / len(measured)) / np.where(noise.logged, LOG_SIZE, _sizes(problem)[measured.observable])
 
     batch = context.batch
     weight = batch.measured(lambda problem: precision(problem) * np.sqrt(counted(problem)))
-    return lambda reading, p: (batch.residuals(reading, p) * weight).square().sum(1)
+    return lambda reading, _: (batch.residuals(reading) * weight).square().sum(1)
 
 
 def data(_: Term, context: Context) -> tuple[Probe, Loss]:
-    return context.batch.data, squared_error(context, validating=False)
+    """With n measurements, the negative log-likelihood is about n/2 times the logarithm of this. Priors enter likewise."""
+    batch, error = context.batch, squared_error(context, validating=False)
+    if not (batch.model.spec.uses("prior") and batch.surrogate.equations.parameters):
+        return batch.data, error
+
+    def priors(problem: Problem) -> Floats:
+        given = [parameter.prior for parameter in problem.model.parameters.values()]
+        return np.array(
+            [(one.centre, 1 / one.sd, one.logged, "laplace" in one.kind) if one else (1, 0, 0, 0) for one in given],
+            float,
+        )
+
+    (centre, precision, logged, pointed), count = batch.each(priors).permute(2, 1, 0), batch.present.sum(1)
+
+    def loss(reading: Reading, p: Tensor) -> Tensor:
+        z = precision * torch.where(
+            logged > 0, TENSORS["log"](p[..., 0] / centre.where(logged > 0, 1)), p[..., 0] - centre
+        )
+        return error(reading, p) * (1 + torch.where(pointed > 0, 2 * z.abs(), z.square()).sum(0) / count)
+
+    return batch.data, loss
 
 
 def physics(term: Term, context: Context) -> tuple[Probe, Loss]:
@@ -101,19 +123,20 @@ def physics(term: Term, context: Context) -> tuple[Probe, Loss]:
             places[place] = least * (surrogate.high[place] / least) ** random[place]
         return places
 
-    batch, probe = context.batch, Probe(term.points, locate, draws=len(low), along=0)
+    batch, probe = context.batch, context.batch.scattered(term.points, locate, along=0)
     share = scale.new_full((1, 1), 1 / term.points)
     if term.at == "even":
         probe, share = batch.even(term.points, along=0), share / batch.experiments
     elif term.at == "data":
-        probe, share = replace(batch.data, along=0), batch.present / batch.present.sum(1, keepdim=True)
+        present = batch.present.repeat(1, batch.data.points // batch.rows)
+        probe, share = replace(batch.data, along=0), present / present.sum(1, keepdim=True)
 
     def loss(reading: Reading, p: Tensor) -> Tensor:
-        t, c, kept = reading.places[0], reading.places[1:], {} if batch.frozen is None else batch.frozen
+        kept = {} if batch.frozen is None else batch.frozen
         if probe not in kept:
             with torch.no_grad():
-                kept[probe] = slowest + torch.tensordot(rows, jacobian(t, reading.x, p, c).abs() * scale[column], 1)
-        return (((reading.dx - rates(t, reading.x, p, c)) / kept[probe]).square().mean(0) * share).sum(1)
+                kept[probe] = slowest + torch.tensordot(rows, jacobian(*reading.arguments).abs() * scale[column], 1)
+        return (((reading.dx - rates(*reading.arguments)) / kept[probe]).square().mean(0) * share).sum(1)
 
     return probe, loss
 
@@ -125,11 +148,11 @@ def initial(term: Term, context: Context) -> tuple[Probe, Loss]:
     length[0] = 0
 
     def loss(reading: Reading, p: Tensor) -> Tensor:
-        wanted = values(reading.places[0], reading.x, p, reading.places[1:])
+        wanted = values(*reading.arguments)
         return ((reading.x - wanted) / surrogate.scale).square().mean((0, 2))
 
     points = term.points if context.batch.model.conditions else 1
-    return Probe(points, lambda random: surrogate.low + length * random, draws=len(length)), loss
+    return context.batch.scattered(points, lambda random: surrogate.low + length * random), loss
 
 
 def target(term: Term, context: Context) -> tuple[Probe, Loss]:
@@ -154,7 +177,7 @@ def synthetic(term: Term, context: Context) -> tuple[Probe, Loss]:
 
     def loss(reading: Reading, p: Tensor) -> Tensor:
         noise = term.noise * math.sqrt(2) * torch.erfinv((2 * reading.random[1:] - 1).clamp_min(-1 + 1e-7))
-        gap = (batch.observables(reading, p) - pick(pilot, reading.random)) / size
+        gap = (batch.observables(reading) - pick(pilot, reading.random)) / size
         return (gap - noise).square().mean((0, 2))
 
     return Probe(term.points, lambda random: pick(grid, random), draws=1 + len(pilot)), loss

@@ -1,6 +1,8 @@
 """Training a batch of MLPs: Adam, then L-BFGS if the recipe asks. On a GPU, one CUDA graph holds Adam's whole epoch."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
@@ -37,6 +39,9 @@ class Trainer:
         self._record = like.new_zeros(recipe.epochs + recipe.lbfgs, objective.columns, members)
         self._snapshots: dict[int, Tensor] = {}
         self.monitor = Monitor(recipe, members, like)
+        self._streams = [np.random.default_rng([seed, 2]) for seed in self._seeds]
+        self._rounds = 0  # Adam's epochs, then the rounds of L-BFGS
+        self._search: LBFGS | None = None
 
     def step(self) -> None:
         """One epoch of Adam."""
@@ -49,59 +54,100 @@ class Trainer:
         adam.step(objective.gather(rate), self._epoch[0])
         objective.project(adam.values)
 
+    def _tensors(self) -> dict[str, Tensor]:
+        """All that training changes. The names are those of the attributes that hold it."""
+        owners = {"": self, "adam.": self._adam, "monitor.": self.monitor} | (
+            {"lbfgs.": self._search} if self._search else {}
+        )
+        tensors = {prefix + name: value for prefix, owner in owners.items() for name, value in vars(owner).items()}
+        return {name: value for name, value in tensors.items() if isinstance(value, Tensor)} | {
+            "active": self.objective.active
+        }
+
+    def state(self) -> dict[str, Any]:
+        """What `restore` needs to go on to the same numbers. It holds between any two of `run`'s yields."""
+        return {
+            "tensors": {name: tensor.cpu().numpy().copy() for name, tensor in self._tensors().items()},
+            "streams": [stream.bit_generator.state for stream in self._streams],
+            "snapshots": [(epoch, values.cpu().numpy()) for epoch, values in self._snapshots.items()],
+            "rounds": self._rounds,
+            "pairs": self._search and [[part.cpu().numpy() for part in pair] for pair in self._search.pairs],
+            "frozen": [scales.cpu().numpy() for scales in (self.objective.batch.frozen or {}).values()],
+        }
+
+    @torch.no_grad()
+    def restore(self, state: dict[str, Any]) -> None:
+        def tensor(array: np.ndarray) -> Tensor:
+            return torch.tensor(array, device=self.flat.device)
+
+        if state["pairs"] is not None:
+            self._search = self._start_lbfgs()
+            self._search.pairs.extend(tuple(map(tensor, pair)) for pair in state["pairs"])  # type: ignore[misc]
+            for scales, saved in zip((self.objective.batch.frozen or {}).values(), state["frozen"], strict=True):
+                scales.copy_(tensor(saved))
+        owners = {"": self, "adam": self._adam, "monitor": self.monitor, "lbfgs": self._search}
+        for name, array in state["tensors"].items():
+            owner, _, attribute = name.rpartition(".")
+            setattr(self.objective if name == "active" else owners[owner], attribute, tensor(array))
+        for stream, saved in zip(self._streams, state["streams"], strict=True):
+            stream.bit_generator.state = saved
+        self._snapshots, self._rounds = {epoch: tensor(values) for epoch, values in state["snapshots"]}, state["rounds"]
+
     @torch.no_grad()
     def run(self) -> Iterator[float]:
         """Train to the end, yielding each share of the work that is done."""
-        for rounds in self._run_adam():
-            yield rounds / len(self._record)
-        for _ in self._run_lbfgs():
-            yield 1 / len(self._record)
+        done = 0
+        for _ in chain([None], self._run_adam(), self._run_lbfgs()):
+            yield (self._rounds - done) / len(self._record)
+            done = self._rounds
 
-    def _run_adam(self) -> Iterator[int]:
+    def _run_adam(self) -> Iterator[None]:
         objective, epochs, on_gpu, step = self.objective, self.recipe.epochs, self.flat.is_cuda, self.step
-        streams = [np.random.default_rng([seed, 2]) for seed in self._seeds]
-        for first in range(0, epochs, BLOCK):
+        capture_at, streams = self._rounds + WARM_UP, self._streams
+        while (first := self._rounds) < epochs:
             numbers = [stream.random(self._random.shape[1:], dtype=np.float32) for stream in streams]
             self._random.copy_(torch.from_numpy(np.array(numbers)))
             last = min(first + BLOCK, epochs)
             for epoch in range(first, last):
                 if epoch in self.recipe.snapshots:
                     self._snapshots[epoch] = self.flat.index_copy(0, objective.active, self._adam.values)
-                if on_gpu and epoch == WARM_UP:
+                if on_gpu and epoch == capture_at:
                     step = _captured(self.step)
                 step()
             running = objective.gather(self.monitor.ending) == 0
-            yield last - first if running.any() else epochs - first
-            if not running.any():
-                break
-            if not (on_gpu or running.all()):  # a graph's shapes are fixed, so on a GPU stopped members idle
+            self._rounds = last if running.any() else epochs
+            if self._rounds == epochs:
+                self.flat[objective.active] = self._adam.values
+            elif not (on_gpu or running.all()):  # a graph's shapes are fixed, so on a GPU stopped members idle
                 self.flat[objective.active] = self._adam.values
                 objective.active = objective.active[running]
                 self._adam.keep(running)
-        self.flat[objective.active] = self._adam.values
+            yield
 
-    def _run_lbfgs(self) -> Iterator[None]:
+    def _start_lbfgs(self) -> LBFGS:
         """A line search needs one fixed function: the last weights, and the same random points and rate scales."""
-        if not self.recipe.lbfgs:
-            return
         objective = self.objective
         objective.active, objective.batch.frozen = torch.arange(len(self.flat), device=self.flat.device), {}
         numbers = [np.random.default_rng([seed, 3]).random(objective.draws, dtype=np.float32) for seed in self._seeds]
-        random, records = self.flat.new_tensor(np.array(numbers))[self._stream], []
+        random = self.flat.new_tensor(np.array(numbers))[self._stream]
 
         def evaluate(values: Tensor) -> tuple[Tensor, Tensor]:
             gradient = torch.zeros_like(values)
             seen = objective(values, random, objective.weights[-1:], gradient)
-            records.append(seen.record)
+            self._tried = seen.record
             return seen.total, gradient
 
         search = LBFGS(evaluate, self.flat, objective.project)
-        current = records.pop()
-        for round_ in range(self.recipe.epochs, len(self._record)):
-            moved = search.step()
-            self._record[round_] = current = records.pop().where(moved, current)
+        self._current: Tensor = self._tried
+        return search
+
+    def _run_lbfgs(self) -> Iterator[None]:
+        while self._rounds < len(self._record):
+            self._search = self._search or self._start_lbfgs()
+            moved = self._search.step()
+            self._record[self._rounds] = self._current = self._tried.where(moved, self._current)
+            self.flat, self._rounds = self._search.values, self._rounds + 1
             yield
-        self.flat = search.values
 
     def snapshots(self) -> dict[int, Tensor]:
         """The values before each of the recipe's `snapshots`. An epoch that was never reached has the last ones."""

@@ -39,10 +39,14 @@ def statements(expressions: Sequence[sympy.Expr]) -> tuple[list[str], list[str]]
     return [f"{symbol} = {show(value)}" for symbol, value in shared], [show(value) for value in reduced]
 
 
+def source(arguments: str, body: Sequence[str]) -> str:
+    return "\n    ".join([f"def generated({arguments}):", *body])
+
+
 def define(arguments: str, body: Sequence[str], library: dict[str, Any]) -> Callable[..., Any]:
     """The function with these arguments and lines, which may call nothing but `library`."""
-    scope = {**library, "switch": library["kink"], "__builtins__": {"range": range}}
-    exec("\n    ".join([f"def generated({arguments}):", *body]), scope)
+    scope = {**SPLINES, **library, "switch": library["kink"], "__builtins__": {"range": range, "len": len}}
+    exec(source(arguments, body), scope)
     function: Callable[..., Any] = scope["generated"]
     return function
 
@@ -79,7 +83,30 @@ def _cos(x: float) -> float:
     return math.cos(x) if math.isfinite(x) else math.nan
 
 
+# These use arithmetic alone, so they serve floats, arrays and tensors alike.
+def _bump(u: Any) -> Any:
+    far, near = 2.0 - abs(u), 1.0 - abs(u)
+    return (far * far * far * (far > 0.0) - 4.0 * near * near * near * (near > 0.0)) / 6.0
+
+
+def _bump_slope(u: Any) -> Any:
+    far, near = 2.0 - abs(u), 1.0 - abs(u)
+    size = (4.0 * near * near * (near > 0.0) - far * far * (far > 0.0)) / 2.0
+    return size * (u > 0.0) - size * (u < 0.0)
+
+
+def _clamp(u: Any) -> Any:
+    return (abs(u) - abs(u - 1.0) + 1.0) / 2.0
+
+
+def _clamp_slope(u: Any) -> Any:
+    return (0.0 * u + 1.0) * (u > 0.0) * (u < 1.0)
+
+
+SPLINES: dict[str, Any] = {"bump": _bump, "bump_slope": _bump_slope, "clamp": _clamp, "clamp_slope": _clamp_slope}
+
 FLOATS: dict[str, Any] = {
+    **SPLINES,
     "exp": _exp,
     "log": _log,
     "power": _power,

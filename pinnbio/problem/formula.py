@@ -5,7 +5,7 @@ import math
 import operator
 import re
 from collections.abc import Callable
-from functools import reduce
+from functools import lru_cache, reduce
 
 import sympy
 from sympy import Expr
@@ -14,6 +14,7 @@ from pinnbio.errors import InputError, suggest
 from pinnbio.problem.primitives import kink, power, switch
 
 MAX_LENGTH = 10_000
+MAX_DEPTH, MAX_SIZE = 60, 50_000  # in operations, with the definitions written out
 
 _TOKEN = re.compile(r"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<name>[^\W\d]\w*)|(?P<other>\S)")
 _SPELLINGS = {"^": "**", "\N{MINUS SIGN}": "-", "\N{MULTIPLICATION SIGN}": "*", "\N{MIDDLE DOT}": "*"}
@@ -51,8 +52,6 @@ def _divide(top: Expr, bottom: Expr) -> Expr:
 
 
 _OPERATORS: dict[type, Callable[[Expr, Expr], Expr]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.Div: _divide,
     ast.Pow: _raise_to,
@@ -83,6 +82,13 @@ _COMPARISONS: dict[type, Callable[[Expr, Expr, Expr], Expr]] = {
 _FUNCTIONS = [*_UNARY, *_FOLDS, "where"]
 
 
+@lru_cache(maxsize=100_000)
+def _extent(expression: Expr) -> tuple[int, int]:
+    """The depth and the size of the tree. Definitions that each use the last one twice double its size."""
+    parts = [_extent(part) for part in expression.args]
+    return 1 + max((depth for depth, _ in parts), default=0), 1 + sum(size for _, size in parts)
+
+
 class _Unsupported(Exception):
     """Syntax outside the whitelist. The message says what to write instead."""
 
@@ -107,6 +113,9 @@ class _Formula:
 
     def value(self, node: ast.expr) -> Expr:
         result = self._value(node)
+        depth, size = _extent(result)
+        if depth > MAX_DEPTH or size > MAX_SIZE:
+            raise RecursionError
         if not result.is_number:
             return result
         if not result.is_real:
@@ -121,6 +130,12 @@ class _Formula:
                 return self.lookup(self.names[int(placeholder[1:])])
             case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
                 return -self.value(operand) if isinstance(sign, ast.USub) else self.value(operand)
+            case ast.BinOp(op=ast.Add() | ast.Sub()):
+                terms = []  # in a loop, since a long sum is a deep tree
+                while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+                    terms.append(self.value(node.right) * (1 if isinstance(node.op, ast.Add) else -1))
+                    node = node.left
+                return sympy.Add(self.value(node), *terms)
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
                 return _OPERATORS[type(op)](self.value(left), self.value(right))
             case ast.Call(func=ast.Name(id=placeholder), args=arguments, keywords=[]):
@@ -179,5 +194,8 @@ def parse_formula(text: str, lookup: Callable[[str], Expr], place: str) -> Expr:
     except (OverflowError, ValueError, ZeroDivisionError, TypeError):
         reason = "a part of it has no finite value. Look for a division by zero, a negative root or a huge power."
     except (RecursionError, MemoryError):
-        reason = "it is too long or too deeply nested. Move parts of it to 'definitions'."
+        reason = (
+            f"it is too long or too deeply nested. The limits are {MAX_LENGTH:,} characters and, with definitions "
+            f"written out, {MAX_SIZE:,} operations and a depth of {MAX_DEPTH}."
+        )
     raise InputError(f"In {place}, '{text[:80]}': {reason}")

@@ -8,9 +8,8 @@ from torch import Tensor
 
 from pinnbio.problem.problem import Problem
 from pinnbio.problem.spec import GateSpec
-from pinnbio.shapes import Floats, Ints
+from pinnbio.shapes import GRID_TIMES, Floats, Ints
 
-GRID_TIMES = 121
 ROUNDING = 1e-7  # of a curve's size: the solver's error, which must not fail a state that stays at 0
 
 
@@ -32,7 +31,7 @@ def at_lower(curves: Tensor, lower: Tensor) -> Tensor:
 class Gate:
     """One gate, for members whose problems have equally many experiments."""
 
-    def __init__(self, spec: GateSpec, problems: Sequence[Problem], device: torch.device) -> None:
+    def __init__(self, spec: GateSpec, problems: Sequence[Problem], device: torch.device | None = None) -> None:
         def per_member(values: object) -> Tensor:
             return torch.as_tensor(np.array(values), device=device)
 
@@ -67,6 +66,10 @@ class Gate:
                 excess = (rise if spec.direction == "decreasing" else -rise) - spec.tolerance
         excess = excess - ROUNDING * y.abs().amax((-2, -1), keepdim=True) / (self._step if spec.kind == "slope" else 1)
         return excess.masked_fill(self._skipped, -torch.inf).amax((0, 2, 3))
+
+    def excess(self, curves: Floats) -> float:
+        """The same for one member's curves [E, T, V]."""
+        return float(self(torch.as_tensor(curves).permute(2, 0, 1)[:, None]))
 
     def reason(self, excess: float) -> str:
         spec, name = self.spec, self.spec.of or "a state"

@@ -7,24 +7,43 @@ from pathlib import Path
 import numpy as np
 
 from pinnbio.errors import InputError
+from pinnbio.problem.measurements import Measurements
 from pinnbio.problem.problem import Problem
 from pinnbio.problem.table import read_table
 from pinnbio.settings import Holdout
+from pinnbio.shapes import Ints
+
+
+def _rows_by_group(problem: Problem, data: Measurements, columns: list[int]) -> dict[tuple[str, ...], Ints]:
+    labels = problem.table.cells.loc[data.line, columns].reset_index(drop=True)
+    found = labels.groupby(columns).indices.items()
+    return {
+        key if isinstance(key, tuple) else (key,): rows
+        for key, rows in sorted(found, key=lambda one: data.line[one[1]].min())
+    }
 
 
 def split(problem: Problem) -> list[Problem]:
     """A problem for each combination of labels in the `each` columns, in the table's order."""
-    table, data = problem.table, problem.data
+    table, model, inputs = problem.table, problem.model, problem.inputs
     columns = [table.column(name, "each") for name in problem.layout.each]
     if not columns:
         return [problem]
-    labels = table.cells.loc[data.line, columns].reset_index(drop=True)
-    headers = [table.headers[column] for column in columns]
-    groups = sorted(labels.groupby(columns).indices.values(), key=lambda rows: data.line[rows].min())
-    return [
-        replace(problem, data=data[rows], labels=dict(zip(headers, labels.iloc[rows[0]], strict=True)))
-        for rows in groups
-    ]
+    headers, nothing, groups = [table.headers[column] for column in columns], np.empty(0, dtype=np.intp), []
+    measured = _rows_by_group(problem, problem.data, columns) | dict.fromkeys(problem.account.unmeasured, nothing)
+    fed = {} if inputs is None else _rows_by_group(problem, inputs, columns)
+    for labels, rows in measured.items():
+        data = problem.data[rows]
+        groups.append(
+            replace(
+                problem,
+                model=model.at_levels(model.labels, data.experiments) if data and model.spec.uses("per") else model,
+                data=data,
+                inputs=None if inputs is None else inputs[fed.get(labels, nothing)],
+                labels=dict(zip(headers, labels, strict=True)),
+            )
+        )
+    return groups
 
 
 def hold_out(problem: Problem, holdout: Holdout) -> Problem:
@@ -51,7 +70,7 @@ def with_starts(problems: Sequence[Problem], path: Path) -> list[Problem]:
 
     def starts(problem: Problem) -> Mapping[str, float]:
         given = found.get(tuple(problem.labels.values()), {})
-        for name in problem.model.parameters:
+        for name in np.array(list(problem.model.parameters))[problem.model.named] if problem.data else ():
             if not np.isfinite(given.get(name, np.nan)):
                 raise InputError(f"{path} has no estimate of {name} {problem.name}".strip() + ". Check 'starts'.")
         return given

@@ -1,65 +1,144 @@
-"""A model file, parsed to equations."""
+"""A parsed model, with its parameters laid out for the levels of one table."""
 
-import math
-from dataclasses import replace
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import sympy
-from sympy import Expr
+from sympy import Expr, S
 
 from pinnbio.errors import InputError, suggest
 from pinnbio.problem.equations import TIME, Equations
-from pinnbio.problem.formula import number, parse_formula
-from pinnbio.problem.primitives import switch
-from pinnbio.problem.spec import ModelSpec, ObservableSpec, ParameterSpec
-from pinnbio.shapes import Ints
+from pinnbio.problem.parser import Parser
+from pinnbio.problem.spec import ModelSpec, ParameterSpec
+from pinnbio.problem.splines import coefficient_names
+from pinnbio.shapes import Flags, Floats, Ints
 
-MAX_STATES = 100
+Labels = Mapping[str, Mapping[float, str]]  # condition -> the number that stands for a level -> the table's spelling
+MAX_PARAMETERS = 2000
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A definition that is made of parameters, in an experiment that has its levels."""
+
+    name: str  # in the model file
+    formula: Expr
+    setting: Floats
 
 
 class Model:
-    """The equations of a model file.
+    """`full` gives every variable: the states, then the observables. `search` gives the observables, then the
+    SDs that are formulas, and drops the states and parameters that cannot reach them.
 
-    `full` gives every variable: the states, then the observables. `search` gives the observables alone, and drops
-    the states and parameters that cannot reach them. An observable that is relative to a control adds a twin, held
-    at the control's conditions, of each state that those conditions move. It is then a formula like any other.
+    Equations have one symbol for each parameter of the file, which is a slot here. A slot with `per` is filled by
+    another of the `parameters` at each level, so the equations do not grow with the levels.
     """
 
     def __init__(self, spec: ModelSpec) -> None:
-        if len(spec.states) > MAX_STATES:
-            raise InputError(f"The model has {len(spec.states)} states. The limit is {MAX_STATES}.")
-        self.spec = spec
-        self.initial_time = spec.initial_time or 0.0
-        self.states, self.observables, self.conditions = list(spec.states), list(spec.observables), spec.conditions
-        self.parameters: dict[str, ParameterSpec] = {}
-        self.levels: dict[str, int] = {}  # parameter -> the observable whose control level it is
-        self.unknown_initial: dict[str, int] = {}  # parameter -> the state whose initial value it is
-        self._meaning: dict[str, Expr] = {"t": TIME, **{name: number(v) for name, v in spec.constants.items()}}
-        self._pending: list[str] = []
-        self._controls: dict[tuple[tuple[str, float], ...], dict[Expr, Expr]] = {}
-
-        states, conditions = self._declare(self.states, "x"), self._declare(self.conditions, "c")
-        for name, parameter in spec.parameters.items():
-            self._add_parameter(name, parameter)
-        initial = [self._initial_value(name) for name in self.states]
-        rates = [self._parse(state.rate, f"the rate of {name}") for name, state in spec.states.items()]
-        self.full = Equations(states, (), conditions, tuple(rates), self._resolve(states, initial), ())
-        observed = [self._observable(name, observable) for name, observable in spec.observables.items()]
-        parameters = tuple(self._meaning[name] for name in self.parameters)
-        self.full = replace(self.full, parameters=parameters, outputs=(*states, *observed))
-        self.search = self.full.reaching(observed)
-        definitions = {name: self._lookup(name, "definitions") for name in spec.definitions}
-        self.derived = {
-            name: value for name, value in definitions.items() if set() < value.free_symbols <= set(parameters)
+        parsed = Parser(spec)
+        self.spec, self.initial_time, self.full = spec, spec.origin, parsed.full
+        self.states, self.observables, self.conditions = list(spec.states), list(spec.observables), spec.settings
+        self.slots, self.levels, self.unknown_initial = parsed.parameters, parsed.levels, parsed.unknown_initial
+        self.functions = {name: parsed.meaning[name] for name in spec.functions}
+        self.search = self.full.reaching([*self.full.outputs[len(self.states) :], *parsed.sds.values()])
+        self.sd_output = {observable: len(self.observables) + rank for rank, observable in enumerate(parsed.sds)}
+        symbols = set(self.full.parameters)
+        self._definitions = {
+            name: one for name, one in parsed.definitions.items() if set() < one.free_symbols <= symbols
         }
-        if not self.search.parameters:
-            raise InputError("No parameter affects an observable, so there is nothing to fit. Check the formulas.")
+        self._lay_out({}, np.zeros((1, len(self.conditions))))
+
+    def at_levels(self, labels: Labels, settings: Floats) -> "Model":
+        """The model for the experiments `settings` [E, C]."""
+        model = copy(self)
+        model._lay_out(labels, settings)
+        return model
+
+    def _lay_out(self, labels: Labels, settings: Floats) -> None:
+        self.labels = labels
+        self._codes = {
+            one.per: np.unique(settings[:, self.condition(one.per)]) for one in self.slots.values() if one.per
+        }
+        self.parameters: dict[str, ParameterSpec] = {}
+        self.origins: list[
+            tuple[str, dict[str, float]]
+        ] = []  # of each parameter: its slot, and its level if it has one
+        for name, slot in self.slots.items():
+            for level in [{slot.per: code} for code in self._codes[slot.per].tolist()] if slot.per else [{}]:
+                self.parameters[self._subscripted(name, level)] = slot
+                self.origins.append((name, level))
+        if len(self.parameters) > MAX_PARAMETERS:
+            raise InputError(
+                f"With its levels, the model has {len(self.parameters)} parameters. The limit is {MAX_PARAMETERS}. "
+                "To fit each level on its own, use each=COLUMN in place of 'per'."
+            )
+        self._per = {symbol: slot.per for symbol, slot in zip(self.full.parameters, self.slots.values(), strict=True)}
+        symbol_of = dict(zip(self.slots, self.full.parameters, strict=True))
+        self._symbols = [symbol_of[name] for name, _ in self.origins]
+        self.searched = self.places(self.search)  # [K]
+        self.derived: dict[str, Derived] = {}
+        for name, formula in self._definitions.items():
+            columns = [column for column in self._codes if column in map(self._per.get, formula.free_symbols)]
+            for setting in settings if columns else settings[:1]:
+                level = {column: setting[self.condition(column)] for column in columns}
+                self.derived.setdefault(self._subscripted(name, level), Derived(name, formula, setting))
+
+    def _subscripted(self, name: str, level: Mapping[str, float]) -> str:
+        return f"{name}[{', '.join(self.label(*pair) for pair in level.items())}]" if level else name
+
+    def label(self, condition: str, level: float) -> str:
+        return self.labels.get(condition, {}).get(level) or f"{level:.15g}"
+
+    def written(self, settings: Floats) -> list[np.ndarray]:
+        """Each condition's column [R] for a table: numbers, or the labels that they stand for."""
+        return [
+            np.array([self.labels[name][code] for code in column.tolist()], object) if name in self.labels else column
+            for name, column in zip(self.conditions, settings.T, strict=True)
+        ]
+
+    def places(self, equations: Equations) -> Ints:
+        """The places, among all the parameters, of those that these equations take."""
+        taken = set(equations.parameters)
+        return np.flatnonzero([symbol in taken for symbol in self._symbols])
+
+    def binding(self, equations: Equations, settings: Floats) -> Ints:
+        """[N, slots]: in each of these settings, which of the parameters at `places` fills each slot."""
+        binding, first = np.empty((len(settings), len(equations.parameters)), dtype=np.intp), 0
+        for place, symbol in enumerate(equations.parameters):
+            binding[:, place], per = first, self._per[symbol]
+            if per:
+                codes, wanted = self._codes[per], settings[:, self.condition(per)]
+                for level in np.setdiff1d(wanted, codes):
+                    raise InputError(
+                        f"The fit has no parameters for {per} = {self.label(per, level)}. Choose a level that it has."
+                    )
+                binding[:, place] += np.searchsorted(codes, wanted)
+            first += len(self._codes[per]) if per else 1
+        return binding
+
+    def coefficients(self, function: str) -> Ints:
+        """The places of an unknown function's coefficients among the parameters."""
+        names = coefficient_names(function, self.spec.functions[function])
+        return list(self.parameters).index(names[0]) + np.arange(len(names))
+
+    @property
+    def named(self) -> Flags:
+        """The parameters [P] that are no function's coefficients."""
+        named = np.ones(len(self.parameters), dtype=bool)
+        for function in self.functions:
+            named[self.coefficients(function)] = False
+        return named
 
     @cached_property
-    def searched(self) -> Ints:
-        """The places [K] of the searched parameters among all."""
-        return np.array([self.full.parameters.index(symbol) for symbol in self.search.parameters])
+    def collocated(self) -> Equations:
+        """What the default network fits. It sees increments as their running total."""
+        search = self.search
+        at_start = {**dict(zip(search.states, search.initial, strict=True)), TIME: S(self.initial_time)}
+        pairs = zip(search.outputs, self.spec.observables.values(), strict=False)
+        outputs = tuple(value - value.xreplace(at_start) if seen.increments else value for value, seen in pairs)
+        return replace(search, outputs=outputs)
 
     @property
     def variables(self) -> list[str]:
@@ -75,103 +154,3 @@ class Model:
         if name not in self.conditions:
             raise InputError(f"'{name}' is not one of the model's conditions. {suggest(name, self.conditions)}")
         return self.conditions.index(name)
-
-    def _declare(self, names: list[str], prefix: str) -> tuple[sympy.Symbol, ...]:
-        symbols = tuple(sympy.Symbol(f"{prefix}{i}", real=True) for i in range(len(names)))
-        self._meaning.update(zip(names, symbols, strict=True))
-        return symbols
-
-    def _add_parameter(self, name: str, parameter: ParameterSpec) -> Expr:
-        if name in self._meaning or name in self.spec.definitions:
-            raise InputError(f"The name '{name}' is needed for a fitted initial value or control level. Rename yours.")
-        if parameter.fixed:
-            self._meaning[name] = number(parameter.start)
-        else:
-            self._meaning[name] = sympy.Symbol(f"p{len(self.parameters)}", real=True)
-            self.parameters[name] = parameter
-        return self._meaning[name]
-
-    def _parse(self, text: str, place: str) -> Expr:
-        return parse_formula(text, lambda name: self._lookup(name, place), place)
-
-    def _lookup(self, name: str, place: str) -> Expr:
-        if name in self._meaning:
-            return self._meaning[name]
-        if name in self._pending:
-            raise InputError(f"Definitions refer to each other in a circle: {' -> '.join([*self._pending, name])}.")
-        if name in self.spec.definitions:
-            self._pending.append(name)
-            self._meaning[name] = self._parse(self.spec.definitions[name], f"the definition of {name}")
-            self._pending.pop()
-            return self._meaning[name]
-        if name == "pi":
-            return number(math.pi)
-        raise InputError(
-            f"Unknown name '{name}' in {place}. Declare it under parameters, constants, conditions or definitions. "
-            + suggest(name, dict.fromkeys([*self._meaning, *self.spec.definitions]))
-        )
-
-    def _initial_value(self, name: str) -> Expr:
-        initial = self.spec.states[name].initial
-        if isinstance(initial, str):
-            return self._parse(initial, f"the initial value of {name}").subs(TIME, self.initial_time)
-        if initial.start == 0 and all(seen.value != name for seen in self.spec.observables.values()):
-            return number(0)
-        if not initial.fixed:
-            self.unknown_initial[f"{name}_0"] = self.states.index(name)
-        return self._add_parameter(f"{name}_0", initial)
-
-    def _resolve(self, states: tuple[sympy.Symbol, ...], initial: list[Expr]) -> tuple[Expr, ...]:
-        """In an initial value, another state's name stands for that state's initial value."""
-        for _ in range(len(states) + 1):
-            circular = [name for name, value in zip(self.states, initial, strict=True) if value.has(*states)]
-            if not circular:
-                return tuple(initial)
-            known = {x: value for x, value in zip(states, initial, strict=True) if not value.has(*states)}
-            initial = [value.xreplace(known) for value in initial]
-        raise InputError(f"The initial value of {circular[0]} depends on itself. Give a number or a parameter.")
-
-    def _observable(self, name: str, observable: ObservableSpec) -> Expr:
-        value = self._parse(observable.value, f"the observable {name}")
-        if not observable.relative_to:
-            return value
-        control = value.xreplace(self._control(observable.relative_to))
-        if control.has(sympy.zoo, sympy.nan) or control == 0:
-            raise InputError(f"The observable {name} is zero or infinite in its control. Check 'relative_to'.")
-        ratio = self._ratio(value, control)
-        if observable.normalised:
-            return ratio
-        self.levels[f"{name}_control"] = self.observables.index(name)
-        return ratio * self._add_parameter(f"{name}_control", ParameterSpec(start=1, unit=observable.unit))
-
-    def _control(self, levels: dict[str, float]) -> dict[Expr, Expr]:
-        """The substitution that turns a formula into its value in the control. Adds the twin states."""
-        key = tuple(sorted(levels.items()))
-        if key not in self._controls:
-            full, held = self.full, {self._meaning[name]: number(level) for name, level in levels.items()}
-            moved = [i for i in range(len(self.states)) if full.upstream([full.states[i]]) & set(held)]
-            twins = tuple(sympy.Symbol(f"x{len(full.states) + i}", real=True) for i in range(len(moved)))
-            held |= {full.states[i]: twin for i, twin in zip(moved, twins, strict=True)}
-            rates, initial = (tuple(part[i].xreplace(held) for i in moved) for part in (full.rates, full.initial))
-            if any(value.has(sympy.zoo, sympy.nan) for value in rates + initial):
-                raise InputError(f"A rate is infinite in the control {levels}. Check 'relative_to' and the formulas.")
-            self.full = replace(
-                full, states=full.states + twins, rates=full.rates + rates, initial=full.initial + initial
-            )
-            self._controls[key] = held
-        return self._controls[key]
-
-    def _ratio(self, value: Expr, control: Expr) -> Expr:
-        """value/control. Where both start from 0, the first ratio of their time derivatives that is not 0/0."""
-        full = self.full
-        at_start = {**dict(zip(full.states, full.initial, strict=True)), TIME: number(self.initial_time)}
-        top, bottom = value, control
-        for order in range(len(self.states) + 1):
-            if bottom.xreplace(at_start) != 0:
-                limit = top.xreplace(at_start) / bottom.xreplace(at_start)
-                return switch(TIME - self.initial_time, value / control, limit) if order else value / control
-            top, bottom = (
-                part.diff(TIME) + sum(part.diff(x) * rate for x, rate in zip(full.states, full.rates, strict=True))
-                for part in (top, bottom)
-            )
-        return value / control

@@ -1,6 +1,6 @@
-"""The two SymPy functions that formulas need beyond SymPy's own.
+"""The SymPy functions that formulas need beyond SymPy's own.
 
-Both exist for their derivatives, which stay finite where models really go: at a dose of zero, and at a kink.
+They exist for their derivatives, which stay finite where models really go: at a dose of zero, and at a kink.
 """
 
 from typing import Any
@@ -47,3 +47,20 @@ class kink(sympy.Function):
 
 class switch(kink):
     """The same choice between branches that may jump: `where`."""
+
+
+class _Generated(sympy.Function):
+    """A function of one argument that `codegen` supplies, with its derivative under the name `slope`."""
+
+    is_real = True
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return sympy.Function(f"{type(self).__name__}_slope", real=True)(self.args[0])
+
+
+class bump(_Generated):
+    """The cubic B-spline on the knots -2 to 2."""
+
+
+class clamp(_Generated):
+    """The nearest value between 0 and 1."""

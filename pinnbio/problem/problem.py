@@ -1,25 +1,26 @@
 """A model with its measurements: all that a method is given."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from sympy import Expr
 
 from pinnbio.errors import InputError
-from pinnbio.problem.measurements import Layout, Measurements, extract, stated_sd
+from pinnbio.problem.inputs import Signal, signals_in
+from pinnbio.problem.layout import Layout
+from pinnbio.problem.measurements import Measurements
 from pinnbio.problem.model import Model
 from pinnbio.problem.noise import Noise
+from pinnbio.problem.priors import Priors
+from pinnbio.problem.reading import Account, stated_sd
 from pinnbio.problem.space import Space
-from pinnbio.problem.spec import ModelSpec, ObservableSpec, read_model
-from pinnbio.problem.table import Table, read_table
+from pinnbio.problem.spec import ModelSpec, ObservableSpec
+from pinnbio.problem.table import Table
 from pinnbio.shapes import Flags, Floats
 
-FARTHEST_ORIGIN = 10  # data spans
 SIMULATED = ("origin", "simulated")  # the column and the label that mark a simulated table
 
 
@@ -31,20 +32,13 @@ class Problem:
     data: Measurements
     table: Table
     layout: Layout
-    left_out: Mapping[str, int]
-    held_out: tuple[str, float] | None = None  # a fold's condition and level
+    account: Account
+    inputs: Measurements | None = None  # whose `observable` counts the model's inputs
+    fold: str = "all"  # or what was held out
     labels: Mapping[str, str] = field(default_factory=dict)  # a group's, by header
     test: Measurements | None = None  # measurements kept out of the fit, to score it on
     starts: Mapping[str, float] = field(default_factory=dict)  # in place of the model file's
-
-    @classmethod
-    def of(cls, spec: ModelSpec, table: Table, layout: Layout) -> "Problem":
-        model = Model(spec)
-        data, left_out = extract(table, spec, layout)
-        problem = cls(model, data, table, layout, left_out)
-        if not layout.each:
-            problem.check()
-        return problem
+    roughness: Mapping[str, float] = field(default_factory=dict)  # the SD of each unknown function's differences
 
     @property
     def name(self) -> str:
@@ -60,39 +54,69 @@ class Problem:
         return Noise(self.model.spec, self.data)
 
     @cached_property
+    def priors(self) -> Priors:
+        return Priors(self.model, self.searched, self.roughness)
+
+    @cached_property
     def space(self) -> Space:
         """All the parameters [P]. Those that the model added start from the measurements, where there are some."""
         model, data = self.model, self.data
-        start = {name: parameter.start for name, parameter in model.parameters.items()}
-        for name, observable in model.levels.items():
-            start[name] = np.abs(data.value[data.observable == observable]).mean() or 1.0
-        low, high = np.array([parameter.limits for parameter in model.parameters.values()]).T
-        for name, state in model.unknown_initial.items():
-            if seen := self.measured(model.full.states[state]):
-                first = seen.value[seen.time.argmin()]
-                if first < -0.1 * np.abs(seen.value).max() and "bounds" not in model.parameters[name].model_fields_set:
-                    start[name], low[list(start).index(name)] = first, -np.inf  # too far below 0 to be noise
-                elif seen := seen[seen.value > 0]:
-                    start[name] = seen.value[seen.time.argmin()]
-        return Space(np.array([self.starts.get(*pair) for pair in start.items()]).clip(low, high), low, high)
+        start = np.array([parameter.start for parameter in model.parameters.values()])
+        low, high = np.array([parameter.limits for parameter in model.parameters.values()]).reshape(-1, 2).T
+        for place, ((name, parameter), (slot, level)) in enumerate(
+            zip(model.parameters.items(), model.origins, strict=True)
+        ):
+            if parameter.prior and place not in model.searched:
+                start[place] = parameter.prior.centre
+            elif slot in model.levels:
+                start[place] = np.abs(data.value[data.observable == model.levels[slot]]).mean() or 1.0
+            elif slot in model.unknown_initial:
+                seen = self.measured(model.full.states[model.unknown_initial[slot]])
+                if seen := seen[self.at(seen.setting, level)] if level else seen:
+                    first = seen.value[seen.time.argmin()]
+                    if first < -0.1 * np.abs(seen.value).max() and "bounds" not in parameter.model_fields_set:
+                        start[place], low[place] = first, -np.inf  # too far below 0 to be noise
+                    elif seen := seen[seen.value > 0]:
+                        start[place] = seen.value[seen.time.argmin()]
+            start[place] = self.starts.get(name, start[place])
+        return Space(start.clip(low, high), low, high)
 
     @cached_property
     def searched(self) -> Space:
         """The parameters [K] that can reach an observable."""
         return self.space.only(self.model.searched)
 
-    @property
+    @cached_property
+    def typical(self) -> float:
+        """A guess at the size of a state."""
+        return float(np.abs(self.data.value).max(initial=0)) or 1.0
+
+    @cached_property
     def horizon(self) -> float:
         """The end of the curves that are gated and reported."""
-        return max(float(self.data.time.max()), self.model.spec.horizon or -np.inf)
+        last = max(float(self.data.times.max(initial=-np.inf)), self.model.spec.horizon or -np.inf)
+        return last if last > self.model.initial_time else self.model.initial_time + 1
 
     def times(self, count: int) -> Floats:
         return np.linspace(self.model.initial_time, self.horizon, count)
 
+    @cached_property
+    def windows(self) -> dict[int, float]:
+        """For each observable that has increments, the time over which its curves count them."""
+        data, windows = self.data, {}
+        for place, observable in enumerate(self.model.spec.observables.values()):
+            if observable.increments:
+                gaps = (data.time - data.since)[(data.observable == place) & (data.time > data.since)]
+                windows[place] = observable.window or float(np.median(gaps) if len(gaps) else np.inf)
+        return windows
+
+    def signals(self, setting: Floats) -> list[Signal]:
+        return signals_in(self.model, self.inputs, setting)
+
     def measured(self, state: Expr) -> Measurements:
         """The measurements that are of this state itself."""
         direct = np.array([output == state for output in self.model.search.outputs])
-        return self.data[direct[self.data.observable]]
+        return self.data[direct[self.data.observable] & np.isnan(self.data.since)]
 
     def at(self, settings: Floats, levels: Mapping[str, float]) -> Flags:
         """Which of these settings [..., C] have all the given levels. No levels means none of them."""
@@ -104,9 +128,15 @@ class Problem:
         control = list(self.model.spec.observables.values())[observable].relative_to
         return (self.data.observable == observable) & self.at(self.data.setting, control)
 
-    def without(self, condition: str, level: float) -> "Problem":
-        kept = ~self.at(self.data.setting, {condition: level})
-        return replace(self, data=self.data[kept], held_out=(condition, level))
+    def without(self, held: Flags, fold: str) -> "Problem":
+        return replace(self, data=self.data[~held], fold=fold)
+
+    def with_spec(self, spec: ModelSpec) -> "Problem":
+        """The same measurements under other equations, which have the same conditions and observables."""
+        return replace(
+            self,
+            model=_parsed(spec.model_dump_json(exclude_unset=True)).at_levels(self.model.labels, self.data.experiments),
+        )
 
     def observing(self, observables: Mapping[str, ObservableSpec]) -> "Problem":
         """The same measurements, as values of other formulas."""
@@ -115,81 +145,30 @@ class Problem:
             raise InputError(f"The recipe replaces the observable '{name}', which the model lacks. Check its name.")
         if not observables:
             return self
-        model = _variant(self.model, tuple((name, one.model_dump_json()) for name, one in observables.items()))
         sd = self.data.sd.copy()
         for name, observable in observables.items():
-            rows = self.data.observable == model.observables.index(name)
+            rows = self.data.observable == self.model.observables.index(name)
             sd[rows] = stated_sd(self.table, name, observable, pd.Index(self.data.line[rows]))
-        return replace(self, model=model, data=replace(self.data, sd=sd))
+        seen = self.with_spec(spec.model_copy(update={"observables": {**spec.observables, **observables}}))
+        return replace(seen, data=replace(self.data, sd=sd))
 
     def adopt(self, other: "Problem", values: Floats) -> Floats:
         """Another problem's parameter values in this one's order. Any that it lacks take their starts."""
         given = dict(zip(other.model.parameters, values, strict=True))
         return np.array([given.get(*pair) for pair in zip(self.model.parameters, self.space.start, strict=True)])
 
-    def check(self) -> None:
-        """Refuse measurements that cannot be fitted as they are meant."""
-        self._check_times()
-        self._check_controls()
+    def all_parameters(self, q: Floats) -> Floats:
+        """The values [P] at the searched coordinates `q`. The rest keep their starts."""
+        values = self.space.start.copy()
+        values[self.model.searched] = self.searched.values(q)
+        return values
 
-    def _check_times(self) -> None:
-        first, last, origin = self.data.time.min(), self.data.time.max(), self.model.initial_time
-        if first < origin:
-            raise InputError(
-                f"{self.table.origin} has a measurement at time {first:g}, before the initial values hold at "
-                f"{origin:g}. Set 'initial_time' in the model, or remove the earlier rows."
-            )
-        if last == origin:
-            raise InputError(f"{self.table.origin} has no measurement after the initial time {origin:g}. Add some.")
-        if self.model.spec.initial_time is None and last > first > FARTHEST_ORIGIN * (last - first):
-            raise InputError(
-                f"The measurements run from {first:g} to {last:g}, far from time 0, where the initial values would "
-                "hold. Say when they hold with 'initial_time' in the model, even if that is 0."
-            )
-
-    def _check_controls(self) -> None:
-        """Refuse controls that `relative_to` would misread."""
-        for place, (name, observable) in enumerate(self.model.spec.observables.items()):
-            control = self.data[self.controls(place)]
-            if control and observable.normalised and not 0.7 < (level := control.value.mean()) < 1.4:
-                raise InputError(
-                    f"'{name}' is marked 'normalised', but its control is {level:.4g} and not 1. Divide the values "
-                    f"by the control, or set model.observables.{name}.normalised=false."
-                )
-            if control and not observable.normalised and _drifts(control.time, control.value):
-                raise InputError(
-                    f"The control of '{name}' changes with time, but 'relative_to' fits one control level. Divide "
-                    "the values by the control at the same time and set 'normalised: true', or drop 'relative_to' "
-                    "and multiply the formula by a scale parameter."
-                )
+    def coordinates(self, parameters: Floats) -> Floats:
+        """The searched coordinates [K] of the values [P]."""
+        return self.searched.coordinates(parameters[self.model.searched])
 
 
 @lru_cache(maxsize=8)
-def _variant(model: Model, observables: tuple[tuple[str, str], ...]) -> Model:
-    """The model with some observables replaced, parsed once for all groups and folds."""
-    replaced = {name: ObservableSpec.model_validate_json(text) for name, text in observables}
-    return Model(model.spec.model_copy(update={"observables": model.spec.observables | replaced}))
-
-
-def _drifts(time: Floats, value: Floats) -> bool:
-    """Whether values vary over time by a third of their level, or follow a clear trend of a tenth of it."""
-    means = pd.Series(value).groupby(time).mean()
-    if len(means) < 2 or np.ptp(means) <= 0.1 * abs(means.mean()):
-        return False
-    from scipy.stats import linregress
-
-    return bool(means.std() > abs(means.mean()) / 3 or (len(time) > 2 and linregress(time, value).pvalue < 0.001))
-
-
-def load_problem(
-    model: str | Path | Mapping[str, Any] | ModelSpec,
-    data: str | Path | pd.DataFrame,
-    columns: Mapping[str, str] | None = None,
-    replicates: str | None = None,
-    each: str | Sequence[str] = (),
-) -> Problem:
-    """The problem made of a model, as a file or a mapping, and a table, as a file or a DataFrame."""
-    spec = read_model(Path(model)) if isinstance(model, str | Path) else ModelSpec.parse(model, "The model")
-    layout = Layout(columns or {}, replicates, [each] if isinstance(each, str) else each)
-    table = read_table(data if isinstance(data, pd.DataFrame) else Path(data), layout.wanted(spec))
-    return Problem.of(spec, table, layout)
+def _parsed(spec: str) -> Model:
+    """A variant is parsed once for all groups and folds."""
+    return Model(ModelSpec.model_validate_json(spec))

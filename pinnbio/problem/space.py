@@ -1,6 +1,7 @@
 """The coordinates in which parameters are searched."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -20,26 +21,30 @@ class Space:
     low: Floats
     high: Floats
 
-    @property
+    @cached_property
     def signed(self) -> Flags:
         return (self.low < 0) | (self.start == 0)
 
-    @property
+    @cached_property
     def unit(self) -> Floats:
         reach = np.maximum(np.abs(self.low), np.abs(self.high))
         return np.where(self.start != 0, np.abs(self.start), np.minimum(reach / 10, 1.0))
 
-    @property
+    @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
-        return self.coordinates(self.low), self.coordinates(self.high)
+        return self.coordinates(self.low).clip(-FARTHEST), self.coordinates(self.high).clip(max=FARTHEST)
+
+    @cached_property
+    def centre(self) -> Floats:
+        return self.coordinates(self.start)
 
     def coordinates(self, values: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            return np.where(self.signed, np.arcsinh(values / self.unit), np.log(values / self.unit))
+            return np.where(self.signed, np.arcsinh(values / self.unit), np.log(values / self.unit)).clip(-FARTHEST)
 
     def values(self, q: Floats) -> Floats:
-        q = q.clip(-FARTHEST, FARTHEST)
-        return (self.unit * np.where(self.signed, np.sinh(q), np.exp(q))).clip(self.low, self.high)
+        q = np.minimum(np.maximum(q, -FARTHEST), FARTHEST)
+        return np.minimum(np.maximum(self.unit * np.where(self.signed, np.sinh(q), np.exp(q)), self.low), self.high)
 
     def slope(self, values: Floats) -> Floats:
         """d value / d q."""
@@ -47,12 +52,8 @@ class Space:
 
     def box(self, factor: float) -> tuple[Floats, Floats]:
         """The coordinates within `factor` of the start and within the bounds."""
-        centre, (low, high) = self.coordinates(self.start), self.bounds
-        return np.maximum(centre - np.log(factor), low), np.minimum(centre + np.log(factor), high)
-
-    def draw(self, seed: int, factor: float) -> Floats:
-        """A member's starting values: log-uniform within `factor` of the start."""
-        return self.values(np.random.default_rng(seed).uniform(*self.box(factor)))
+        low, high = self.bounds
+        return np.maximum(self.centre - np.log(factor), low), np.minimum(self.centre + np.log(factor), high)
 
     def only(self, places: Ints) -> "Space":
         return Space(self.start[places], self.low[places], self.high[places])

@@ -7,19 +7,23 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pandas as pd
 
 from pinnbio.errors import InputError, suggest
-from pinnbio.schema import as_text, read_bytes
+from pinnbio.problem.dates import is_clock, is_date
+from pinnbio.schema import MAX_TABLE_MB, as_text, read_bytes
 from pinnbio.shapes import Floats
 
 HEADER_SEARCH_ROWS = 100
+MAX_ROWS, MAX_CELLS = 2_000_000, 30_000_000
 MISSING = ["", "na", "n/a", "nan", "#n/a", "null", "none", "-", ".", "\N{EN DASH}", "\N{EM DASH}"]
 
+_LIMIT = "^[<>\N{LESS-THAN OR EQUAL TO}\N{GREATER-THAN OR EQUAL TO}]=? *"
 _GROUPED = r"[-+]?[1-9]\d{0,2}%s\d{3}"  # 1,234 and 1.234 read either way
 _PLAIN = r"[-+]?(?:\d+%s?\d*|%s\d+)(?:[eE][-+]?\d+)?"
 _WITH_MARK = {
@@ -72,37 +76,58 @@ class Table:
             )
         return place
 
+    def missing(self, column: int) -> pd.Series:
+        return self.cells[column].str.lower().isin(MISSING)
+
+    @staticmethod
+    def is_number(cell: str) -> bool:
+        return any(re.fullmatch(pattern, cell) for pattern in _WITH_MARK.values())
+
+    def readings(self, column: int, lines: pd.Index) -> pd.DataFrame:
+        """Measurements, each with its `value` and with the sign `beyond` of a cell such as <50."""
+        text = self._numerals(column).loc[lines]
+        signs = {"<": -1, "\N{LESS-THAN OR EQUAL TO}": -1, ">": 1, "\N{GREATER-THAN OR EQUAL TO}": 1}
+        limited = text.str.contains(_LIMIT + r"[-+.,]?\d")
+        values = self._parse(column, text.mask(limited, text[limited].str.replace(_LIMIT, "", regex=True)))
+        beyond = text[limited].str[0].map(signs).reindex(lines, fill_value=0)
+        return pd.DataFrame({"value": values, "beyond": beyond.astype(float)}, lines)
+
     def numbers(self, column: int, lines: pd.Index) -> Floats:
         """The numbers in these lines of a column, NaN where a cell is missing."""
-        text = self._numerals(column).loc[lines]
+        return self._parse(column, self._numerals(column).loc[lines])
+
+    def _parse(self, column: int, cells: pd.Series) -> Floats:
+        text = cells.drop_duplicates()
         present = text[~text.str.lower().isin(MISSING)]
         mark = self._decimal_mark
         for line, cell in present[~present.str.fullmatch(_WITH_MARK[mark or "."])].items():
-            raise self._fault(line, column, cell, _why_no_number(cell))
+            raise self.fault(line, column, cell, _why_no_number(cell))
         if mark is None:
             doubtful = _GROUPED % ("[.,]" if self.separator == ";" else ",")
             for line, cell in present[present.str.fullmatch(doubtful)].items():
                 reason = "could hold a decimal mark or a thousands separator. Save the numbers without separators."
-                raise self._fault(line, column, cell, reason)
+                raise self.fault(line, column, cell, reason)
         plain = present.str.replace("[. ']" if mark == "," else "[, ']", "", regex=True).str.replace(",", ".")
         values = plain.astype(float)
         for line in values.index[np.isinf(values)]:
-            raise self._fault(line, column, text[line], "is too large. Correct it.")
-        return np.asarray(values.reindex(lines), dtype=float)
+            raise self.fault(line, column, text[line], "is too large. Correct it.")
+        return np.asarray(cells.map(pd.Series(values.to_numpy(), present)), dtype=float)
 
-    def _fault(self, line: object, column: int, cell: str, reason: str) -> InputError:
+    def fault(self, line: object, column: int, cell: str, reason: str) -> InputError:
         return InputError(f"{self.origin}, line {line}, column '{self.headers[column]}': '{cell[:40]}' {reason}")
 
     def _numerals(self, column: int) -> pd.Series:
-        text = self.cells[column].str.replace("\N{MINUS SIGN}", "-").str.lstrip("'")
-        return text.str.replace("[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]", " ", regex=True)
+        cells = self.cells[column]
+        spaces = dict.fromkeys("\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}", " ")
+        plain = str.maketrans({"\N{MINUS SIGN}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'", **spaces})
+        return cells.map({cell: cell.translate(plain).lstrip("'") for cell in cells.unique()}).astype(str)
 
     @cached_property
     def _decimal_mark(self) -> str | None:
         """The mark by which more cells are numbers than by the other, or None where no cell tells them apart."""
         votes = dict.fromkeys(_WITH_MARK, 0)
         for column in self.cells:
-            text = self._numerals(column).drop_duplicates()
+            text = self._numerals(column).drop_duplicates().str.replace(_LIMIT, "", regex=True)
             point, comma = (text.str.fullmatch(pattern) for pattern in _WITH_MARK.values())
             votes["."] += int((point & ~comma).sum())
             votes[","] += int((comma & ~point).sum())
@@ -110,26 +135,33 @@ class Table:
 
 
 def _why_no_number(cell: str) -> str:
-    if cell[0] in "<>":
-        return "is a detection limit, and those are not supported. Empty the cell to leave it out."
-    if re.match(r"\d+[-/.]\w+[-/.]\d+|\d+:\d\d", cell):
-        return "is a date or a clock time, and those are not supported. Give the elapsed time as a number."
+    if re.match(_LIMIT + r"[-+.,]?\d", cell):
+        return "is a detection limit, which only an observable may have. Give a number."
+    if re.match(_LIMIT + r"|b?[dl]?lo?[qd]$|bql$|n\.?d\.?$", cell, re.IGNORECASE):
+        return "marks a value beyond a detection limit, but not the limit. Write it with its number, as in <50."
+    if is_date(cell) or is_clock(cell):
+        return "is a date or a clock time. Only the time column may hold those, and then in every row."
     return "is not a number in the style of the others. Correct it, or empty the cell to leave it out."
+
+
+def _spelled(cell: object) -> str:
+    """A workbook's cell as text. An exponent marks a number whose point could be read as a thousands separator."""
+    text = "" if pd.isna(cell) else str(cell)
+    return text + "e0" * bool(type(cell) is float and re.fullmatch(_GROUPED % r"\.", text))
 
 
 def _sheets(content: bytes, origin: str) -> list[list[list[str]]]:
     try:
-        book = pd.read_excel(io.BytesIO(content), sheet_name=None, header=None, dtype=object, engine="openpyxl")
-    except (BadZipFile, KeyError, ValueError, OSError):
+        if sum(part.file_size for part in ZipFile(io.BytesIO(content)).infolist()) > MAX_TABLE_MB * 10**6:
+            raise InputError(f"'{origin}' unpacks to over {MAX_TABLE_MB} MB, the limit. Save the sheet to fit as CSV.")
+        book = pd.read_excel(
+            io.BytesIO(content), sheet_name=None, header=None, dtype=object, engine="openpyxl", na_filter=False
+        )
+    except InputError:
+        raise
+    except (BadZipFile, KeyError, ValueError, OSError, SyntaxError):
         raise InputError(f"'{origin}' is not a readable .xlsx workbook. Save it again as .xlsx or CSV.") from None
-    # Numbers are spelled with an exponent, which leaves no doubt about their decimal mark.
-    return [
-        [
-            ["" if pd.isna(cell) else f"{cell:.17e}" if type(cell) is float else str(cell) for cell in row]
-            for row in rows
-        ]
-        for rows in (sheet.to_numpy().tolist() for sheet in book.values())
-    ]
+    return [[list(map(_spelled, row)) for row in sheet.to_numpy().tolist()] for sheet in book.values()]
 
 
 def _header_line(rows: Sequence[list[str]], wanted: Sequence[str]) -> tuple[tuple[int, int], int]:
@@ -139,25 +171,48 @@ def _header_line(rows: Sequence[list[str]], wanted: Sequence[str]) -> tuple[tupl
     return max(scores), scores.index(max(scores))
 
 
+def _rows_of_workbook(content: bytes, origin: str, wanted: Sequence[str]) -> list[list[str]]:
+    sheets = _sheets(content, origin)
+    scores = [_header_line(rows, wanted)[0] for rows in sheets]
+    if max(scores)[0] >= 2 and sum(named == max(scores)[0] for named, _ in scores) > 1:
+        raise InputError(f"'{origin}' has several sheets with these columns. Save the one to fit as its own file.")
+    return sheets[scores.index(max(scores))]
+
+
+def _split(text: str, separator: str, origin: str, most: int | None = None) -> list[list[str]]:
+    lines = io.StringIO(text, newline=None)
+    rows = map(str.split, lines) if separator == " " else csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        return list(islice(rows, most))
+    except csv.Error as error:
+        raise InputError(f"'{origin}' cannot be read as a table ({error}). Look for an unclosed quote.") from None
+
+
+def _separator(text: str, origin: str, wanted: Sequence[str]) -> str:
+    def score(separator: str) -> tuple[int, int]:
+        return _header_line(_split(text[:1_000_000], separator, origin, HEADER_SEARCH_ROWS), wanted)[0]
+
+    best = max(",;\t|", key=score)
+    return best if score(best)[0] >= 2 else max(best, " ", key=score)
+
+
+def _check_size(origin: str, rows: int, columns: int = 1) -> None:
+    if rows > MAX_ROWS + HEADER_SEARCH_ROWS or rows * columns > MAX_CELLS:
+        raise InputError(f"'{origin}' is too large. The limits are {MAX_ROWS:,} rows and {MAX_CELLS:,} cells.")
+
+
 def parse_table(content: bytes, origin: str, wanted: Sequence[str]) -> Table:
     """The table in a file's bytes. The `wanted` names tell its header from a title, and its separator from text."""
-    suffix = Path(origin).suffix.lower()
-    if suffix == ".xlsx":
-        readings = [("", rows) for rows in _sheets(content, origin)]
+    suffix, separator = Path(origin).suffix.lower(), ""
+    if suffix in (".xlsx", ".xlsm"):
+        suffix, rows = ".xlsx", _rows_of_workbook(content, origin, wanted)
     else:
         text = as_text(content, origin)
-        if "\0" in text:
-            raise InputError(f"'{origin}' is not UTF-8 text. Save it again with the encoding UTF-8.")
-        readings = [(separator, _split(text, separator, origin)) for separator in ",;\t|"]
-        if max(_header_line(rows, wanted)[0][0] for _, rows in readings) < 2:
-            readings.append((" ", [line.split() for line in text.splitlines()]))
-    scores = [_header_line(rows, wanted) for _, rows in readings]
-    best = max(range(len(readings)), key=lambda reading: scores[reading][0])
-    (named, _), top = scores[best]
-    if suffix == ".xlsx" and named >= 2 and sum(score[0] == named for score, _ in scores) > 1:
-        raise InputError(f"'{origin}' has several sheets with these columns. Save the one to fit as its own file.")
-    separator, rows = readings[best]
+        _check_size(origin, max(text.count("\n"), text.count("\r")))
+        rows = _split(text, separator := _separator(text, origin, wanted), origin)
+    top = _header_line(rows, wanted)[1]
     headers = [cell.strip() for cell in rows[top]] if rows else []
+    _check_size(origin, len(rows), len(headers))
     body = {line: [cell.strip() for cell in row] for line, row in enumerate(rows[top + 1 :], top + 2)}
     body = {line: row for line, row in body.items() if any(row) and row != headers and not row[0].startswith("# ")}
     if not body:
@@ -168,18 +223,12 @@ def parse_table(content: bytes, origin: str, wanted: Sequence[str]) -> Table:
                 f"{origin}, line {line} has more cells than the header. "
                 "With decimal commas, separate the columns by semicolons; otherwise give each column a header."
             )
-    cells = pd.DataFrame.from_dict(body, orient="index").reindex(columns=range(len(headers))).fillna("").astype(str)
+        row[len(headers) :] = [""] * (len(headers) - len(row))
+    cells = pd.DataFrame(list(body.values()), list(body), dtype=str)
     return Table(origin, headers, cells, content, suffix if suffix in (".xlsx", ".tsv") else ".csv", separator)
-
-
-def _split(text: str, separator: str, origin: str) -> list[list[str]]:
-    try:
-        return list(csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True))
-    except csv.Error as error:
-        raise InputError(f"'{origin}' cannot be read as a table ({error}). Look for an unclosed quote.") from None
 
 
 def read_table(source: Path | pd.DataFrame, wanted: Sequence[str]) -> Table:
     if isinstance(source, pd.DataFrame):
-        return parse_table(source.to_csv(index=False).encode(), "The table", wanted)
+        return parse_table(source.to_csv(index=any(source.index.names)).encode(), "The table", wanted)
     return parse_table(read_bytes(source), str(source), wanted)

@@ -1,89 +1,89 @@
-"""The files of a run's folder."""
+"""Writing the files of a run's folder."""
 
 import io
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import yaml
 
-from pinnbio.analysis.tables import fold_name
+from pinnbio.parallel import spread
 from pinnbio.problem.problem import Problem
 from pinnbio.problem.spec import ModelSpec
-from pinnbio.report.record import write_file
-from pinnbio.report.summary import describe_input, sections
+from pinnbio.report.record import write_file, written_whole
+from pinnbio.result import Result
 from pinnbio.schema import read_bytes
-from pinnbio.settings import Settings
-from pinnbio.study import Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-TABLES = ("parameters", "metrics", "members", "predictions", "lodo", "residuals", "ensemble", "history")
-OPTIONAL_TABLES = ("dose_response", "snapshots")  # written if they have rows
+TABLES = (
+    "parameters",
+    "metrics",
+    "members",
+    "predictions",
+    "lodo",
+    "residuals",
+    "ensemble",
+    "history",
+)  # even if empty
+FORMULA = r"'*(?:[=@]|[-+][^\d]|[-+]\d.*[^\d.eE+-])"  # the start of text that a spreadsheet would calculate
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
     """A CSV in which no text starts a spreadsheet formula."""
-    text = {
-        name: table[name].str.replace(r"^(?=[=@]|[-+][^\d])", "'", regex=True)
-        for name in table
-        if isinstance(table[name].dtype, pd.StringDtype)
-    }
-    write_file(path, table.assign(**text).to_csv(index=False))
+
+    def quoted(text: pd.Series) -> pd.Series:
+        risky = (distinct := text.dropna().drop_duplicates())[distinct.str.match(FORMULA)]
+        return text.mask(text.isin(risky), "'" + text) if len(risky) else text
+
+    text = {name: quoted(table[name]) for name in table if isinstance(table[name].dtype, pd.StringDtype)}
+    with written_whole(path) as partial:
+        table.assign(**text).to_csv(partial, index=False, header=list(quoted(pd.Series(table.columns, dtype=str))))
 
 
-def write_inputs(folder: Path, spec: ModelSpec, problem: Problem | None, config: Settings) -> None:
+def write_inputs(folder: Path, spec: ModelSpec | None, problem: Problem | None, settings: dict[str, Any]) -> None:
     """The model as it was used, the files as they were read, and a config that runs them again."""
-    settings = {"model": "model.yaml", **config.model_dump(exclude={"model", "bundled"})}
+    files: dict[str, Any] = {}
+    if spec is not None:
+        settings, files["model.yaml"] = {"model": "model.yaml", **settings}, spec.model_dump(exclude_unset=True)
     if problem is not None:
-        settings["data"] = f"{'data' if settings['task'] == 'fit' else 'layout'}{problem.table.suffix}"
+        fitted = settings["task"] not in ("simulate", "solve", "sensitivity")
+        settings["data"] = f"{'data' if fitted else 'layout'}{problem.table.suffix}"
         write_file(folder / settings["data"], problem.table.content)
-    if config.starts is not None:
+    if settings.get("starts") is not None:
+        write_file(folder / "starts.csv", read_bytes(Path(settings["starts"])))
         settings["starts"] = "starts.csv"
-        write_file(folder / "starts.csv", read_bytes(Path(config.starts)))
-    for name, content in (("model.yaml", spec.model_dump(exclude_defaults=True)), ("config.yaml", settings)):
+    for name, content in (files | {"config.yaml": settings}).items():
         write_file(folder / name, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
 
 
-def _networks(result: Result) -> bytes:
-    arrays: dict[str, np.ndarray] = {}
-    for number, group in enumerate(result.groups):
-        for ensemble in [*group.fits.values(), *group.fold_fits]:
-            place = f"{number}/{ensemble.method.name}/{fold_name(ensemble.problem)}"
-            for member in filter(lambda member: member.weights, ensemble.members):
-                parameters = member.parameters if member.before is None else member.before
-                own = {**member.weights, **({} if parameters is None else {"parameters": parameters})}
-                arrays |= {f"{place}/{member.seed}/{name}": array for name, array in own.items()}
-    np.savez(archive := io.BytesIO(), allow_pickle=False, **arrays)
-    return archive.getvalue()
-
-
 def write_figures(folder: Path, figures: Mapping[str, "Figure"], formats: tuple[str, ...] = ("png",)) -> None:
-    for name, figure in figures.items():
+    def write(name: str) -> None:
         from pinnbio.report.style import legend, render
 
-        (folder / "figures").mkdir(exist_ok=True)
-        legend(figure)
+        legend(figures[name])
         for suffix in formats:
-            write_file(folder / "figures" / f"{name}.{suffix}", render(figure, suffix))
+            write_file(folder / "figures" / f"{name}.{suffix}", render(figures[name], suffix))
+
+    if figures:
+        (folder / "figures").mkdir(exist_ok=True)
+        list(spread(write, list(figures), heavy=True))
 
 
 def write_results(folder: Path, result: Result, report: bool) -> None:
-    write_file(folder / "networks.npz", _networks(result))
-    for name in TABLES + OPTIONAL_TABLES:
-        if name in TABLES or not getattr(result, name).empty:
-            write_table(folder / f"{name}.csv", getattr(result, name))
+    np.savez(archive := io.BytesIO(), allow_pickle=False, **result.networks)
+    write_file(folder / "networks.npz", archive.getvalue())
+    names = [name for name, table in result.tables.items() if name in TABLES or not table.empty]
+    large = sum(table.size for table in result.tables.values()) > 1e6
+    list(spread(lambda name: write_table(folder / f"{name}.csv", result.tables[name]), names, heavy=large))
     if report:
         from pinnbio.report.figures import draw_all
-        from pinnbio.report.page import render_page
+        from pinnbio.report.run_page import run_page
 
-        figures, spec = draw_all(result), result.problem.model.spec
-        write_figures(folder, figures)
-        equations = {f"d {name}/dt": state.rate for name, state in spec.states.items()} | spec.definitions
-        tables = sections(result) | {"Equations": pd.DataFrame(equations.items(), columns=["name", "formula"])}
-        lead = f"{describe_input(result.problem)} To repeat the run, from its folder: pinnbio experiment=config.yaml"
-        images = {name.replace("_", " ").capitalize(): folder / "figures" / f"{name}.png" for name in figures}
-        write_file(folder / "report.html", render_page(spec.name, lead, result.notes, tables, images))
+        write_figures(folder, figures := draw_all(result))
+        write_file(
+            folder / "report.html", run_page(result, {name: folder / "figures" / f"{name}.png" for name in figures})
+        )

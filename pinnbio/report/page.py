@@ -2,16 +2,42 @@
 
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader
 
 
-def render_page(
-    title: str, lead: str, notes: Sequence[str], tables: Mapping[str, pd.DataFrame], images: Mapping[str, Path]
-) -> str:
-    """`images` are PNG files by caption."""
-    template = Environment(loader=PackageLoader("pinnbio.report", "."), autoescape=True).get_template("page.html")
-    encoded = {caption: b64encode(path.read_bytes()).decode() for caption, path in images.items()}
-    return template.render(title=title, lead=lead, notes=notes, tables=tables, images=encoded)
+@dataclass(frozen=True)
+class Card:
+    """One of many groups. Its `lines` and `points` are SVG coordinates in a box of 100 by 50."""
+
+    title: str
+    rows: Sequence[Sequence[str]]
+    flags: str
+    lines: Sequence[str]
+    points: str
+
+
+@dataclass(frozen=True)
+class Section:
+    """Its parts are shown in this order. Tables hold text, and images are PNG files; both are by caption."""
+
+    title: str
+    text: Sequence[str] = ()
+    bullets: Sequence[str] = ()
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    images: Mapping[str, Path] = field(default_factory=dict)
+    folded: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # tables that open on a click
+    cards: Sequence[Card] = ()
+    code: str = ""
+
+    def __bool__(self) -> bool:
+        return any(value for name, value in vars(self).items() if name != "title")
+
+
+def render_page(title: str, sections: Sequence[Section]) -> str:
+    environment = Environment(loader=PackageLoader("pinnbio.report", "."), autoescape=True, trim_blocks=True)
+    environment.filters["encoded"] = lambda path: b64encode(path.read_bytes()).decode()
+    return environment.get_template("page.html").render(title=title, sections=list(filter(None, sections)))

@@ -4,7 +4,7 @@ import hashlib
 import json
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -18,13 +18,23 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 LIBRARIES = ("torch", "numpy", "scipy", "sympy", "pandas", "numba")
+FINISHED = ("complete", "no_answer")
+
+
+@contextmanager
+def written_whole(path: Path) -> Iterator[Path]:
+    """Another path to write to, which takes this one's place once it is whole."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def write_file(path: Path, content: bytes | str) -> None:
-    """Write a file whole or not at all."""
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(content.encode() if isinstance(content, str) else content)
-    partial.replace(path)
+    with written_whole(path) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def _used(folder: Path) -> InputError:
@@ -36,37 +46,69 @@ def refuse_used_folder(folder: Path) -> None:
         raise _used(folder)
 
 
+def read_record(folder: Path) -> dict[str, Any]:
+    try:
+        record = dict(json.loads((folder / "run.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
+        raise InputError(f"'{folder}' is not a run's folder: it has no readable run.json. Check the path.") from None
+    if record.get("format") != FORMAT:
+        raise InputError(
+            f"'{folder}' has the format {record.get('format')}, and this release reads {FORMAT}. Upgrade pinnbio."
+        )
+    return record
+
+
 class RunRecord:
-    def __init__(self, folder: Path) -> None:
-        refuse_used_folder(folder)
-        self._path = folder / "run.json"
-        self._entries: dict[str, Any] = {"format": FORMAT}
+    def __init__(self, folder: Path, resuming: bool = False) -> None:
+        self.folder, self.resuming = folder, resuming and (folder / "run.json").exists()
+        self._entries: dict[str, Any] = read_record(folder) if self.resuming else {"format": FORMAT}
+        if not resuming:
+            refuse_used_folder(folder)
+
+    @property
+    def status(self) -> str | None:
+        return self._entries.get("status")
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """The system frees the lock of a process that is killed."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.folder / ".lock", timeout=5 * self.resuming)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"A run is still writing to '{self.folder}'. Wait for it, or stop it.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+            with suppress(OSError):
+                (self.folder / ".lock").unlink()
 
     @contextmanager
     def claimed(self, task: str, problem: "Problem | None") -> Iterator[None]:
         """Take the folder, ahead of any other process, and record an end that `finish` did not."""
-        try:
-            self._path.touch(exist_ok=False)
-        except FileExistsError:
-            raise _used(self._path.parent) from None
-        self.finish(
-            "running",
-            task=task,
-            started=datetime.now().astimezone().isoformat(timespec="seconds"),
-            versions={
-                "pinnbio": __version__,
-                "python": platform.python_version(),
-                **{n: version(n) for n in LIBRARIES},
-            },
-            data_sha256=problem and hashlib.sha256(problem.table.content).hexdigest(),
-            simulated=bool(problem and problem.simulated),
-        )
-        try:
-            yield
-        except BaseException as error:
-            self.finish("interrupted" if isinstance(error, KeyboardInterrupt) else "failed", error=str(error))
-            raise
+        digest = problem and hashlib.sha256(problem.table.content).hexdigest()
+        versions = {"pinnbio": __version__, "python": platform.python_version(), **{n: version(n) for n in LIBRARIES}}
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with self._locked():
+            if not self.resuming and (self.folder / "run.json").exists():
+                raise _used(self.folder)
+            if self._entries.get("data_sha256", digest) != digest:
+                raise InputError(f"The table in '{self.folder}' has changed since the run began. Start a new run.")
+            self._entries.pop("error", None)
+            started = self._entries.get("started", datetime.now().astimezone().isoformat(timespec="seconds"))
+            simulated = bool(problem and problem.simulated)
+            self.finish(
+                "running", task=task, started=started, versions=versions, data_sha256=digest, simulated=simulated
+            )
+            try:
+                yield
+            except BaseException as error:
+                self.finish("interrupted" if isinstance(error, KeyboardInterrupt) else "failed", error=str(error))
+                raise
 
     def finish(self, status: str, **entries: Any) -> None:
         self._entries |= {"status": status, **entries}
-        write_file(self._path, json.dumps(self._entries, indent=2, ensure_ascii=False) + "\n")
+        write_file(self.folder / "run.json", json.dumps(self._entries, indent=2, ensure_ascii=False) + "\n")

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes and markers do the same in print.
 COLOURS = {"pinn": "#0072B2", "paper": "#D55E00", "nls": "#009E73", "de": "#E69F00", "nn": "#CC79A7", "mean": "#777777"}
-DASHES = {"pinn": "-", "paper": "-", "nls": "--", "de": ":", "nn": "-."}
+COLOURS |= dict.fromkeys(("profile", "evaluate"), "#56B4E9")
+DASHES = {"pinn": "-", "paper": "-", "nls": "--", "de": ":", "nn": "-.", "profile": "-", "evaluate": "-"}
 MARKERS = {"pinn": "o", "paper": "P", "nls": "s", "de": "^", "nn": "D", "mean": "x"}
 MOST_PANELS = 24
 

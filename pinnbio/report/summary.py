@@ -1,48 +1,107 @@
-"""A run in words and small tables, for the terminal and the page."""
+"""A run in words and small tables, for the terminal and the page. Tables hold text, and come by their titles."""
 
 import shutil
 import textwrap
+from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from pinnbio.analysis.lodo import mean_errors
-from pinnbio.analysis.notes import listed
-from pinnbio.problem.groups import split
+from pinnbio.errors import listed
 from pinnbio.problem.problem import Problem
-from pinnbio.study import Result
+from pinnbio.result import Result
+
+FLAGS = {"pattern": "lack of fit", "size": "residuals too large", "outlier": "outlier"}
+MOST_NOTES = 40  # in the terminal
+
+
+def cell(value: object, digits: int = 4) -> str:
+    """With a dash for what is missing."""
+    if isinstance(value, float):
+        return "-" if np.isnan(value) else f"{value:.{digits}g}"
+    return "-" if value is None or value is pd.NA else str(value)
 
 
 def readable(table: pd.DataFrame, digits: int = 4) -> pd.DataFrame:
-    """The table as text, with a dash for what is missing."""
+    return table.astype(object).map(cell, digits=digits)
 
-    def show(cell: object) -> str:
-        return "-" if pd.isna([cell])[0] else f"{cell:.{digits}g}" if isinstance(cell, float) else str(cell)
 
-    return table.astype(object).map(show)
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" + "s" * (count != 1)
 
 
 def describe_input(problem: Problem) -> str:
-    data, model = problem.data, problem.model
-    origin = "SIMULATED data" if problem.simulated else problem.table.origin.replace("\\", "/").rsplit("/", 1)[-1]
-    experiments = f" in {len(data.experiments)} experiments ({listed(model.conditions)})" if model.conditions else ""
+    data, model, account, table = problem.data, problem.model, problem.account, problem.table
+    source = "SIMULATED data" if problem.simulated else table.origin.replace("\\", "/").rsplit("/", 1)[-1]
+    experiments = f" in {_counted(len(data.experiments), 'experiment')} ({listed(model.conditions)})" * bool(
+        model.conditions
+    )
     first, last = data.time.min(), data.time.max()
     times = f"at time {first:g}" if first == last else f"from time {first:g} to {last:g}"
-    count = f"{len(data)} measurement" + "s" * (len(data) > 1)
-    text = (
-        f"Model {model.spec.name}, {origin}: {count} of {listed(model.observables)}{experiments}, "
-        f"{times}. Initial values hold at time {model.initial_time:g}."
-    )
+    unit = f" ({model.spec.time_unit or 'days'})" * bool(account.origin or model.spec.time_unit)
+    sentences = [
+        f"Model {model.spec.name}, {source}: {_counted(len(table.cells), 'row')} with {_counted(len(data), 'measurement')} "
+        f"of {listed(model.observables)}{experiments}, {times}{unit}.",
+        f"Initial values hold at time {model.initial_time:g}{f', which is {account.origin}' * bool(account.origin)}.",
+    ]
     if problem.layout.each:
-        text += f" There are {len(split(problem))} groups ({listed(problem.layout.each)})."
-    left_out = [f"{count} ({reason})" for reason, count in problem.left_out.items()]
-    return text + (f" Left out: {listed(left_out)}." if left_out else "")
+        columns = [table.column(name, "each") for name in problem.layout.each]
+        count = len(table.cells.loc[data.line, columns].drop_duplicates()) + len(account.unmeasured)
+        sentences.append(f"There are {count} groups ({listed(problem.layout.each)}).")
+    if hidden := np.count_nonzero(data.beyond):
+        sentences.append(f"Beyond a detection limit: {hidden}.")
+    if problem.inputs is not None:
+        sentences.append(f"The input {listed(list(model.spec.inputs))} has {_counted(len(problem.inputs), 'value')}.")
+    if left_out := [f"{count} ({reason})" for reason, count in account.left_out.items()]:
+        sentences.append(f"Left out: {listed(left_out)}.")
+    return " ".join(sentences)
 
 
-def _estimates(result: Result) -> tuple[str, pd.DataFrame]:
-    table = result.parameters
+def answer_rows(result: Result, name: str) -> pd.DataFrame:
+    """A table's rows for the method behind each group's estimates, or for the main one where there are none."""
+    table, labels = result.tables[name], list(result.metrics.columns[: len(result.problem.layout.each)])
+    if result.parameters.empty or table.empty:
+        return table[table["method"] == result.settings.method]
+    return table.merge(result.parameters[[*labels, "source"]].drop_duplicates().rename(columns={"source": "method"}))
+
+
+def verdict(result: Result) -> Iterator[str]:
+    if not result.has_answer:
+        yield "There is no answer: no member was accepted."
+        return
+    grouped, r2, table = bool(result.problem.layout.each), answer_rows(result, "metrics")["r2"], result.parameters
+    if grouped:
+        yield f"{len(r2)} groups have an answer."
+    if np.isfinite(r2.median()):
+        yield f"The model explains {max(r2.median(), 0):.1%} of the variation in the data{', in the median group' * grouped}."
+    checks = result.diagnostics[result.diagnostics["test"] != "outlier"]
+    if len(failed := checks[checks["verdict"] == "flagged"]):
+        where = f" in {len(failed.iloc[:, : len(result.problem.layout.each)].drop_duplicates())} groups" * grouped
+        yield f"It does not fit{where}: the residuals are not the noise that it assumes."
+    elif (checks["verdict"] == "passed").any():
+        yield "The residuals show no lack of fit."
+    share = (table["verdict"] == "identified").groupby(table["parameter"], sort=False).mean()
+    for names, words in (
+        (share.index[share >= 0.9], "determine"),
+        (share.index[share < 0.9], "do not always determine" if grouped else "do not determine"),
+    ):
+        if len(names) and (table["verdict"] != "").any():
+            yield f"The data {words} {listed(list(names), 12)}{' in nine groups of ten or more' * (grouped and words == 'determine')}."
+
+
+def estimates(result: Result) -> dict[str, pd.DataFrame]:
+    table, intervals = result.parameters, result.settings.intervals
+    if table.empty:
+        return {}
     if not result.problem.layout.each:
-        shown = table.drop(columns="source")
-        return f"Estimates from {table['source'].iloc[0]}, with 95% limits", shown.loc[:, (shown != "").any()]
+        shown, source = readable(table.drop(columns="source"), 6), table["source"].iloc[0]
+        title = "The model file's values" if source == "evaluate" else f"Estimates from {source}"
+        return {
+            title + f", with 95% {intervals} limits" * (intervals != "none"): shown.loc[
+                :, ~shown.isin(["", "-"] * (intervals == "none") + [""]).all()
+            ]
+        }
     summary = table.groupby("parameter", sort=False).agg(
         median=("estimate", "median"),
         least=("estimate", "min"),
@@ -50,36 +109,52 @@ def _estimates(result: Result) -> tuple[str, pd.DataFrame]:
         identified=("verdict", lambda verdicts: f"{(verdicts == 'identified').sum()}/{len(verdicts)}"),
         unit=("unit", "first"),
     )
-    unjudged = ["identified"] if result.settings.intervals == "none" else []
-    return "Estimates across the groups", summary.reset_index().drop(columns=unjudged)
+    return {
+        "Estimates across the groups": readable(
+            summary.reset_index().drop(columns=["identified"] * (intervals == "none")), 6
+        )
+    }
 
 
-def sections(result: Result) -> dict[str, pd.DataFrame]:
-    """The headline tables, as text, by title."""
-    tables = {}
-    if not result.parameters.empty:
-        title, estimates = _estimates(result)
-        tables[title] = readable(estimates, 6)
+def methods(result: Result) -> dict[str, pd.DataFrame]:
     by_method = result.metrics.groupby("method", sort=False)
     metrics = by_method[
         [name for name in ("r2", "rmse", "test_rmse", "nll", "ode_mismatch") if name in result.metrics]
     ].median()
+    metrics["nll"] = metrics["nll"].map(lambda value: cell(round(value, 4), 9))
     totals = by_method[["accepted", "members", "seconds"]].sum()
     metrics["accepted"] = totals["accepted"].astype(str) + "/" + totals["members"].astype(str)
     metrics["seconds"] = totals["seconds"].round(1)
-    tables["Fit, as medians over the groups" if result.problem.layout.each else "Fit"] = readable(metrics.reset_index())
-    if not result.lodo.empty:
-        levels = listed([f"{level:g}" for level in result.lodo["held_out"][result.lodo["compared"]].unique()])
-        errors = mean_errors(result.lodo).rename_axis(index=None, columns=None)
-        errors.insert(0, "method", errors.index, allow_duplicates=True)
-        tables[f"Mean absolute error on held-out {result.settings.lodo} = {levels}"] = readable(errors, 3)
-    return tables
+    return {"Fit, as medians over the groups" if result.problem.layout.each else "Fit": readable(metrics.reset_index())}
+
+
+def held_out(result: Result) -> dict[str, pd.DataFrame]:
+    if result.lodo.empty:
+        return {}
+    levels = listed([cell(level, 6) for level in sorted(result.lodo["held_out"][result.lodo["compared"]].unique())], 6)
+    errors = mean_errors(result.lodo).rename_axis(index=None, columns=None)
+    errors.insert(0, "method", errors.index, allow_duplicates=True)
+    return {f"Mean absolute error on held-out {result.settings.lodo} = {levels}": readable(errors, 3)}
+
+
+def checks(result: Result) -> dict[str, pd.DataFrame]:
+    table = result.diagnostics
+    if result.problem.layout.each and len(table):
+        table = (
+            pd.crosstab([table["test"], table["observable"]], table["verdict"]).rename_axis(columns=None).reset_index()
+        )
+    return {"Tests of the residuals": readable(table, 3)} if len(table) else {}
+
+
+def wrapped(text: str, bullet: str = "") -> str:
+    width = min(shutil.get_terminal_size((120, 24)).columns, 120)
+    return textwrap.fill(text, width, initial_indent=bullet, subsequent_indent=" " * len(bullet))
 
 
 def describe_result(result: Result) -> str:
-    width = min(shutil.get_terminal_size((120, 24)).columns, 120)
-    parts = [f"{title}\n{table.to_string(index=False)}" for title, table in sections(result).items()]
-    if result.notes:
-        lines = [textwrap.fill(note, width, initial_indent="- ", subsequent_indent="  ") for note in result.notes]
-        parts.append("\n".join(["What to distrust", *lines]))
+    tables = estimates(result) | methods(result) | held_out(result)
+    parts = [f"{title}\n{table.to_string(index=False)}" for title, table in tables.items()]
+    if notes := result.notes:
+        rest = [f"{len(notes) - MOST_NOTES} more notes are in run.json."] * (len(notes) > MOST_NOTES)
+        parts.append("\n".join(["What to distrust", *(wrapped(note, "- ") for note in [*notes[:MOST_NOTES], *rest])]))
     return "\n\n".join(parts)

@@ -1,12 +1,17 @@
-"""Figures for the tasks that fit nothing."""
+"""Figures for the tasks other than fitting."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pinnbio.analysis.curves import COLUMNS, condition_columns
+from pinnbio.analysis.curves import COLUMNS
+from pinnbio.analysis.rows import condition_headers
 from pinnbio.problem.problem import Problem
+from pinnbio.report.curves import curve_panels
+from pinnbio.report.groups import group_panels
 from pinnbio.report.style import COLOURS, MOST_PANELS, panels, plain
+from pinnbio.report.summary import answer_rows, cell
+from pinnbio.result import Result
 
 
 def solution(problem: Problem, predictions: pd.DataFrame) -> Figure:
@@ -14,7 +19,7 @@ def solution(problem: Problem, predictions: pd.DataFrame) -> Figure:
     states = list(predictions[predictions["kind"] == "state"].groupby("variable", sort=False))[:MOST_PANELS]
     figure, all_axes = panels(len(states))
     for axes, (name, part) in zip(all_axes, states, strict=True):
-        for _, curve in part.groupby(["method", *condition_columns(problem, COLUMNS)]):
+        for _, curve in part.groupby(["method", *condition_headers(problem.model.conditions, COLUMNS)]):
             axes.plot(curve["time"], curve["value"], color=COLOURS[method], linewidth=2.5, label=f"network ({method})")
             axes.plot(curve["time"], curve["ode"], "--", color="black", linewidth=1, label="solver")
         axes.set(xlabel=plain("time", spec.time_unit), ylabel=plain(str(name), spec.states[str(name)].unit))
@@ -32,7 +37,39 @@ def indices(table: pd.DataFrame) -> Figure:
         axes.barh(rows + 0.2, part["first"], 0.4, color="#E69F00", hatch="///", label="first order")
         axes.set_yticks(rows, part["parameter"])
         axes.set(xlabel="share of the variance", ylim=(len(part) - 0.5, -0.5))
-        where = ", ".join(f"{key} {level:g}" for key, level in zip(keys[1:], levels, strict=True))
+        where = ", ".join(f"{key} {cell(level, 6)}" for key, level in zip(keys[1:], levels, strict=True))
         axes.set_title(plain(f"{name}: {where}"), fontsize="medium")
     figure.suptitle("Sobol indices")
+    return figure
+
+
+def predicted(problem: Problem, table: pd.DataFrame) -> dict[str, Figure]:
+    figure = group_panels(problem, table) if problem.layout.each else curve_panels(problem.model, table)
+    if figure is None:
+        return {}
+    figure.suptitle(f"Predictions {figure.get_suptitle()}".replace("s ", "s in ", bool(problem.layout.each)).strip())
+    return {"predictions": figure}
+
+
+def designed(result: Result, samples: pd.DataFrame) -> dict[str, Figure]:
+    """The fitted curves, with a line at each chosen time."""
+    figures = predicted(result.problem, answer_rows(result, "predictions"))
+    for figure in figures.values():
+        figure.suptitle("The fit, and when to sample")
+        for axes in figure.axes:
+            for time in samples["time"].unique():
+                axes.axvline(time, color=COLOURS["paper"], linestyle=":", label="sample")
+    return dict(zip(["design"], figures.values(), strict=False))
+
+
+def compared(table: pd.DataFrame) -> Figure:
+    shown = {"aicc": "AICc above the best", "bic": "BIC above the best", "held_out_error": "held-out error"}
+    figure, all_axes = panels(len(shown), 3, (3.4, 1.2 + 0.3 * len(table)))
+    for axes, (column, label) in zip(all_axes, shown.items(), strict=True):
+        values = (table[column] - table[column].min() * (column != "held_out_error")).replace(np.inf, np.nan)
+        axes.bar_label(axes.barh(range(len(table)), values, color=COLOURS["pinn"], height=0.6), fmt="%.3g", padding=2)
+        axes.set_yticks(range(len(table)), [plain(name) * (axes is all_axes[0]) for name in table["model"]])
+        axes.set(xlabel=label, ylim=(len(table) - 0.5, -0.5))
+        axes.margins(x=0.25)
+    figure.suptitle("Less is better")
     return figure

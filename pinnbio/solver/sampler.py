@@ -1,89 +1,113 @@
 """A model's outputs at scattered points: the measurements, or a grid of times and experiments."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from pinnbio.problem.equations import Equations
+from pinnbio.problem.inputs import Signal, with_inputs
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats, Ints, grid_rows
-from pinnbio.solver.integrate import TOLERANCE, SolverError, solver_of
+from pinnbio.shapes import Floats, Ints, distinct_rows, grid_rows, rows_of
+from pinnbio.solver.course import Course, is_scheduled
+from pinnbio.solver.formulas import formulas_of, linearised
+from pinnbio.solver.integrate import TOLERANCE, solve
 
 # Experiments solved as one system share the cost of each call from LSODA, but also its smallest step.
 EXPERIMENTS_PER_SOLVE = 8
 
 
 @dataclass(frozen=True)
-class _Block:
+class Block:
     settings: Floats
+    signals: list[Signal]
+    binding: Ints
     times: Floats
     rows: Ints
     place: tuple[Ints, Ints]  # each row's time and experiment within the block
 
 
 class Sampler:
-    """Every output of `equations` at the rows `time` [R] and `setting` [R, C]."""
+    """Every output of `equations` at the rows `time` [R] and `setting` [R, C].
+
+    Parameters `p` are those of the model that the equations take, in the model's order.
+    """
 
     def __init__(self, problem: Problem, equations: Equations, time: Floats, setting: Floats) -> None:
-        self.solver, self.time, self.setting = solver_of(equations), time, setting
-        self.typical = float(np.abs(problem.data.value).max()) or 1.0
-        settings, experiment = np.unique(setting, axis=0, return_inverse=True)
-        block_of, within = np.divmod(experiment.ravel(), EXPERIMENTS_PER_SOLVE)
+        self.equations, self.time, self.setting, self._problem = equations, time, setting, problem
+        self.work = 0  # a measure of the time spent solving that is the same on every machine
+        settings, experiment = distinct_rows(setting)
+        binding = problem.model.binding(equations, settings)
+        self._binding, self._conditions = binding[experiment], np.empty((len(time), len(equations.conditions)))
+        together = 1 if is_scheduled(equations) else EXPERIMENTS_PER_SOLVE
+        block_of, within = np.divmod(experiment, together)
         self._blocks = []
-        for block, rows in enumerate(np.split(np.argsort(block_of), np.bincount(block_of).cumsum()[:-1])):
+        for number, rows in enumerate(rows_of(block_of)):
             times, at = np.unique(np.append(problem.model.initial_time, time[rows]), return_inverse=True)
-            chosen = settings[block * EXPERIMENTS_PER_SOLVE :][:EXPERIMENTS_PER_SOLVE]
-            self._blocks.append(_Block(chosen, times, rows, (at[1:], within[rows])))
+            own = slice(number * together, (number + 1) * together)
+            signals = problem.signals(settings[own][0])
+            self._conditions[rows] = with_inputs(settings[own][0], signals, time[rows]) if signals else setting[rows]
+            self._blocks.append(Block(settings[own], signals, binding[own], times, rows, (at[1:], within[rows])))
 
     @classmethod
     def grid(cls, problem: Problem, equations: Equations, times: Floats, settings: Floats) -> "Sampler":
         """Rows that reshape to [E, T]."""
         return cls(problem, equations, *grid_rows(times, settings))
 
-    def states(self, p: Floats, slope: Floats | None = None, rtol: float = TOLERANCE) -> Floats:
-        """The rows [R, 1 + P, X] of the trajectories."""
-        z = np.empty((len(self.time), 1 if slope is None else 1 + len(p), self.solver.size))
+    def courses(self, p: Floats, slope: Floats | None = None) -> Iterator[tuple[Block, Course]]:
+        origin = self._problem.model.initial_time
         for block in self._blocks:
-            trajectory = self.solver.solve(p, block.settings, block.times, self.typical, slope, rtol)
-            z[block.rows] = trajectory.z[block.place]
+            own = None if slope is None else slope[block.binding]
+            yield block, Course(self.equations, origin, block.settings, block.signals, p[block.binding], own)
+
+    def initial(self, p: Floats) -> Floats:
+        """Each row's initial states [R, X], by their formulas alone."""
+        blank, origin = np.zeros((len(self.time), len(self.equations.states))), self._problem.model.initial_time
+        return formulas_of(self.equations, self.equations.initial)(origin, blank, p[self._binding], self._conditions)
+
+    def states(self, p: Floats, slope: Floats | None = None, rtol: float = TOLERANCE) -> Floats:
+        """The rows [R, 1 + D, X] of the trajectories."""
+        blocks = 1 if slope is None else 1 + len(self.equations.dynamic)
+        z = np.empty((len(self.time), blocks, len(self.equations.states)))
+        for block, course in self.courses(p, slope):
+            trajectory = solve(course, block.times, self._problem.typical, rtol)
+            z[block.rows], self.work = trajectory.z[block.place], self.work + trajectory.work
         return z
 
+    def outputs(self, states: Floats, p: Floats) -> Floats:
+        """The outputs [R, outputs] at the states [R, X]."""
+        return formulas_of(self.equations, self.equations.outputs)(
+            self.time, states, p[self._binding], self._conditions
+        )
+
     def values(self, p: Floats, rtol: float = TOLERANCE) -> Floats:
-        """The outputs [R, outputs]."""
-        return self.solver.outputs(self.time, self.states(p, rtol=rtol)[:, 0], p, self.setting)
+        return self.outputs(self.states(p, rtol=rtol)[:, 0], p)
 
     def linearise(self, p: Floats, slope: Floats, rtol: float = TOLERANCE) -> tuple[Floats, Floats]:
-        """The outputs, and their derivatives [R, outputs, P] by coordinates in which d p / d q = `slope`."""
-        if self.solver.equations.has_moving_jump:
-            return self.values(p, rtol), np.stack([self._difference(p, step) for step in np.diag(slope)], axis=-1)
+        """The outputs, and their derivatives [R, outputs, slots] by coordinates in which d p / d q = `slope`."""
+        equations, count = self.equations, len(self.equations.states)
+        if equations.has_moving_jump:
+            # Each row takes one parameter of a slot, so all of a slot's parameters can be moved at once.
+            slots = [np.isin(np.arange(len(p)), places) for places in self._binding.T]
+            return self.values(p, rtol), np.stack([self._difference(p, slope * slot) for slot in slots], axis=-1)
         z = self.states(p, slope, rtol)
-        values = self.solver.outputs(self.time, z[:, 0], p, self.setting)
-        return values, self.solver.observe(self.time, z, p, self.setting, slope)
+        values, partials = linearised(equations, equations.outputs)(
+            self.time, z[:, 0], p[self._binding], self._conditions
+        )
+        with np.errstate(all="ignore"):
+            derivatives = partials[..., count:] * slope[self._binding][:, None]
+            derivatives[..., equations.dynamic] += partials[..., :count] @ z[:, 1:].swapaxes(1, 2)
+        return values, derivatives
+
+    def by_parameter(self, derivatives: Floats, count: int) -> Floats:
+        """From derivatives [rows, ..., slots] of the first rows to those by all `count` parameters."""
+        if count == derivatives.shape[-1]:
+            return derivatives
+        spread = np.zeros((*derivatives.shape[:-1], count))
+        places = self._binding[: len(spread)].reshape(len(spread), *[1] * (spread.ndim - 2), -1)
+        np.put_along_axis(spread, places, derivatives, axis=-1)
+        return spread
 
     def _difference(self, p: Floats, direction: Floats, step: float = 1e-4) -> Floats:
         ahead, behind = (self.values(p + sign * step * direction, rtol=1e-11) for sign in (1, -1))
         return (ahead - behind) / (2 * step)
-
-
-class Residuals:
-    """The model minus the measurements, as a function of the searched parameters' coordinates."""
-
-    def __init__(self, problem: Problem) -> None:
-        self.data, self.space = problem.data, problem.searched
-        self.sampler = Sampler(problem, problem.model.search, self.data.time, self.data.setting)
-        self._measured = (np.arange(len(self.data)), self.data.observable)
-
-    def __call__(self, q: Floats, rtol: float = TOLERANCE) -> Floats:
-        return self._finite(self.sampler.values(self.space.values(q), rtol)[self._measured] - self.data.value)
-
-    def linearise(self, q: Floats, rtol: float = TOLERANCE) -> tuple[Floats, Floats]:
-        """The residuals [R] and their Jacobian [R, K]."""
-        p = self.space.values(q)
-        values, jacobian = self.sampler.linearise(p, self.space.slope(p), rtol)
-        return self._finite(values[self._measured] - self.data.value), self._finite(jacobian[self._measured])
-
-    @staticmethod
-    def _finite(values: Floats) -> Floats:
-        if not (np.abs(values) < 1e100).all():
-            raise SolverError("an observable divides by 0, or takes the logarithm of 0 or less, at a measured time")
-        return values

@@ -1,1 +1,1 @@
-"""The tasks that take parameters as given: simulate, solve and sensitivity."""
+"""The tasks other than fitting."""

@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from pinnbio.analysis.curves import condition_columns
+from pinnbio.analysis.rows import condition_headers
 from pinnbio.errors import InputError, suggest
 from pinnbio.methods.member import Advance
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Seeds
 from pinnbio.shapes import Floats
-from pinnbio.solver.integrate import SolverError
+from pinnbio.solver.formulas import SolverError
 from pinnbio.solver.sampler import Sampler
-from pinnbio.tasks.plan import Sensitivity
+from pinnbio.tasks.settings import Sensitivity
 
 COLUMNS = ["variable", "time", "parameter", "first", "total", "range_low", "range_high"]
 
@@ -25,22 +25,27 @@ def sobol(problem: Problem, plan: Sensitivity, seeds: Seeds, advance: Advance) -
         raise InputError(f"sensitivity.ranges: '{name}' is no parameter. {suggest(name, names)}")
     defaults = np.column_stack([space.values(limit) for limit in space.box(seeds.spread)])
     ranges = np.array([plan.ranges.get(name, default) for name, default in zip(names, defaults, strict=True)])
-    time = problem.data.time.max() if plan.time is None else plan.time
+    time = problem.data.times.max(initial=-np.inf) if plan.time is None else plan.time
     if time <= model.initial_time or (ranges[:, 0] >= ranges[:, 1]).any():
         raise InputError(
             "task=sensitivity needs a time after the initial one, and seeds.spread or ranges above nothing."
         )
     equations = model.full.reaching([model.full.outputs[model.variable(name)] for name in variables])
-    reaching = [model.full.parameters.index(symbol) for symbol in equations.parameters]
+    reaching = model.places(equations).tolist()
     if not reaching:
         raise InputError(f"No parameter affects {', '.join(variables)}. Choose others with sensitivity.of=[...].")
-    sampler = Sampler.grid(problem, equations, np.array([time]), settings)
+    windows = [problem.windows.get(model.variable(name) - len(model.states)) for name in variables]
+    earlier = np.array([time if window is None else max(time - window, model.initial_time) for window in windows])
+    times, counted = np.unique([*earlier, time]), np.array([window is not None for window in windows])
+    sampler = Sampler.grid(problem, equations, times, settings)
 
     def output(p: Floats) -> Floats:
         advance(1 / (plan.samples * (len(reaching) + 2)))
         try:
-            if np.isfinite(values := sampler.values(p, rtol=1e-7).ravel()).all():
-                return values
+            values = sampler.values(p, rtol=1e-7).reshape(len(settings), len(times), -1)
+            values = values[:, -1] - counted * values[:, times.searchsorted(earlier), np.arange(len(variables))]
+            if np.isfinite(values).all():
+                return np.asarray(values.ravel())
         except SolverError:
             pass
         where = ", ".join(f"{names[place]} = {value:.3g}" for place, value in zip(reaching, p, strict=True))
@@ -63,9 +68,14 @@ def sobol(problem: Problem, plan: Sensitivity, seeds: Seeds, advance: Advance) -
     indices = np.zeros((2, len(settings), len(variables), len(names)))
     found = np.array([result.first_order, result.total_order])[:, :-1, : len(reaching)]
     indices[..., reaching] = found.reshape(2, len(settings), len(variables), -1)
-    headers = condition_columns(problem, COLUMNS)
+    headers = condition_headers(model.conditions, COLUMNS)
     return pd.DataFrame(
-        {"variable": variables[v], **dict(zip(headers, settings[e], strict=True)), "time": time, "parameter": names[p]}
+        {
+            "variable": variables[v],
+            **dict(zip(headers, (column[e] for column in model.written(settings)), strict=True)),
+            "time": time,
+            "parameter": names[p],
+        }
         | dict(zip(COLUMNS[3:], [*indices[:, e, v, p], *ranges[p]], strict=True))
         for e, v, p in np.ndindex(indices.shape[1:])
     )

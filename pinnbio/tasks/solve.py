@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from pinnbio.analysis.curves import CURVE_TIMES, curve_table
-from pinnbio.device import choose_device
+from pinnbio.analysis.curves import CURVE_TIMES, curve_parts
+from pinnbio.analysis.rows import stacked
 from pinnbio.errors import InputError
-from pinnbio.methods.member import Advance, Curves, on_grid, solved_curves
+from pinnbio.methods import METHODS
+from pinnbio.methods.member import Advance, Run
 from pinnbio.methods.mlp import Job, train_all
 from pinnbio.networks.forward import ForwardNetwork
 from pinnbio.networks.surrogate import Frame
@@ -17,7 +18,9 @@ from pinnbio.problem.problem import Problem
 from pinnbio.recipe import Stopping, Term
 from pinnbio.settings import Settings
 from pinnbio.shapes import Floats, grid_rows
-from pinnbio.solver.integrate import SolverError
+from pinnbio.solver.curves import Curves, largest_gap, on_grid, solved_curves
+from pinnbio.solver.formulas import SolverError
+from pinnbio.solver.sampler import Sampler
 
 
 def _by_mlp(problem: Problem, p: Floats, states: Floats, settings: Settings, advance: Advance) -> list[Curves]:
@@ -31,7 +34,7 @@ def _by_mlp(problem: Problem, p: Floats, states: Floats, settings: Settings, adv
     scale, start = np.abs(states).max(axis=(0, 1)), problem.space.coordinates(p)
     frame = Frame.of(problem, recipe, states[:, 0].mean(axis=0), np.where(scale > 0, scale, 1))
     jobs = [Job(problem, problem, problem.model.full, seed, start, frame) for seed in settings.seeds.all]
-    members = train_all(jobs, recipe, settings.loss, {}, choose_device(settings.device), advance)
+    members = train_all(jobs, recipe, settings.loss, {}, Run(settings, advance))
     return [member.network for member in members if member.network]
 
 
@@ -41,23 +44,24 @@ def solve(problem: Problem, p: Floats, settings: Settings, advance: Advance) -> 
         raise InputError(f"task=solve needs a network with physics, which {settings.method} lacks. Use pinn or paper.")
     model, experiments = problem.model, problem.data.experiments
     problem = replace(problem, starts=dict(zip(model.parameters, p, strict=True)))
-    times = np.union1d(problem.times(CURVE_TIMES), problem.data.time)
-    try:
-        networks = [ForwardNetwork(model.full, p, c, times) for c in experiments[:, None]]
-    except SolverError as error:
-        raise InputError(f"The equations cannot be solved: {error}. Check them and the parameters.") from None
-    values = np.array([network.outputs(times) for network in networks])
+    METHODS[settings.method].check(problem)
+    times, states, outputs = np.union1d(problem.times(CURVE_TIMES), problem.data.times), [], []
+    for sampler in (Sampler.grid(problem, model.full, times, setting) for setting in experiments[:, None]):
+        ((_, course),) = sampler.courses(p)
+        try:
+            states.append(ForwardNetwork(course, times).states)
+        except SolverError as error:
+            raise InputError(f"The equations cannot be solved: {error}. Check them and the parameters.") from None
+        outputs.append(sampler.outputs(states[-1], p))
+    values = np.array(outputs)
     if settings.method == "paper":
-        members = _by_mlp(problem, p, np.array([network.states(times) for network in networks]), settings, advance)
+        members = _by_mlp(problem, p, np.array(states), settings, advance)
         values = np.mean([on_grid(member, times, experiments) for member in members] or [values * np.nan], axis=0)
     solved = on_grid(partial(solved_curves, problem, p, rtol=1e-12), times, experiments)
-    with np.errstate(all="ignore"):
-        gap, size = (
-            np.where(np.isfinite(solved), np.abs(part), 0).max(axis=(0, 1)) for part in (values - solved, solved)
-        )
     time, setting = grid_rows(times, experiments)
-    values, solved = (part.reshape(len(time), -1) for part in (values, solved))
-    table = curve_table(problem, settings.method, time, setting, values, np.full_like(values, np.nan), solved)
+    curves = curve_parts(
+        problem, settings.method, time, setting, value=values.reshape(len(time), -1), ode=solved.reshape(len(time), -1)
+    )
     kinds = ["state"] * len(model.states) + ["observable"] * len(model.observables)
     errors = {"method": settings.method, "kind": kinds, "variable": model.variables}
-    return table, pd.DataFrame(errors | {"ode_mismatch": gap / np.where(size > 0, size, 1)})
+    return stacked(curves), pd.DataFrame(errors | {"ode_mismatch": largest_gap(solved, values)})

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import torch
 
 from pinnbio import Problem, Settings
-from pinnbio.analysis.ensemble import TIE
 from pinnbio.methods import METHODS
+from pinnbio.methods.member import TIE, Run
 from pinnbio.settings import Seeds
 from pinnbio.solver.shooting import Shooting
 from scripts.bench.problems import PROBLEMS, NoReferenceData
@@ -17,11 +17,11 @@ STARTS = 16
 
 def arrivals(problem: Problem, method: str) -> tuple[int, float]:
     """The members that do as well as shooting from the answer itself, and the CPU seconds per start."""
-    best = Shooting(problem).refine(problem.searched.coordinates(problem.searched.start)).nll
+    best = Shooting(problem).refine(problem.searched.coordinates(problem.searched.start)).value
     began = time.process_time()
-    members = METHODS[method].fit([problem], Settings(seeds=Seeds(count=STARTS), device="cpu"), lambda _: None)
+    members = METHODS[method].fit([problem], Run(Settings(seeds=Seeds(count=STARTS), device="cpu")))
     # A pinn member that fell back on shooting from its start has a detail, and is not counted as an arrival.
-    return sum(member.nll <= best + TIE and not member.detail for member in members), (
+    return sum(member.value <= best + TIE and not member.detail for member in members), (
         time.process_time() - began
     ) / STARTS
 

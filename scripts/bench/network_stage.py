@@ -48,10 +48,11 @@ def _time_members(count: int) -> None:
     """The whole stage counts, with its code generation, even where an earlier step was close enough."""
     from pinnbio import configure
     from pinnbio.methods.pinn import search_networks
+    from pinnbio.methods.starts import first_starts
 
     problem, settings = configure("model=sir", f"seeds.count={count}", "seeds.spread=1", "device=cpu")
     began = time.process_time()
-    searches = search_networks([problem], settings, lambda _: None)
+    searches = search_networks(first_starts(problem, settings.seeds), settings, lambda _: None)
     seconds = (time.process_time() - began) / count
     found = [problem.searched.values(min(search.attempts, key=lambda one: one.loss).q) for search in searches]
     print(seconds, all(abs(beta / 0.5 - 1) < 1e-3 and abs(gamma / 0.05 - 1) < 1e-3 for beta, gamma in found))

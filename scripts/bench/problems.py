@@ -25,10 +25,10 @@ class NoReferenceData(Exception):
     pass
 
 
-def reference_file(name: str) -> Path:
-    if not (folder := os.environ.get("PINNBIO_REFERENCE_DATA")):
+def reference_file(name: str, folder: str = "data") -> Path:
+    if not (root := os.environ.get("PINNBIO_REFERENCE_DATA")):
         raise NoReferenceData("PINNBIO_REFERENCE_DATA does not name the folder of reference data")
-    return Path(folder, "data", name)
+    return Path(root, folder, name)
 
 
 def model_of(

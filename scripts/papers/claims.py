@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pinnbio.report.folder import write_figures, write_table
-from pinnbio.report.page import render_page
+from pinnbio.report.page import Section, render_page
 from pinnbio.report.record import write_file
 
 COLUMNS = ["paper", "item", "published", "reproduced", "default_method", "verdict", "reason"]
@@ -75,7 +75,10 @@ class Claims:
             write_table(folder / f"{name}.csv", one)
         write_figures(folder, self._figures, ("png", "pdf"))
         images = {caption: folder / "figures" / f"{name}.png" for name, caption in self._captions.items()}
-        page = render_page(self._title, self._lead, warning, {"Claims": table.drop(columns="paper")}, images)
+        claims = Section("Claims", tables={"": table.drop(columns="paper")})
+        page = render_page(
+            self._title, [Section("Summary", [self._lead], warning), claims, Section("Figures", images=images)]
+        )
         write_file(folder / "report.html", page)
         counts = ", ".join(f"{count} {verdict}" for verdict, count in Counter(table["verdict"]).items())
         return f"{self.paper}: {counts}. See {folder / 'report.html'}"

@@ -1,10 +1,12 @@
-"""The settings of tasks that need no measurements."""
+"""The settings of the tasks other than fitting."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
+from pinnbio.problem.spec import DoseSpec
 from pinnbio.schema import Schema
+from pinnbio.settings import Labels
 
 
 class Simulation(Schema):
@@ -13,7 +15,7 @@ class Simulation(Schema):
     times: list[float] = []
     span: PositiveFloat | None = None  # instead of `times`: even samples over this long from the initial time
     samples: int = Field(default=101, ge=2, le=1_000_000)
-    conditions: dict[str, list[float]] = {}  # every combination of these levels is an experiment
+    conditions: dict[str, Labels] = {}  # every combination of these levels is an experiment
     truth: dict[str, str] = {}  # numbers or formulas; other parameters take their starts
     noise: NonNegativeFloat | None = None  # the SD of normal noise, relative to each value...
     sd: NonNegativeFloat = 0.0  # ...and a further one in the observable's own unit
@@ -37,3 +39,25 @@ class Sensitivity(Schema):
             if not low < high:
                 raise ValueError(f"the range of {name} must be [lower, upper].")
         return self
+
+
+Times = Annotated[list[float], BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])]
+
+
+class Prediction(Schema):
+    times: Times = []
+    until: float | None = None  # instead of `times`: even times from the initial one
+    conditions: dict[str, Labels] = {}  # every combination; the rest keep their fitted levels
+    doses: list[DoseSpec] | None = None  # in place of the model's
+
+
+class Design(Schema):
+    count: int = Field(default=3, gt=0, le=200)
+    parameters: Labels = []  # or definitions; by default, every parameter that reaches an observable
+    times: Times = []  # to choose from
+    conditions: dict[str, Labels] = {}  # levels to choose from
+    measure: Labels = []  # states or observables to choose from; by default, a sample gives every observable
+    new: bool | None = None  # whether the samples stand alone, as for a new subject; by default, if the fit has groups
+    repeats: bool = False
+    against: Times = []  # other times, to compare with
+    draws: int = Field(default=40, gt=0, le=1000)

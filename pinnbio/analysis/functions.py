@@ -1,0 +1,81 @@
+"""Unknown functions: choosing their smoothness from the data, and their curves with bands."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pinnbio.analysis.rows import Part
+from pinnbio.methods.member import Member, refined
+from pinnbio.problem.problem import Problem
+from pinnbio.shapes import Floats
+from pinnbio.solver.formulas import SolverError, linearised
+from pinnbio.solver.shooting import Shooting
+from pinnbio.uncertainty.wald import Wald
+
+COLUMNS = ["function", "at", "value", "low", "high"]
+POINTS, MAX_ROUNDS = 121, 25
+
+
+def _updated(problem: Problem, wald: Wald) -> dict[str, float]:
+    """One step of Fellner and Schall's rule, whose fixed point maximises the marginal likelihood."""
+    leverage, roughness = np.square(wald.directions.rows).sum(axis=1), {}
+    first = len(leverage) - sum(map(len, problem.priors.smoothing.values()))
+    for name, rows in problem.priors.smoothing.items():
+        values, old = wald.parameters[problem.model.searched], problem.priors.roughness[name]
+        free = max(len(rows) - leverage[first : first + len(rows)].sum(), 1e-6)  # differences that the data decide
+        size = np.abs(wald.parameters[problem.model.coefficients(name)]).max()
+        roughness[name] = max(old * float(np.clip(np.sqrt(np.square(rows @ values).sum() / free), 0.2, 5)), 1e-4 * size)
+        first += len(rows)
+    return roughness
+
+
+def smoothed(members: Sequence[Member]) -> list[Member]:
+    """The members of one problem, refined again at the smoothness that the best of them calls for."""
+    best = min(members, key=lambda member: member.value)
+    problem, parameters = best.problem, best.parameters
+    if parameters is None:
+        return list(members)
+    try:
+        for _ in range(MAX_ROUNDS):
+            roughness = _updated(problem, Wald(problem, parameters))
+            if all(abs(np.log(value / problem.priors.roughness[name])) < 0.02 for name, value in roughness.items()):
+                break
+            changed = replace(problem, roughness=roughness)
+            problem, parameters = (
+                changed,
+                changed.all_parameters(Shooting(changed).refine(changed.coordinates(parameters)).q),
+            )
+    except SolverError:
+        pass
+    shooting = Shooting(problem)
+    return [
+        replace(one, problem=problem)
+        if one.parameters is None
+        else replace(
+            refined(
+                replace(one, problem=problem, parameters=None, score=None, value=np.inf),
+                shooting,
+                problem.coordinates(one.parameters),
+            ),
+            before=one.before,
+        )
+        for one in members
+    ]
+
+
+def parts(problem: Problem, parameters: Floats, wald: Wald | None) -> list[Part]:
+    """The band counts the smoothness as knowledge, so it widens wherever only that holds the curve."""
+    model, full, found = problem.model, problem.model.full, []
+    binding = model.binding(full, problem.data.experiments[:1])[0]
+    for name, function in model.spec.functions.items():
+        at, gradients = np.linspace(*(function.over or (0, 1)), POINTS), np.zeros((POINTS, len(parameters)))
+        states = np.tile(at[:, None], len(full.states))
+        values, partials = linearised(full, (model.functions[name],))(
+            at, states, parameters[binding], np.zeros(len(full.conditions))
+        )
+        gradients[:, binding], value = partials[:, 0, len(full.states) :], values[:, 0]
+        reach = np.nan if wald is None else wald.freedom().quantile * wald.se(gradients, 0 * at)
+        limits = (np.clip(value + side * reach, *function.limits) for side in (-1, 1))
+        found.append(dict(zip(COLUMNS, [name, at, value, *limits], strict=True)))
+    return found

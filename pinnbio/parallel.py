@@ -1,0 +1,66 @@
+"""Spreading independent pieces of work over the cores. A piece's result never depends on where it ran."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Output = TypeVar("Output")
+
+WORTH_FORKING, WORTH_PREPARING = 0.3, 2.0  # seconds of work that is left
+
+_task: list[Callable[[int], Any]] = []  # workers inherit it, so that it need not be pickled
+
+
+def cores() -> int:
+    """Only Linux can fork a process that has loaded these libraries."""
+    if sys.platform != "linux" or multiprocessing.current_process().daemon:
+        return 1
+    return int(os.environ.get("PINNBIO_WORKERS") or len(os.sched_getaffinity(0)))
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+
+
+def _run(place: int) -> Any:
+    return _task[-1](place)
+
+
+def spread(
+    work: Callable[[Item], Output],
+    items: Sequence[Item],
+    prepare: Callable[[], None] = lambda: None,
+    heavy: bool = False,
+) -> Iterator[Output]:
+    """The results in order. Work starts in this process unless it is `heavy`, and moves to workers if it proves long.
+
+    `prepare` does, before long work, what each worker would otherwise do for itself.
+    """
+    began, done, left = time.perf_counter(), 0, 0.0
+    while done < len(items) and (cores() == 1 or done == len(items) - 1 or not (heavy or left > WORTH_FORKING)):
+        yield work(items[done])
+        done += 1
+        if (spent := time.perf_counter() - began) > WORTH_FORKING / 3:
+            left = spent / done * (len(items) - done)
+    if done == len(items):
+        return
+    if heavy or left > WORTH_PREPARING:
+        prepare()
+    workers = min(cores(), len(items) - done)
+    _task.append(lambda place: work(items[place]))
+    try:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of threads that workers never use
+            pool = multiprocessing.get_context("fork").Pool(workers, _start_worker)
+        with pool:
+            yield from pool.imap(_run, range(done, len(items)), 1 + (len(items) - done) // (50 * workers))
+    finally:
+        _task.pop()

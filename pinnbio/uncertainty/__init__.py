@@ -1,0 +1,1 @@
+"""What the data determine: standard errors, profiles, bootstrap draws, combinations and bands."""

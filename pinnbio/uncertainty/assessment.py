@@ -1,0 +1,136 @@
+"""All that is said of one answer's parameters: their limits, their other optima, and what holds them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import combinations as pairs
+
+import numpy as np
+
+from pinnbio.methods.member import TIE, Member, refined
+from pinnbio.methods.search import is_heavy
+from pinnbio.parallel import spread
+from pinnbio.problem.equations import free_symbols
+from pinnbio.settings import Settings
+from pinnbio.shapes import Floats
+from pinnbio.solver.formulas import SolverError
+from pinnbio.solver.integrate import compile_rates
+from pinnbio.solver.shooting import Shooting
+from pinnbio.uncertainty import bootstrap
+from pinnbio.uncertainty.combinations import combinations
+from pinnbio.uncertainty.profile import Profile, Profiler
+from pinnbio.uncertainty.quantities import Interval, Quantity, quantities
+from pinnbio.uncertainty.wald import Wald
+
+MOST_OPTIMA = 6
+MOST_SWAPPED = 4  # rate constants, among which every exchange of two is tried
+
+
+@dataclass
+class Assessment:
+    wald: Wald
+    quantities: list[Quantity]
+    intervals: list[Interval]  # which cover the other optima too
+    profiles: list[tuple[str, Profile]] = field(default_factory=list)
+    others: list[Member] = field(default_factory=list)  # separate optima that the data do not reject
+    combinations: list[tuple[list[str], list[str]]] = field(default_factory=list)
+    better: Floats | None = None  # coordinates at which a profile found a better fit
+
+
+def _wald_limits(wald: Wald, quantity: Quantity) -> Interval | None:
+    """None where they would be too wide to be linear."""
+    value, gradient = quantity.at(wald.parameters)
+    reach, space = wald.freedom(gradient).quantile * float(wald.se(gradient, np.array(0.0))), quantity.space
+    if not space.signed[0] and reach > value:
+        return None
+    low, high = value - reach, value + reach
+    return Interval(low if low > space.low[0] else np.nan, high if high < space.high[0] else np.nan)
+
+
+def _limits(
+    wald: Wald, wanted: Sequence[Quantity], settings: Settings, above: float, seek: bool = False
+) -> list[Profile]:
+    if not wald.available:
+        return [Profile(Interval()) for _ in wanted]
+    if settings.intervals == "bootstrap":
+        sample = bootstrap.draws(wald, settings.draws, settings.seeds.first)
+        return [Profile(bootstrap.percentiles(wald, one, sample)) for one in wanted]
+    linear = [_wald_limits(wald, one) if settings.intervals == "wald" else None for one in wanted]
+    rest = [one for one, found in zip(wanted, linear, strict=True) if found is None]
+    prepare = partial(compile_rates, wald.problem.model.search)
+    profiles = []
+    for profile in spread(Profiler(wald, above, seek), rest, prepare, is_heavy(wald.problem)) if rest else ():
+        if profile.better is not None:
+            return [profile] * len(wanted)
+        profiles.append(profile)
+    return [profiles.pop(0) if found is None else Profile(found) for found in linear]
+
+
+def exchanges(best: Member) -> Iterator[Member]:
+    """Descents from the optimum with two rate constants exchanged, since a chain of steps looks alike in any order."""
+    problem, search = best.problem, best.problem.model.search
+    entries = [value for (_, j), value in search.rate_jacobian.items() if j < len(search.states)]
+    if best.parameters is None or free_symbols(entries) & set(search.states) or problem.model.spec.uses("per"):
+        return
+    rates = {entry for (i, j), value in search.rate_jacobian.items() if i == j for entry in value.free_symbols}
+    places = [place for place, symbol in zip(problem.model.searched, search.parameters, strict=True) if symbol in rates]
+    for pair in pairs(places, 2) if len(places) <= MOST_SWAPPED else ():
+        values = best.parameters.copy()
+        values[list(pair)] = values[list(pair[::-1])]
+        if ((values > problem.space.low) & (values < problem.space.high))[list(pair)].all():
+            shooting = Shooting(problem, best.value)
+            with suppress(SolverError):
+                yield refined(
+                    Member(problem, best.seed),
+                    shooting,
+                    shooting.around(problem.coordinates(values), np.searchsorted(problem.model.searched, pair)),
+                )
+
+
+def _is_separate(found: Assessment, best: Member, member: Member) -> bool:
+    """Whether it lies outside the limits so far, or fits equally well and plainly in a hollow of its own."""
+    assert member.parameters is not None
+    if any(
+        limits.excludes(one.at(member.parameters)[0])
+        for one, limits in zip(found.quantities, found.intervals, strict=True)
+    ):
+        return True
+    known = [member.problem.coordinates(one.parameters) for one in (best, *found.others) if one.parameters is not None]
+    gaps = np.array(known) - member.problem.coordinates(member.parameters)
+    sharp = all(limits.verdict == "identified" for limits in found.intervals)
+    return bool(
+        sharp
+        and member.value < best.value + TIE
+        and np.abs(gaps).max(axis=1).min() > 0.1
+        and np.linalg.norm(found.wald.point.root @ gaps[0]) > 1
+    )
+
+
+def assess(wald: Wald, best: Member, rivals: Sequence[Member], settings: Settings, seek: bool) -> Assessment:
+    """`wald` is at the optimum `best`. The `rivals` are other accepted members.
+
+    With `seek`, the work stops as soon as a profile finds a better fit.
+    """
+    wanted = quantities(wald.problem)
+    profiles = _limits(wald, wanted, settings, 0.0, seek)
+    found = Assessment(wald, wanted, [profile.interval for profile in profiles])
+    found.better = next((profile.better for profile in profiles if profile.better is not None), None)
+    found.profiles = [(one.name, profile) for one, profile in zip(wanted, profiles, strict=True)]
+    margin = wald.freedom().threshold / 2 if settings.intervals == "profile" else TIE
+    for member in sorted(rivals, key=lambda member: member.value) if wald.available and found.better is None else ():
+        above = member.value - best.value
+        if (
+            above < margin
+            and member.parameters is not None
+            and len(found.others) < MOST_OPTIMA
+            and _is_separate(found, best, member)
+        ):
+            with suppress(SolverError):
+                there = _limits(Wald(wald.problem, member.parameters), wanted, settings, max(above, 0))
+                found.intervals = [one | other.interval for one, other in zip(found.intervals, there, strict=True)]
+                found.profiles += [(one.name, profile) for one, profile in zip(wanted, there, strict=True)]
+                found.others.append(member)
+    level = [wald.problem.all_parameters(q) for profile in profiles for _, rise, q in profile.path if rise < 1e-3]
+    found.combinations = combinations(wald, np.array([wald.parameters, *level]))
+    return found

@@ -1,0 +1,85 @@
+"""The parametric bootstrap: refits to tables drawn from the fitted model."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from pinnbio.parallel import spread
+from pinnbio.problem.problem import Problem
+from pinnbio.shapes import Floats
+from pinnbio.solver.descent import COARSE, descend
+from pinnbio.solver.formulas import SolverError
+from pinnbio.solver.integrate import compile_rates
+from pinnbio.solver.objective import Objective, Point
+from pinnbio.uncertainty.quantities import Interval, Quantity
+from pinnbio.uncertainty.wald import LEVEL, Wald
+
+ROAMING = 1.0  # the SD of a coordinate that the data leave open
+RUNAWAY = 7.0  # a coordinate this far from the estimate's, a factor of a thousand, has found no limit
+
+
+def _simulated(wald: Wald, random: np.random.Generator) -> Problem:
+    """Each draw has its own estimate of every SD, which makes the percentiles of a linear model Student's."""
+    problem, data, scale = wald.problem, wald.problem.data, wald.scale.copy()
+    for rows, left in zip(wald.pools, wald.left, strict=True):
+        scale[rows] *= np.sqrt(left / random.chisquare(left))
+    value, beyond = problem.noise.draw(random, wald.point.score.predicted, scale), np.zeros(len(data))
+    for observable, side in set(zip(data.observable[data.beyond != 0], data.beyond[data.beyond != 0], strict=True)):
+        own = data.observable == observable
+        limit = np.where(data.beyond == side, data.value, np.median(data.value[own & (data.beyond == side)]))
+        hidden = own & (side * (value - limit) > 0)
+        value[hidden], beyond[hidden] = limit[hidden], side
+    drawn = replace(problem, data=replace(data, value=value, beyond=beyond))
+    vars(drawn).update(space=problem.space, priors=problem.priors.redrawn(random, wald.point.q))  # the same coordinates
+    return drawn
+
+
+def _refit(wald: Wald, seed: int, roaming: bool, draw: int) -> Floats:
+    random, bounds = np.random.default_rng([seed, 5, draw]), wald.problem.searched.bounds
+    objective = Objective(_simulated(wald, random))
+    precision = replace(COARSE, rtol=1e-9 if wald.problem.noise.is_exact(wald.point.score) else COARSE.rtol)
+    centre, pull = (
+        wald.point.q + random.normal(0, ROAMING, len(wald.point.q)),
+        roaming / ROAMING * np.eye(len(wald.point.q)),
+    )
+
+    def at(q: Floats) -> Point:
+        point = objective.at(q, precision.rtol)
+        return point.pulled(pull @ (point.q - centre), pull) if roaming else point
+
+    try:
+        return wald.problem.all_parameters(descend(at, at(wald.point.q), bounds, precision).q)
+    except SolverError:
+        return np.full(len(wald.parameters), np.nan)
+
+
+def draws(wald: Wald, count: int, seed: int, roaming: bool = False) -> Floats:
+    """The parameters [draws, P] of the refits that succeeded.
+
+    With `roaming`, each is also drawn faintly to a random point, so that they spread along what the data leave open.
+    """
+    found = np.array(
+        list(
+            spread(
+                partial(_refit, wald, seed, roaming), range(count), partial(compile_rates, wald.problem.model.search)
+            )
+        )
+    )
+    return found[np.isfinite(found).all(axis=1)]
+
+
+def percentiles(wald: Wald, quantity: Quantity, sample: Floats) -> Interval:
+    """Refits stay where they start in a direction that the data do not see, so such a quantity gets no limits."""
+    value, gradient = quantity.at(wald.parameters)
+    if not len(sample) or np.isnan(wald.se(gradient, np.array(0.0))):
+        return Interval()
+    space = quantity.space
+    limits = np.nanquantile([quantity.at(one)[0] for one in sample], [1 - LEVEL, LEVEL], method="weibull")
+    at, centre = space.coordinates(limits), space.coordinates(np.array([value]))
+    open_ended = (np.abs(at - centre) > RUNAWAY) & ~space.signed | np.isclose(
+        at, np.concatenate(space.bounds), atol=1e-6
+    )
+    if isinstance(quantity.source, int) and wald.pinned[quantity.source]:
+        open_ended = np.array([True, False]) if wald.point.gradient[quantity.searched] > 0 else np.array([False, True])
+    return Interval(*np.where(open_ended, np.nan, limits).tolist())
