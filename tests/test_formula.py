@@ -95,3 +95,25 @@ def test_any_text_is_parsed_or_refused(pieces):
     except InputError:
         return
     assert expression.free_symbols <= {X, P}
+
+
+NESTED = st.recursive(
+    st.sampled_from(["x", "p", "9", "0", "1e300", "1e-300", "0.5", "999"]),
+    lambda part: (
+        st.builds("({}{}{})".format, part, st.sampled_from("+-*/^"), part)
+        | st.builds("{}({})".format, st.sampled_from(["exp", "log", "sqrt", "abs", "tanh", "sin", "-"]), part)
+        | st.builds("where({} < {}, {}, 1)".format, part, part, part)
+    ),
+    max_leaves=12,
+)
+
+
+@given(NESTED)
+def test_any_wellformed_formula_is_refused_or_gives_code_for_itself_and_its_derivative(text):
+    try:
+        expression = parse(text)
+    except InputError:
+        return
+    with np.errstate(all="ignore"):
+        values = function_of([X, P], [expression, expression.diff(P)], ARRAYS)(np.float64(2), np.float64(3))
+    assert np.isrealobj(values)

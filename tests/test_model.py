@@ -105,3 +105,24 @@ def test_controls_that_would_be_misread_are_refused():
         load_problem(relative_model(True), table.assign(P=28 * table["P"]))
     with pytest.raises(InputError, match="changes with time"):
         load_problem(relative_model(False), table.assign(P=table["time"] * table["P"]))
+
+
+@pytest.mark.parametrize("step", ["{0}*{0} + sin({0})", "exp(-{0})"])
+def test_definitions_that_expand_past_a_limit_are_refused(decay, step):
+    definitions = {"d0": "y", **{f"d{level + 1}": step.format(f"d{level}") for level in range(200)}}
+    with pytest.raises(InputError, match="too long or too deeply nested"):
+        load_problem(decay[0] | {"definitions": definitions}, decay[1])
+
+
+def test_a_sum_of_many_terms_is_within_the_limits(decay):
+    rate = " + ".join(f"-k*y/{1000 + term}" for term in range(700))
+    assert (
+        len(load_problem(decay[0] | {"states": {"y": {"rate": rate, "initial": "y0"}}}, decay[1]).model.searched) == 2
+    )
+
+
+def test_aliases_that_expand_past_a_limit_are_refused(tmp_path):
+    lines = ["a0: &a0 [1, 1]", *(f"a{level + 1}: &a{level + 1} [*a{level}, *a{level}]" for level in range(40))]
+    (tmp_path / "m.yaml").write_text("\n".join(lines))
+    with pytest.raises(InputError, match="aliases"):
+        read_model(tmp_path / "m.yaml")

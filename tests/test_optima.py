@@ -3,11 +3,12 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
 
-from pinnbio import configure, fit
+from pinnbio import Settings, configure, fit, load_problem
 from scripts.bench.problems import PINENE, model_of, reference_file
 from tests.helpers import estimates, fitted, row
 
@@ -89,3 +90,82 @@ def test_cases(case):
         assert row(result, name)["verdict"] == verdict
     if "rss" in expected:
         assert result.metrics["rss"][0] == pytest.approx(expected["rss"], rel=1e-3, abs=0)
+
+
+def test_counts_under_poisson_noise():
+    case = Path(__file__).parent / "cases" / "cumulative_counts"
+    model = yaml.safe_load((case / "model.yaml").read_text())
+    model["observables"]["new_cases"]["noise"] = "poisson"
+    assert estimates(fitted(model, case / "data.csv")) == pytest.approx(
+        json.loads((case / "expected.json").read_text())["optimum"], rel=0.01
+    )
+
+
+def by_group(model, name, each, **columns):
+    result = fit(
+        load_problem(model, reference_file(name), columns, each=each), Settings(baselines=[], intervals="wald")
+    )
+    table = result.parameters.astype({each: int}).pivot(index=each, columns="parameter")
+    return table["estimate"], table["se"], result.metrics.query("method == 'pinn'")["rss"]
+
+
+def test_each_subject_of_theophylline():
+    model = model_of(
+        {"gut": "-ka*gut", "conc": "ka*gut/v - ke*conc"}, ["dose", 0], {"ka": 1, "ke": 0.1, "v": 1}, {"conc": "conc"}
+    )
+    found, se, rss = by_group(model | {"conditions": ["dose"]}, "pk_theophylline.csv", "subject")
+    expected = pd.read_csv(reference_file("pk_reference_fits.csv"))
+    np.testing.assert_allclose(found[["ka", "ke", "v"]], expected[["ka", "ke", "v"]], rtol=1e-3)
+    np.testing.assert_allclose(se[["ka", "ke", "v"]], expected[["ka_se", "ke_se", "v_se"]], rtol=2e-3)
+    np.testing.assert_allclose(rss, expected["rss"], rtol=1e-6)
+
+
+def test_each_of_66_mice():
+    model = model_of(
+        {"V": "(alpha - beta*log(V))*V"},
+        [1],
+        {"alpha": 1, "beta": 0.1},
+        {"volume": {"value": "V", "noise": "lognormal"}},
+    )
+    found, se, rss = by_group(model, "tumor_lm2_4luc.csv", "mouse")
+    expected = pd.read_csv(reference_file("tumor_reference_fits.csv"))
+    np.testing.assert_allclose(found, expected[["alpha", "beta"]], rtol=1e-3)
+    np.testing.assert_allclose(se, expected[["alpha_se", "beta_se"]], rtol=2e-3)
+    assert rss.sum() == pytest.approx(15.632677)
+
+
+def test_lynx_and_hare_under_lognormal_noise():
+    reference = json.loads(reference_file("reference_optima.json").read_text())["eco_lynx_hare"]
+    rates = {"hare": "alpha*hare - beta*hare*lynx", "lynx": "delta*hare*lynx - gamma*lynx"}
+    starts = {"alpha": 1, "beta": 0.1, "gamma": 1, "delta": 0.1, "hare0": 10, "lynx0": 10}
+    seen = {name: {"value": name, "noise": "lognormal", "sd": "pooled"} for name in rates}
+    result = fitted(
+        model_of(rates, ["hare0", "lynx0"], starts, seen),
+        reference_file(reference["file"]),
+        {"variable": "species", "value": "pelts"},
+    )
+    assert estimates(result) == pytest.approx(reference["parameters"], rel=1e-4)
+    assert result.metrics["rss"][0] == pytest.approx(reference["rss"], rel=1e-6)
+
+
+def test_methanol_with_a_rate_on_its_bound():
+    reference = json.loads(reference_file("reference_optima.json").read_text())["kin_methanol"]
+    rates = {
+        "y1": "-(2*k2 - k1*y2/D + k3 + k4)*y1",
+        "y2": "k1*y1*(k2*y1 - y2)/D + k3*y1",
+        "y3": "k1*y1*(y2 + k5*y1)/D + k4*y1",
+    }
+    model = model_of(
+        rates,
+        [1, 0, 0],
+        dict.fromkeys(reference["parameters"], 1),
+        {name: {"value": name, "sd": "pooled"} for name in rates},
+    )
+    result = fitted(
+        model | {"definitions": {"D": "(k2 + k5)*y1 + y2"}}, reference_file(reference["file"]), {"variable": "species"}
+    )
+    assert estimates(result) == pytest.approx(reference["parameters"], rel=1e-4, abs=1e-5)
+    assert result.parameters["se"][:4].tolist() == pytest.approx(
+        list(reference["standard_errors"].values())[:4], rel=1e-3
+    )
+    assert row(result, "k5")[["verdict", "note"]].tolist() == ["one_sided", "on_bound"]

@@ -76,3 +76,89 @@ def test_subjects_are_never_pooled_by_accident(decay):
         load_problem(model, two)
     assert len(load_problem(model, two, replicates="mouse").data) == 18
     assert len(load_problem(model, two.assign(mouse=np.arange(18))).data) == 18
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_encodings_that_windows_saves(read, encoding):
+    problem = read("time;Größe (µm);Maus\r\n0;1,5;Ä\r\n1;2;Ä\r\n".encode(encoding), columns={"y": "Größe"}, each="Maus")
+    assert problem.data.value.tolist() == [1.5, 2]
+    assert set(problem.table.cells[2]) == {"Ä"}
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ("2024-02-27", "2024-03-01", "2024-03-13"),
+        ("27/02/2024", "01/03/2024", "13/03/2024"),
+        ("2/27/24", "3/1/24", "3/13/24"),
+        ("27.02.2024", "1.3.2024", "13.03.2024"),
+        ("27-Feb-24", "1-Mar-24", "13-Mar-24"),
+        ("Feb 27, 2024", "March 1, 2024", "Mar 13, 2024"),
+        ("2024/02/27 00:00", "2024/03/01 12:00 AM", "2024/03/13"),
+        ("2024-02-27T00:00:00Z", "2024-03-01T01:00:00+01:00", "2024-03-13T00:00:00Z"),
+    ],
+)
+def test_spellings_of_dates(read, dates):
+    problem = read("Date;y\n" + "".join(f"{date};1\n" for date in dates[::-1]))
+    assert problem.data.time.tolist() == [0, 3, 15]
+    assert problem.account.origin == "2024-02-27"
+
+
+def test_dates_count_from_the_initial_time_in_the_models_unit(read, decay):
+    dose = {"time": "2024-01-08", "state": "y", "amount": 1}
+    problem = read(
+        "time,y\n2024-01-15,1\n2024-01-22,2\n",
+        decay[0] | {"initial_time": "2024-01-01", "time_unit": "Weeks", "doses": [dose]},
+    )
+    assert problem.data.time.tolist() == [2, 3]
+    assert problem.model.full.jumps[0].time == 1
+
+
+def test_each_group_counts_from_its_own_first_date(read):
+    problem = read("id,time,y\na,2024-01-01,1\na,2024-01-03,1\nb,2024-05-01,\nb,2024-05-08,1\n", each="id")
+    assert problem.data.time.tolist() == [0, 2, 7]
+
+
+def test_clock_times(read, decay):
+    text = "time,y\n8:30,1\n1:00 PM,2\n"
+    assert read(text, decay[0] | {"time_unit": "h", "initial_time": "08:00"}).data.time.tolist() == [0.5, 5]
+    with pytest.raises(InputError, match="Say when they start"):
+        read(text, decay[0] | {"time_unit": "h"})
+
+
+def test_a_workbook_with_dates_and_limits(decay, tmp_path):
+    table = pd.DataFrame(
+        {"time": pd.to_datetime(["2024-03-01 00:00", "2024-03-02 12:00"]), "y": [1.234, "<0.5"], "dose": 0.5}
+    )
+    table.to_excel(tmp_path / "t.xlsx", index=False)
+    problem = load_problem(decay[0], tmp_path / "t.xlsx", each="dose")
+    assert [problem.data.time.tolist(), problem.data.value.tolist(), problem.data.beyond.tolist()] == [
+        [0, 1.5],
+        [1.234, 0.5],
+        [0, -1],
+    ]
+    assert set(problem.table.cells[2]) == {"0.5"}
+
+
+@pytest.mark.parametrize(
+    ("dates", "message"),
+    [
+        (("01/02/2024", "03/02/2024"), "day or the month first"),
+        (("13/02/2024", "02/14/2024"), "not a whole date in the style"),
+        (("3 March", "5 March"), "not a whole date"),
+        (("2024-01-02", "5"), "not a whole date"),
+        (("5", "2024-01-02"), "is a date"),
+    ],
+)
+def test_doubtful_dates_are_refused(read, dates, message):
+    with pytest.raises(InputError, match=message):
+        read("time,y\n" + "".join(f"{date},1\n" for date in dates))
+
+
+def test_a_file_past_a_limit_is_refused(read, decay, tmp_path):
+    with pytest.raises(InputError, match="2,000,000 rows"):
+        read("time,y\n" + "1,1\n" * 2_100_000)
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(300 * 10**6)
+    with pytest.raises(InputError, match="200 MB"):
+        load_problem(decay[0], tmp_path / "huge.csv")

@@ -1,4 +1,5 @@
 # @package _global_
 # What goes with any PEtab problem. These have many optima, and starts that are spread over many decades.
 baselines: []
-seeds: {widen: 200, patience: 20}
+seeds: {widen: 300, patience: 20, effort: 2.0e+10}
+pinn: {widths: [32]}

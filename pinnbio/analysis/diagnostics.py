@@ -38,7 +38,7 @@ class Diagnostics:
         self.outliers: Flags = np.zeros(len(self._data), dtype=bool)
         self._estimated = np.isin(np.arange(len(self._data)), np.concatenate([[], *wald.pools]))
         self._usable = ~noise.censored & (wald.spare > 1e-6) & ~(noise.counted & (score.predicted < 0.5))
-        self._exact = noise.is_exact(score)
+        self._exact = noise.is_within(score)
         self.checks = [check for place in np.unique(self._data.observable) for check in self._of(int(place))]
 
     def _judged(self, test: str, name: str, statistic: float, p: float) -> Check:

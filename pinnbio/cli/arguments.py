@@ -200,6 +200,8 @@ class Arguments:
             self._defaults["model"] = self._no_model()
         if isinstance(node.get("models"), list):
             self._add_models([str(path.parent / one) if "." in one else one for one in map(str, node.pop("models"))])
+        if node.get("method") == "evaluate":  # which its task chooses
+            del node["method"]
         for group in GROUPS[:-1]:
             if isinstance(node.get(group), str):
                 choice = node.pop(group)

@@ -49,9 +49,9 @@ def expression(math: Any, place: str, functions: Mapping[str, Any]) -> Expr:
             raise unsupported(f"{'a delay' if node.getType() == libsbml.AST_FUNCTION_DELAY else 'rateOf'}, in {place}")
         pending += map(node.getChild, range(node.getNumChildren()))
     try:
-        found = sbml_math_to_sympy(math, ignore_units=True, floats_as_rationals=False)
-    except (ValueError, NotImplementedError, TypeError) as error:
-        raise unsupported(f"mathematics in {place} that cannot be converted ({str(error)[:40]})") from None
+        found = sbml_math_to_sympy(math, ignore_units=True, floats_as_rationals=False, evaluate=True)
+    except (ValueError, NotImplementedError, TypeError):
+        raise unsupported(f"the formula '{libsbml.formulaToL3String(math)[:60]}', in {place}") from None
 
     def own(part: sympy.Symbol) -> Expr:
         return (

@@ -13,9 +13,10 @@ from pinnbio.settings import Settings
 from pinnbio.shapes import Floats
 from pinnbio.solver.curves import Curves, solved_curves
 from pinnbio.solver.formulas import SolverError
-from pinnbio.solver.shooting import Shooting
+from pinnbio.solver.shooting import Shooting, Tether
 
 TIE = 0.02  # in log-likelihood
+FOLLOWING = "set out from an earlier optimum"  # the detail of a member that does not confirm one by reaching it
 NO_EFFECT = 1e-2  # in standard errors: what a factor of e in an idle parameter does to the fit
 
 Advance = Callable[[float], None]  # hears of each share of a method's work that is done
@@ -73,12 +74,12 @@ class Member:
         return cls(problem, **{**saved, "score": saved["score"] and Score(**saved["score"])})
 
 
-def refined(member: Member, shooting: Shooting, q: Floats) -> Member:
+def refined(member: Member, shooting: Shooting, q: Floats, tether: Tether | None = None) -> Member:
     """The member after a descent through the solver from `q`."""
     problem, sampler = member.problem, shooting.objective.sampler
     member, before = replace(member, before=problem.all_parameters(q)), sampler.work
     try:
-        optimum = shooting.refine(q)
+        optimum = shooting.refine(q, tether)
     except SolverError as error:
         return replace(member, status="diverged", detail=str(error), work=sampler.work - before)
     return replace(

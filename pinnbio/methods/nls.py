@@ -2,19 +2,15 @@
 
 from collections.abc import Sequence
 
-from pinnbio.methods.member import Advance, Member, Run, refined
-from pinnbio.methods.search import Saved, refine_all, search
+from pinnbio.methods.member import Advance, Member, Run
+from pinnbio.methods.search import Saved, refine_all, search, shot
 from pinnbio.methods.starts import Start
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Settings
-from pinnbio.solver.shooting import Shooting
 
 
 def _attempt(starts: Sequence[Start], _: Settings, advance: Advance) -> list[Saved]:
-    def finish(place: int, shooting: Shooting) -> Member:
-        return refined(Member(starts[place].problem, starts[place].seed), shooting, starts[place].q)
-
-    return refine_all(starts, finish, advance)
+    return refine_all(starts, lambda place, shooting: shot(starts[place], shooting), advance)
 
 
 def fit(problems: Sequence[Problem], run: Run) -> list[Member]:

@@ -8,7 +8,7 @@ import torch
 
 from pinnbio.device import batches, choose_device
 from pinnbio.methods.member import Advance, Member, Run, refined
-from pinnbio.methods.search import Saved, refine_all, search
+from pinnbio.methods.search import Saved, refine_all, search, shot
 from pinnbio.methods.starts import Start, reach
 from pinnbio.networks.collocation import TERMS, Collocation
 from pinnbio.networks.layer import Layer, layer_of
@@ -155,10 +155,20 @@ def _finish(stage: Stage, shooting: Shooting) -> Member:
 
 
 def _attempt(starts: Sequence[Start], settings: Settings, advance: Advance) -> list[Saved]:
-    stages = search_networks(starts, settings, lambda share: advance(share / 2))
-    return refine_all(
-        starts, lambda place, shooting: _finish(stages[place], shooting), lambda share: advance(share / 2)
+    """A tether, or an earlier optimum, leads a later member to a basin in place of a network."""
+    fresh = [place for place, start in enumerate(starts) if not (start.tether or start.following)]
+    stages = dict(
+        zip(
+            fresh,
+            search_networks([starts[place] for place in fresh], settings, lambda share: advance(share / 2)),
+            strict=True,
+        )
     )
+
+    def finish(place: int, shooting: Shooting) -> Member:
+        return _finish(stages[place], shooting) if place in stages else shot(starts[place], shooting)
+
+    return refine_all(starts, finish, lambda share: advance(share / 2))
 
 
 def fit(problems: Sequence[Problem], run: Run) -> list[Member]:

@@ -9,6 +9,7 @@ from pinnbio.problem.problem import Problem
 from pinnbio.problem.spec import Distribution, Range
 from pinnbio.settings import Seeds
 from pinnbio.shapes import Floats
+from pinnbio.solver.shooting import Tether
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Start:
     q: Floats  # [K]
     spread: float  # that it was drawn within
     best: float = np.inf  # the value of the problem's best member so far
+    tether: Tether | None = None
+    following: bool = False  # whether it sets out from an earlier member's optimum
 
 
 def _drawn(law: Range | Distribution, random: np.random.Generator) -> float:

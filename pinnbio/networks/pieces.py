@@ -14,7 +14,7 @@ from pinnbio.solver.course import Course
 from pinnbio.solver.formulas import SolverError
 
 MAX_PIECES = 48  # of one experiment. The network stops there, and only refinement sees the later measurements.
-MAX_STEPS = 16  # of a held input, past which the network smooths them over
+MAX_CORNERS = 8  # of an input, at which the network restarts. It smooths over the gentler ones.
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Piece:
 def _stops(course: Course, ends: Floats) -> list[float]:
     equations = course.equations
     stops = {*ends.tolist(), *course.timetable(ends)}
-    stops |= {t for one in course.signals if not one.linear and len(one.corners) <= MAX_STEPS for t in one.corners}
+    stops |= {t for signal in course.signals for t in signal.sharpest(MAX_CORNERS).tolist()}
     if not (course.signals or free_symbols(equations.breakpoints) & set(equations.parameters)):
         stops |= set(course.restarts(ends))
     inner = np.array(sorted(stop for stop in stops if ends[0] <= stop <= ends[-1]))

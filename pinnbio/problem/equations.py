@@ -67,7 +67,6 @@ class Equations:
     jumps: tuple[Jump, ...] = ()
     # Whether an experiment first runs from `initial` to a steady state, then the conditions under which it does.
     before: tuple[Expr, ...] = ()
-    logged: tuple[Expr, ...] = ()  # what is compared with data on a log scale
 
     @cached_property
     def _hash(self) -> int:
@@ -121,14 +120,14 @@ class Equations:
     def has_moving_jump(self) -> bool:
         """Whether parameters move a jump in a state or a rate, an effect that forward sensitivities do not see."""
         gaps = [choice.args[0] for rate in self.rates for choice in rate.atoms(switch)]
-        gaps += [part for jump in self.jumps for part in jump.timing]
+        gaps += [part for jump in self.jumps if jump.trigger is None for part in jump.timing]
         return bool(free_symbols(gaps) & {*self.states, *self.parameters})
 
     @cached_property
     def magnified(self) -> set[Symbol]:
         """What feeds a logarithm or a root in an output, where a tiny value counts as much as a large one."""
         calls = [call for output in self.outputs for call in output.atoms(sympy.log, power)]
-        return self.upstream([*self.logged, *(call.args[0] for call in calls)])
+        return self.upstream(call.args[0] for call in calls)
 
     def upstream(self, expressions: Iterable[Expr]) -> set[Symbol]:
         """Every symbol that can influence these expressions, directly or through the states."""

@@ -18,7 +18,10 @@ class Signal:
         self.values, self.linear = np.bincount(rank, values) / np.bincount(rank), linear
         self._slopes = np.concatenate([[0], np.diff(self.values) / np.diff(self.times) * linear, [0]])
         turning = np.diff(self._slopes) if linear else np.diff(self.values, prepend=self.values[0])
-        self.corners = self.times[turning != 0]
+        self.corners, self._turns = self.times[turning != 0], np.abs(turning[turning != 0])
+
+    def sharpest(self, count: int) -> Floats:
+        return self.corners[np.argsort(-self._turns)[:count]]
 
     def at(self, t: Floats) -> Floats:
         if self.linear:

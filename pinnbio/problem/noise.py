@@ -89,11 +89,11 @@ class Noise:
     def residuals(self, predicted: Floats) -> Floats:
         return self._one_sided(self.transformed(predicted) - self.measured)
 
-    def is_exact(self, score: Score) -> bool:
-        """Whether the model meets the data to within the solver's error."""
+    def is_within(self, score: Score, share: float = 3 * SD_FLOOR) -> bool:
+        """Whether the model meets the data to this share of their size. By default, to the solver's error."""
         size = np.zeros(self._data.observable.max() + 1)
         np.maximum.at(size, self._data.observable, np.where(self.logged, 1, np.abs(self.measured)))
-        return bool((np.abs(score.residuals) <= 3 * SD_FLOOR * size[self._data.observable]).all())
+        return bool((np.abs(score.residuals) <= share * size[self._data.observable]).all())
 
     def _each_nll(self, family: Family, rows: Ints | slice, m: Floats, s: Floats) -> Floats:
         """`m` and `s` are those of the `rows`."""

@@ -55,7 +55,6 @@ class Parser:
             self.full,
             parameters=tuple(self.meaning[name] for name in self.parameters),
             outputs=(*states, *observed.values()),
-            logged=tuple(value for name, value in observed.items() if spec.observables[name].logged),
         )
 
     def _add_parameter(self, name: str, parameter: ParameterSpec) -> Expr:

@@ -92,6 +92,12 @@ class Problem:
         return float(np.abs(self.data.value).max(initial=0)) or 1.0
 
     @cached_property
+    def smallest_logged(self) -> tuple[float, float]:
+        """The smallest measurement that has noise on a log scale, and its share of the largest."""
+        values = self.data.value[self.noise.logged & (self.data.value > 0)]
+        return (float(values.min()), float(values.min() / values.max())) if len(values) else (np.inf, 1.0)
+
+    @cached_property
     def horizon(self) -> float:
         """The end of the curves that are gated and reported."""
         last = max(float(self.data.times.max(initial=-np.inf)), self.model.spec.horizon or -np.inf)

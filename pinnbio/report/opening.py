@@ -38,7 +38,6 @@ def _read(path: Path, text: Sequence[str]) -> pd.DataFrame:
             dtype=dict.fromkeys(words, str),
             keep_default_na=False,
             na_values=numbers,
-            float_precision="round_trip",
         )
     except (OSError, ValueError) as error:
         raise InputError(f"'{path}' cannot be read ({error}). Restore it, or repeat the run.") from None

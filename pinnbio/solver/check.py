@@ -9,17 +9,17 @@ from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
 from pinnbio.solver.course import Course, Stretch
 from pinnbio.solver.formulas import SolverError
-from pinnbio.solver.integrate import Trajectory, rates_of, solve
+from pinnbio.solver.integrate import Trajectory, first_sizes, rates_of, solve
 from pinnbio.solver.sampler import Sampler
 
 
 def _runge_kutta(course: Course, first: Trajectory, state: Floats, times: Floats, stretch: Stretch) -> Floats:
     """DOP853, or Radau where LSODA met stiffness."""
-    rates, _, arguments = rates_of(course.equations, False).bind(course, stretch)
+    rates = rates_of(course.equations, False).bind(course, stretch)[0]
     stiff, forced = first.stiff or stretch.resting, course.equations.forced and not stretch.resting
     with np.errstate(all="ignore"):
         second = solve_ivp(
-            lambda t, z: np.array(rates(np.ascontiguousarray(z), t, *arguments)),
+            lambda t, z: np.array(rates(np.ascontiguousarray(z), t)),
             (times[0], times[-1]),
             state.ravel(),
             method="Radau" if stiff else "DOP853",
@@ -40,6 +40,8 @@ def independent_curves(problem: Problem, parameters: Floats, times: Floats, sett
     for setting in settings[:, None]:
         sampler = Sampler.grid(problem, model.search, times, setting)
         ((block, course),) = sampler.courses(p)
-        z = course.follow(partial(_runge_kutta, course, solve(course, block.times, problem.typical)), block.times)
+        z = course.follow(
+            partial(_runge_kutta, course, solve(course, block.times, first_sizes(course, problem))), block.times
+        )
         curves.append(sampler.outputs(z[block.place][:, 0], p)[:, : len(model.observables)])
     return np.array(curves)

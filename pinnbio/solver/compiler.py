@@ -49,5 +49,7 @@ def compiled(arguments: str, body: Sequence[str], output_axes: int) -> Callable[
     exec(compile(text, str(path), "exec"), vars(module))
     vector, matrix = numba.float64[::1], numba.float64[:, ::1]
     types = (vector, numba.float64, matrix, vector if output_axes == 1 else matrix)
-    function: Callable[..., Any] = numba.njit([types], error_model="numpy", cache=kept)(module.generated)
+    function: Callable[..., Any] = numba.njit([types], error_model="numpy", cache=kept)(module.generated).get_overload(
+        types
+    )
     return function

@@ -1,7 +1,7 @@
 """The course of experiments in time: their equilibration, jumps and inputs, whatever solves the stretches between."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,10 @@ from pinnbio.solver.formulas import SolverError, formulas_of, linearised
 SAME_TIME = 1e-12  # relative: three doses 0.1 apart end at the sample at 0.3
 PROBES, ZOOMS = 200, 5  # a trigger is watched at this many times, and then as often within the step that sets it off
 SETTLED = 1e-6  # the relative change, while time grows tenfold, of a steady state
+
+
+class MovingJump(Exception):
+    """A state set off an event. Parameters move its time, which forward sensitivities do not see."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,7 @@ class Course:
     signals: Sequence[Signal]
     p: Floats
     slope: Floats | None = None
+    steady: dict[bytes, Floats] = field(default_factory=dict)  # equilibrated states, which experiments may share
 
     def conditions(self, t: float) -> Floats:
         return with_inputs(self.settings[0], self.signals, np.array([t])) if self.signals else self.settings
@@ -143,7 +148,9 @@ class Course:
         finite, state = times[np.isfinite(times)], self.start
         span = float(finite[-1] - finite[0]) or 1.0
         if self._beforehand is not None:
-            state = self._settle(advance, state, self.origin, self._beforehand, span)
+            if (key := self._beforehand.tobytes() + self.p.tobytes()) not in self.steady:
+                self.steady[key] = self._settle(advance, state, self.origin, self._beforehand, span)
+            state = self.steady[key]
         z, timetable, stops = np.empty((len(times), *state.shape)), self.timetable(finite), self.restarts(finite)
         watch = _Watch(self, advance) if any(jump.trigger is not None for jump in self.equations.jumps) else None
         for begin, end in zip(stops, [*stops[1:], None], strict=True):
@@ -203,6 +210,8 @@ class _Watch:
             turned, self._on = now > (now if self._on is None else self._on), now
             if not turned.any():
                 return state
+            if self._course.slope is not None:
+                raise MovingJump
             self._fired += 1
             if self._fired > MAX_JUMPS // 10:
                 raise SolverError(f"events are set off over {MAX_JUMPS // 10:,} times, which is the limit")

@@ -1,7 +1,8 @@
 """A trust-region Gauss-Newton descent within bounds.
 
 SciPy's least squares takes only sums of squares. This takes any value with a gradient and a root of its curvature,
-which is what a likelihood of counts, of detection limits or of estimated SDs gives.
+which is what a likelihood of counts, of detection limits or of estimated SDs gives. As in NL2SOL, the curvature that
+large residuals add is learned from the gradients, and is used while it predicts better.
 """
 
 from collections.abc import Callable
@@ -25,20 +26,24 @@ class Precision:
     solves: int = 200
 
 
-COARSE = Precision(1e-6, 1e-3, 1e-2)
+ROUGH = Precision(1e-4, 1e-2, 1e-2, solves=60)
+COARSE = Precision(1e-5, 1e-3, 1e-2)
 FINE = Precision(TOLERANCE, 1e-7, 1e-3)  # within a two-thousandth of a standard error of the optimum
 
 
 class _Bowl:
-    """The quadratic model around a point, in the coordinates that are `free`."""
+    """The quadratic model around a point, in the coordinates that are `free`, with any `learned` curvature."""
 
-    def __init__(self, point: Point, free: Flags, anchor: float) -> None:
+    def __init__(self, point: Point, free: Flags, anchor: float, learned: Floats | None) -> None:
         self.free, root = free, point.root[:, free]
         if len(root) > 4 * root.shape[1] + 200:
             root = np.linalg.qr(root, mode="r")
         _, singular, self._axes = np.linalg.svd(root, full_matrices=False)
         self._pull, self._curvature = self._axes @ point.gradient[free], singular**2 + anchor**2
         self.promise = 0.5 * float(self._pull @ (self._pull / self._curvature))
+        if learned is not None:
+            bends, axes = np.linalg.eigh(root.T @ root + learned[np.ix_(free, free)])
+            self._axes, self._pull, self._curvature = axes.T, point.gradient[free] @ axes, np.abs(bends) + anchor**2
 
     def step(self, radius: float) -> Floats:
         """The best step of about this length or less, by Newton's method on the damping."""
@@ -53,6 +58,24 @@ class _Bowl:
         return step
 
 
+def _learn(learned: Floats, before: Point, after: Point) -> tuple[Floats, bool]:
+    """Dennis, Gay and Welsch's update, and whether the learned curvature would have predicted this step better."""
+    step, change = after.q - before.q, after.gradient - before.gradient
+    plain, bent = before.root @ step, learned @ step
+    miss = after.value - before.value - before.gradient @ step - 0.5 * plain @ plain
+    missing = change - 0.5 * (plain @ before.root + (after.root @ step) @ after.root)
+    shrink = min(1.0, abs(step @ missing) / (abs(step @ bent) or 1.0))
+    along = change if change @ step > 1e-12 else step
+    rest, along = missing - shrink * bent, along / (along @ step)
+    half = np.outer(rest - 0.5 * (rest @ step) * along, along)
+    learned = shrink * learned + half + half.T
+    return (
+        (learned, abs(miss - 0.5 * step @ bent) < abs(miss))
+        if np.isfinite(learned).all()
+        else (np.zeros_like(half), False)
+    )
+
+
 def descend(
     evaluate: Callable[[Floats], Point],
     point: Point,
@@ -62,34 +85,41 @@ def descend(
 ) -> Point:
     """The nearest minimum, or the first point at which `stop` says so."""
     (low, high), radius, bowl = bounds, 1.0, None
-    for _ in range(precision.solves):
-        q = point.q
-        if bowl is None:
-            free = ~(((q <= low) & (point.gradient > 0)) | ((q >= high) & (point.gradient < 0)) | (low == high))
-            if stop(point) or not free.any() or (bowl := _Bowl(point, free, precision.anchor)).promise < precision.gain:
-                break
-        with np.errstate(all="ignore"):
+    learned, trusted = np.zeros((len(low), len(low))), False
+    with np.errstate(all="ignore"):
+        for _ in range(precision.solves):
+            q, extra = point.q, learned if trusted else None
+            if bowl is None:
+                free = ~(((q <= low) & (point.gradient > 0)) | ((q >= high) & (point.gradient < 0)) | (low == high))
+                if stop(point) or not free.any():
+                    break
+                if (bowl := _Bowl(point, free, precision.anchor, extra)).promise < precision.gain:
+                    break
             step = bowl.step(radius)
             blocked = ((q <= low) & (step < 0)) | ((q >= high) & (step > 0))
             if blocked.any() and (bowl.free & ~blocked).any():
-                step = _Bowl(point, bowl.free & ~blocked, precision.anchor).step(radius)
-        length, step = float(step @ step) ** 0.5, np.minimum(np.maximum(q + step, low), high) - q
-        if not length > 0.1 * precision.rtol:
-            break
-        expected, gain = -point.gradient @ step - 0.5 * np.square(point.root @ step).sum(), -np.inf
-        try:
-            if expected > 0:
-                trial = evaluate(q + step)
-                gain = point.value - trial.value
-        except SolverError:
-            pass
-        if gain < 0.25 * expected or expected <= 0:
-            radius = 0.25 * length
-        elif gain > 0.75 * expected:
-            radius = min(max(radius, 2 * length), LONGEST_STEP)
-        if gain > 0:
-            point, bowl = trial, None
-        # A small gain from a step that the radius did not cut short, or that went as expected only because it was.
-        if 0 < expected < precision.gain and abs(gain) < precision.gain and not gain > 0.75 * expected:
-            break
+                step = _Bowl(point, bowl.free & ~blocked, precision.anchor, extra).step(radius)
+            length, step = float(step @ step) ** 0.5, np.minimum(np.maximum(q + step, low), high) - q
+            expected = -point.gradient @ step - 0.5 * (
+                np.square(point.root @ step).sum() + trusted * step @ learned @ step
+            )
+            if trusted and not expected > precision.gain:  # only the plain model may end the descent
+                trusted, bowl = False, _Bowl(point, bowl.free, precision.anchor, None)
+                continue
+            if not length > 0.1 * precision.rtol:
+                break
+            try:
+                trial = evaluate(q + step) if expected > 0 else None
+            except SolverError:
+                trial = None
+            gain = -np.inf if trial is None else point.value - trial.value
+            if not gain > 0.25 * expected:
+                radius = 0.35 * length
+            elif gain > 0.75 * expected:
+                radius = min(max(radius, 2 * length), LONGEST_STEP)
+            if trial is not None and gain > 0:
+                (learned, trusted), point, bowl = _learn(learned, point, trial), trial, None
+            # A step that promised little ends the descent, unless it did as promised and so may grow.
+            if 0 < expected < precision.gain and abs(gain) < precision.gain and not gain > 0.75 * expected:
+                break
     return point

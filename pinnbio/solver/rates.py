@@ -26,7 +26,7 @@ def _loop(equations: Equations, width: int, body: list[str]) -> list[str]:
     head += [f"{symbol} = z[o + {i}]" for i, symbol in enumerate(equations.states)]
     head += [f"{symbol} = a[{2 + i}]" for i, symbol in enumerate(named)]
     head += [f"{symbol} += a[{2 + len(named) + i}]*(t - a[0])" for i, symbol in enumerate(drifting)]
-    return ["for e in range(len(rows)):", *(f"    {line}" for line in head + body), "return out"]
+    return ["for e in range(len(rows)):", *(f"    {line}" for line in head + body)]
 
 
 def _rates(equations: Equations, sensitivities: bool) -> list[str]:
@@ -65,17 +65,24 @@ class _Function:
         self._interpreted = define(_ARGUMENTS, source, FLOATS)
         self._compiled: Callable[..., Any] | None = None
 
-    def bind(self, rows: Floats, out: Floats) -> Callable[..., Any]:
-        """The function of (z, t, rows, something like `out`)."""
-        if self._compiled is not None:
-            return self._compiled
+    def bind(self, rows: Floats, out: Floats) -> Callable[[Floats, float], Any]:
+        """The function of (z, t) that fills and returns something like `out`."""
+        if (compiled := self._compiled) is not None:
+
+            def fast(z: Floats, t: float) -> Floats:
+                compiled(z, t, rows, out)
+                return out  # Numba takes longer to return an array than to fill it
+
+            return fast
         function, row_lists, target = self._interpreted, rows.tolist(), out.tolist() if out.ndim == 1 else out
 
-        def interpreted(z: Floats, t: float, *_: Any) -> Any:
+        def interpreted(z: Floats, t: float) -> Any:
             try:
-                return function(z.tolist(), t, row_lists, target)
+                function(z.tolist(), t, row_lists, target)
             except ArithmeticError:  # NumPy's floats give inf or NaN here, as compiled code does
-                return function(z, np.float64(t), rows, out)
+                function(z, np.float64(t), rows, out)
+                return out
+            return target
 
         return interpreted
 
@@ -107,8 +114,8 @@ class Rates:
         source = _band(self._equations, self._sensitivities, self.upper)
         return _Function(source, len(source) * (1 + 2 * self._blocks), 2)
 
-    def bind(self, course: Course, stretch: Stretch) -> tuple[Callable[..., Any], Callable[..., Any], tuple[Any, ...]]:
-        """The rates and their Jacobian as functions of (z, t, *arguments), and those arguments."""
+    def bind(self, course: Course, stretch: Stretch) -> tuple[Callable[[Floats, float], Any], ...]:
+        """The rates and their Jacobian, as functions of (z, t)."""
         p, count = course.p, len(course.p)
         clock, drift = (
             np.full((count, 2), stretch.inside),
@@ -117,9 +124,8 @@ class Rates:
         rows = np.concatenate([clock, p, stretch.c, drift, p if course.slope is None else course.slope], axis=1)
         out = np.empty(count * self._blocks * len(self._equations.states))
 
-        def jacobian(z: Floats, t: float, *_: Any) -> Any:
+        def jacobian(z: Floats, t: float) -> Any:
             self.jacobian.count(count)
-            band = np.zeros((self.lower + self.upper + 1, len(out)))
-            return self.jacobian.bind(rows, band)(z, t, rows, band)
+            return self.jacobian.bind(rows, np.zeros((self.lower + self.upper + 1, len(out))))(z, t)
 
-        return self.function.bind(rows, out), jacobian, (rows, out)
+        return self.function.bind(rows, out), jacobian

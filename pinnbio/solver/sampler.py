@@ -9,12 +9,13 @@ from pinnbio.problem.equations import Equations
 from pinnbio.problem.inputs import Signal, with_inputs
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints, distinct_rows, grid_rows, rows_of
-from pinnbio.solver.course import Course, is_scheduled
-from pinnbio.solver.formulas import formulas_of, linearised
-from pinnbio.solver.integrate import TOLERANCE, solve
+from pinnbio.solver.course import Course, MovingJump, is_scheduled
+from pinnbio.solver.formulas import SolverError, formulas_of, linearised
+from pinnbio.solver.integrate import CALL, MAX_STEPS, TOLERANCE, Trajectory, first_sizes, solve
 
 # Experiments solved as one system share the cost of each call from LSODA, but also its smallest step.
 EXPERIMENTS_PER_SOLVE = 8
+SEARCHING = 1e-6  # a tolerance that only the trial steps of a search use
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Sampler:
         self._binding, self._conditions = binding[experiment], np.empty((len(time), len(equations.conditions)))
         together = 1 if is_scheduled(equations) else EXPERIMENTS_PER_SOLVE
         block_of, within = np.divmod(experiment, together)
-        self._blocks = []
+        self._blocks, self._last = [], dict[int, Trajectory]()
         for number, rows in enumerate(rows_of(block_of)):
             times, at = np.unique(np.append(problem.model.initial_time, time[rows]), return_inverse=True)
             own = slice(number * together, (number + 1) * together)
@@ -55,10 +56,10 @@ class Sampler:
         return cls(problem, equations, *grid_rows(times, settings))
 
     def courses(self, p: Floats, slope: Floats | None = None) -> Iterator[tuple[Block, Course]]:
-        origin = self._problem.model.initial_time
+        origin, steady = self._problem.model.initial_time, dict[bytes, Floats]()
         for block in self._blocks:
             own = None if slope is None else slope[block.binding]
-            yield block, Course(self.equations, origin, block.settings, block.signals, p[block.binding], own)
+            yield block, Course(self.equations, origin, block.settings, block.signals, p[block.binding], own, steady)
 
     def initial(self, p: Floats) -> Floats:
         """Each row's initial states [R, X], by their formulas alone."""
@@ -69,8 +70,18 @@ class Sampler:
         """The rows [R, 1 + D, X] of the trajectories."""
         blocks = 1 if slope is None else 1 + len(self.equations.dynamic)
         z = np.empty((len(self.time), blocks, len(self.equations.states)))
-        for block, course in self.courses(p, slope):
-            trajectory = solve(course, block.times, self._problem.typical, rtol)
+        for number, (block, course) in enumerate(self.courses(p, slope)):
+            size, most = first_sizes(course, self._problem), MAX_STEPS
+            if last := self._last.get(number):
+                # A search moves in small steps: what was tiny is likely to be so again, and a solution that takes
+                # far longer than the last is not worth waiting for.
+                size = np.minimum(size, np.maximum(last.needed, 1e-3 * last.size))
+                most = min(most, 500 + 4 * last.steps) if rtol >= SEARCHING else most
+            try:
+                self._last[number] = trajectory = solve(course, block.times, size, rtol, most)
+            except SolverError:
+                self.work += most * (course.start.size + CALL)
+                raise
             z[block.rows], self.work = trajectory.z[block.place], self.work + trajectory.work
         return z
 
@@ -86,11 +97,14 @@ class Sampler:
     def linearise(self, p: Floats, slope: Floats, rtol: float = TOLERANCE) -> tuple[Floats, Floats]:
         """The outputs, and their derivatives [R, outputs, slots] by coordinates in which d p / d q = `slope`."""
         equations, count = self.equations, len(self.equations.states)
-        if equations.has_moving_jump:
+        try:
+            z = None if equations.has_moving_jump else self.states(p, slope, rtol)
+        except MovingJump:
+            z = None
+        if z is None:
             # Each row takes one parameter of a slot, so all of a slot's parameters can be moved at once.
             slots = [np.isin(np.arange(len(p)), places) for places in self._binding.T]
-            return self.values(p, rtol), np.stack([self._difference(p, slope * slot) for slot in slots], axis=-1)
-        z = self.states(p, slope, rtol)
+            return self.values(p, rtol), np.stack([self._difference(p, slope * slot, rtol) for slot in slots], axis=-1)
         values, partials = linearised(equations, equations.outputs)(
             self.time, z[:, 0], p[self._binding], self._conditions
         )
@@ -108,6 +122,8 @@ class Sampler:
         np.put_along_axis(spread, places, derivatives, axis=-1)
         return spread
 
-    def _difference(self, p: Floats, direction: Floats, step: float = 1e-4) -> Floats:
-        ahead, behind = (self.values(p + sign * step * direction, rtol=1e-11) for sign in (1, -1))
+    def _difference(self, p: Floats, direction: Floats, rtol: float) -> Floats:
+        tolerance = max(rtol / 100, 1e-11)
+        step = 0.5 * tolerance ** (1 / 3)
+        ahead, behind = (self.values(p + sign * step * direction, tolerance) for sign in (1, -1))
         return (ahead - behind) / (2 * step)

@@ -1,23 +1,35 @@
 """The nearest maximum of the likelihood, through the solver."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints
-from pinnbio.solver.descent import COARSE, FINE, descend
+from pinnbio.solver.descent import COARSE, FINE, ROUGH, descend
 from pinnbio.solver.objective import Objective, Point
 
 BESIDE, WITHIN_ONE_SE = 0.01, 0.1  # distances in every coordinate at which a descent joins a known optimum
-HOPELESS = 5.0  # in log-likelihood: an optimum this far behind the best is not polished
+HOPELESS = 1.0  # in log-likelihood: an optimum this far behind the best is not polished
+# A descent ends when so many steps gain less than CRAWL, or close less than the share PACE of its gap to the best.
+WATCHED, CRAWL, PACE = 8, 0.005, 0.05
+
+
+@dataclass(frozen=True)
+class Tether:
+    """A normal prior on the coordinates for a first descent. It leads off plateaus, and keeps parameters in play."""
+
+    centre: Floats
+    sd: Floats
 
 
 class Shooting:
     """Descents that arrive at an optimum which an earlier one found share its last, costly steps."""
 
     def __init__(self, problem: Problem, best: float = np.inf) -> None:
-        """`best` is the least value that other descents have reached."""
+        """`best` is the least value that an earlier round of descents has reached."""
         self.objective, self._best = Objective(problem), best
         self._known: list[Point] = []
         self._shaping = np.array([k not in self.objective.scales for k in range(len(problem.model.searched))])
@@ -25,30 +37,50 @@ class Shooting:
     def _joined(self, q: Floats) -> Point | None:
         for known in self._known:
             gap = (q - known.q) * self._shaping
-            if (distance := np.abs(gap).max()) < BESIDE or (
-                distance < WITHIN_ONE_SE and np.square(known.root @ gap).sum() < 1
-            ):
+            distance = np.abs(gap).max()
+            if distance < BESIDE or (distance < WITHIN_ONE_SE and np.square(known.root @ gap).sum() < 1):
                 return known
         return None
+
+    def _stop(self, gain: float, best: float) -> Callable[[Point], bool]:
+        """At a known optimum, or when a descent crawls: along a valley to nowhere, or too slowly to catch up."""
+        values: list[float] = []
+
+        def stop(point: Point) -> bool:
+            values.append(point.value)
+            slow = len(values) > WATCHED and values[-1 - WATCHED] - point.value < max(gain, PACE * (point.value - best))
+            return slow or self._joined(point.q) is not None
+
+        return stop
 
     def around(self, q: Floats, held: Ints) -> Floats:
         """The best coordinates, roughly, with those at the places `held` as they are."""
         fixed, (low, high) = np.isin(np.arange(len(q)), held), self.objective.space.bounds
-        at = partial(self.objective.at, rtol=COARSE.rtol, rough=True)
-        return descend(at, at(q), (np.where(fixed, q, low), np.where(fixed, q, high)), COARSE).q
+        at = partial(self.objective.at, rtol=ROUGH.rtol, rough=True)
+        return descend(at, at(q), (np.where(fixed, q, low), np.where(fixed, q, high)), ROUGH).q
 
-    def refine(self, q: Floats) -> Point:
+    def _roughly(self, q: Floats, tether: Tether | None) -> Floats:
+        def at(q: Floats) -> Point:
+            point = self.objective.at(q, ROUGH.rtol, rough=True)
+            return point if tether is None else point.pulled((q - tether.centre) / tether.sd, np.diag(1 / tether.sd))
+
+        return descend(at, at(q), self.objective.space.bounds, ROUGH, self._stop(10 * ROUGH.gain, np.inf)).q
+
+    def refine(self, q: Floats, tether: Tether | None = None) -> Point:
         """Descend from `q`. Raises `SolverError` if `q` cannot be solved."""
         objective = self.objective
+        worth_polishing = min([self._best - CRAWL, *(known.value + HOPELESS for known in self._known)])
         # SDs estimated far from the optimum favour whichever observable happens to fit, so the first pass has none.
-        for rough, precision in [(True, COARSE)] * (not objective.noise.plain) + [(False, COARSE), (False, FINE)]:
+        if (tether or not objective.noise.plain) and not self._joined(q):
+            q = self._roughly(q, tether)
+        for precision in (COARSE, FINE):
             if known := self._joined(q):
                 return known
-            at = partial(objective.at, rtol=precision.rtol, rough=rough)
-            point = descend(at, at(q), objective.space.bounds, precision, lambda one: bool(self._joined(one.q)))
+            at = partial(objective.at, rtol=precision.rtol)
+            point = descend(at, at(q), objective.space.bounds, precision, self._stop(CRAWL, self._best))
             q = point.q
-            if not rough and point.value > self._best + HOPELESS:
+            # Where the fit is close, the coarse solver's own error may be all that holds it back.
+            if point.value > worth_polishing and not objective.noise.is_within(point.score, 0.01):
                 return point
         self._known.append(point)
-        self._best = min(self._best, point.value)
         return point

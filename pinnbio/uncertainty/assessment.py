@@ -79,7 +79,7 @@ def exchanges(best: Member) -> Iterator[Member]:
         values = best.parameters.copy()
         values[list(pair)] = values[list(pair[::-1])]
         if ((values > problem.space.low) & (values < problem.space.high))[list(pair)].all():
-            shooting = Shooting(problem, best.value)
+            shooting = Shooting(problem, best.value + 2 * TIE)
             with suppress(SolverError):
                 yield refined(
                     Member(problem, best.seed),

@@ -73,7 +73,8 @@ class Wald:
         self._whole = _Directions(self.root, live)
         self.pools = self._estimated()
         # Estimating the parameters uses up part of each SD's data. A control that is 1 by definition adds none.
-        leverage = np.square(self._whole.rows[: len(data)]).sum(axis=1)
+        free = _Directions(self.root, live & ~self.pinned) if self.pinned.any() else self._whole
+        leverage = np.square(free.rows[: len(data)]).sum(axis=1)
         self.spare = 1 - leverage - noise.censored * np.clip(1 - leverage, 0, 1) - self._trivial()
         self.left = [float(self.spare[rows].sum()) for rows in self.pools]
         self.available = all(left > 0.5 for left in self.left)

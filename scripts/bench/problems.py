@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pinnbio import Problem, load_problem
+from pinnbio.cli import CONF
+from pinnbio.schema import read_yaml
+from pinnbio.shapes import Floats
 from pinnbio.solver.sampler import Sampler
 
 PREDATION = {"x": "a*x - b*x*y", "y": "d*x*y - c*y"}
@@ -106,3 +109,17 @@ PROBLEMS: dict[str, Callable[[], Problem]] = {
     ),
     "pinene (measured)": _pinene,
 }
+
+
+SEVEN_TIMES = np.array([0, 30, 60, 90, 150, 240, 360.0])  # the amino-acid paper's, in minutes
+
+
+def meal_model(noise: str) -> dict[str, Any]:
+    model = read_yaml(CONF / "model" / "amino_acid.yaml")
+    model["observables"]["C"]["noise"] = noise
+    return model
+
+
+def meal_curve(t: Floats, rate: float, area: float, target: float, delta: float) -> Floats:
+    """The amino-acid model's closed form."""
+    return target - delta * np.expm1(-rate * t) + area * rate**3 * t**2 * np.exp(-rate * t) / 2

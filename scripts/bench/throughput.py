@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 import torch
 
 from pinnbio import configure
+from pinnbio.methods.member import Run
 from pinnbio.methods.mlp import train_all
 from pinnbio.methods.paper import prepare
 from scripts.bench.plain_renin import PlainRenin
@@ -34,7 +35,7 @@ def _compare(device: str, members: int, epochs: int) -> str:
             plain.epoch(epoch)
 
     def batched() -> None:
-        train_all(jobs, settings.paper, settings.loss, pilots, torch.device(device), lambda _: None)
+        train_all(jobs, settings.paper, settings.loss, pilots, Run(settings.model_copy(update={"device": device})))
 
     loop()
     rounds = [(_seconds(loop) / 100, _seconds(batched) / (members * epochs)) for _ in range(ROUNDS)]
