@@ -77,20 +77,13 @@ def study_chunk(
 
 
 def _merged_notes(plan: Plan, notes: Sequence[Sequence[str]]) -> list[str]:
-    """Groups with the same note, but for its numbers, share a line."""
+    """Groups whose notes begin alike share a line."""
     if not plan.problem.layout.each:
         return list(notes[0])
     alike: dict[str, list[str]] = {}
     for folds, own in zip(plan.groups, notes, strict=True):
         for note in own:
-            alike.setdefault(
-                re.sub(
-                    r"-?\b\d[\d.e+-]*|(?<=:) .*(?= in the fit)|(?<=in the fit:).*|(?<=well, at).*|(?<=Failed:).*",
-                    "",
-                    note,
-                ),
-                [],
-            ).append(f"{folds.problem.name}: {note}")
+            alike.setdefault(" ".join(re.findall(r"[^\W\d]+", note)[:5]), []).append(f"{folds.problem.name}: {note}")
     return [*plan.skipped, *(f"In {len(own)} of {len(plan.groups)} groups, such as {own[0]}" for own in alike.values())]
 
 

@@ -12,7 +12,7 @@ from pinnbio.analysis.lodo import PLAIN_MEAN, mean_errors
 from pinnbio.analysis.rows import Part, stacked
 from pinnbio.errors import listed
 from pinnbio.methods import PROFILE
-from pinnbio.methods.member import TIE
+from pinnbio.methods.member import FOLLOWING, TIE
 from pinnbio.problem.problem import Problem
 from pinnbio.uncertainty.assessment import Assessment
 
@@ -52,14 +52,16 @@ def on_members(main: Ensemble, answer: Ensemble | None, first_round: int) -> Ite
             f"Exploratory: {answer.method.name} has {len(answer.accepted)} accepted of the {LEAST_MEMBERS} members "
             "that ensemble statistics need."
         )
-    elif answer.method.solved and len(answer.chosen) < LEAST_MEMBERS:
+    elif (
+        answer.method.solved and (agreeing := sum(FOLLOWING not in one.detail for one in answer.chosen)) < LEAST_MEMBERS
+    ):
         yield (
             f"The search was widened to {count} members, and that did not settle it. "
             * widened
-            + f"Only {len(answer.chosen)} of {len(answer.members)} members reached the best optimum, so a better one "
+            + f"Only {agreeing} of {len(answer.members)} members reached the best optimum by themselves, so a better one "
             "may exist. Raise seeds.count, or give better starts."
         )
-    elif answer.method.solved and (worse := len(answer.accepted) - len(answer.chosen)):
+    elif answer.method.solved and not answer.problem.labels and (worse := len(answer.accepted) - len(answer.chosen)):
         yield (
             f"The search was widened to {count} members. " * widened
             + f"{worse} accepted {answer.method.name} member(s) ended in a worse optimum, and do not enter the answer."

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from pinnbio.networks.collocation import TERMS, Collocation
 from pinnbio.networks.layer import Layer, layer_of
 from pinnbio.networks.levenberg import INITIAL_WEIGHT, train
 from pinnbio.networks.targets import Guess, Targets
-from pinnbio.parallel import spread
+from pinnbio.parallel import cores, spread
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Settings
 from pinnbio.shapes import Floats
@@ -26,7 +27,7 @@ REACH = 1e3  # how far beyond the range of the starts a network may take a param
 MAX_UNKNOWNS = 1024  # output weights per experiment, past which a network is not widened
 RESOLVED = 1e-6  # a roughness below which a wider network has nothing to add
 PULL = 3.0  # noisy data roughen any network, by up to this times their loss over the squared physics weight
-CLOSE_FIT, BAD_FIT = 0.01, 0.5  # of the data loss of a flat line
+CLOSE_FIT, LOOSE_FIT, BAD_FIT = 0.01, 0.25, 0.5  # of the data loss of a flat line
 
 
 @dataclass(frozen=True)
@@ -62,20 +63,33 @@ class Stage:
             len(self.start.q),
         )
 
-    @property
-    def settled(self) -> bool:
-        """Whether the last network was wide enough. A loose fit earns a second attempt, in case it is a wrong basin."""
+    def next_width(self, widths: Sequence[int]) -> int | None:
+        """A network that is too narrow is widened. A loose fit earns a second attempt, in case it is a wrong basin."""
+        if not self.attempts:
+            return widths[0]
         last = self.attempts[-1]
-        data = last.history[-1, 0]
+        data, width = last.history[-1, 0], last.weights.shape[-1]
         wide_enough = last.roughness < max(RESOLVED, PULL * data / LAST_WEIGHT**2)
-        return bool(wide_enough and (data < CLOSE_FIT or len(self.attempts) > 1))
+        if wide_enough and (data < CLOSE_FIT or len(self.attempts) > 1):
+            return None
+        if wide_enough and data < LOOSE_FIT:
+            return width
+        return next((wider for wider in widths if width < wider <= MAX_UNKNOWNS / len(self.guess.scale)), None)
+
+    def size(self, width: int) -> int:
+        """In bytes, while it trains."""
+        (pieces, times), states = self.targets.time.shape, len(self.guess.scale)
+        per_point = (states + len(self.start.problem.model.search.parameters)) ** 2 + width
+        return 24 * len(self.start.q) ** 2 + 8 * pieces * (
+            4 * (states * width) ** 2 + 2 * (3 * width + times) * per_point
+        )
 
 
 def _physics_weights(first: float, steps: int) -> Floats:
     return first * (LAST_WEIGHT / first) ** ((np.arange(steps) / steps - 0.15) / 0.7).clip(0, 1)
 
 
-def _train(stages: list[Stage], layer: Layer, number: int, settings: Settings) -> None:
+def _train(stages: list[Stage], layer: Layer, number: int, settings: Settings) -> list[Attempt]:
     """Attempts differ in their first physics weight and their guess at hidden states, so they fail independently."""
 
     def tensor(arrays: object) -> torch.Tensor:
@@ -95,8 +109,10 @@ def _train(stages: list[Stage], layer: Layer, number: int, settings: Settings) -
             tensor(_physics_weights(FIRST_WEIGHTS[number % 2], settings.pinn.steps)),
         )
     results = (part.cpu().numpy() for part in vars(trained).values())
-    for stage, weights, q, history, roughness, steps in zip(stages, *results, strict=True):
-        stage.attempts.append(Attempt(q, weights, history[: steps + 1], roughness))
+    return [
+        Attempt(q, weights, history[: steps + 1], roughness)
+        for weights, q, history, roughness, steps in zip(*results, strict=True)
+    ]
 
 
 def search_networks(starts: Sequence[Start], settings: Settings, advance: Advance) -> list[Stage]:
@@ -110,24 +126,25 @@ def search_networks(starts: Sequence[Start], settings: Settings, advance: Advanc
     stages = [
         Stage(targets[start.problem], start, one) for start, one in zip(starts, spread(guess, starts), strict=True)
     ]
-    pending = stages
-    for number, width in enumerate(settings.pinn.widths):
-        pending = [one for one in pending if number == 0 or len(one.guess.scale) * width <= MAX_UNKNOWNS]
-        if not pending:
-            break
-        layer = layer_of(width, device)
-
-        def size(stage: Stage, layer: Layer = layer) -> int:
-            (experiments, times), states = stage.targets.time.shape, len(stage.guess.scale)
-            per_point = (states + len(stage.start.problem.model.search.parameters)) ** 2 + layer.width
-            return 24 * len(stage.start.q) ** 2 + 8 * experiments * (
-                4 * (states * layer.width) ** 2 + 2 * (layer.points + times) * per_point
+    widths, pending = settings.pinn.widths, stages
+    for number in range(len(widths) + 1):
+        pending = [stage for stage in pending if stage.next_width(widths)]
+        work = [
+            (batch, layer_of(width, device), number, settings)
+            for width in dict.fromkeys(widths)
+            for batch in batches(
+                [one for one in pending if one.next_width(widths) == width],
+                lambda one: one.shape,
+                partial(Stage.size, width=width),
+                device,
             )
-
-        for batch in batches(pending, lambda one: one.shape, size, device):
-            _train(batch, layer, number, settings)
+        ]
+        # Small matrices keep threads waiting for each other, so many batches do better with a core each.
+        run_all = partial(spread, heavy=True) if device.type == "cpu" and len(work) >= 2 * cores() else map
+        for (batch, *_), attempts in zip(work, run_all(lambda job: _train(*job), work), strict=True):
+            for stage, attempt in zip(batch, attempts, strict=True):
+                stage.attempts.append(attempt)
             advance(len(batch) / len(stages) * 0.5 ** (number + 1))
-        pending = [stage for stage in pending if not stage.settled]
     return stages
 
 

@@ -66,10 +66,15 @@ def _batches(starts: Sequence[Start]) -> Iterator[list[Start]]:
 def _later_starts(waiting: Sequence[Sequence[Member]], seeds: Seeds) -> list[Start]:
     jobs = [(own, seeds.first + len(own) + rank) for own in waiting for rank in range(seeds.count)]
 
+    def prepare() -> None:
+        compile_rates(waiting[0][0].problem.model.search, sensitivities=False)
+
     def drawn(job: tuple[Sequence[Member], int]) -> dict[str, Any]:
         return {name: value for name, value in vars(later_start(job[0], seeds, job[1])).items() if name != "problem"}
 
-    return [Start(own[0].problem, **found) for (own, _), found in zip(jobs, spread(drawn, jobs), strict=True)]
+    if waiting and is_heavy(waiting[0][0].problem):
+        prepare()
+    return [Start(own[0].problem, **found) for (own, _), found in zip(jobs, spread(drawn, jobs, prepare), strict=True)]
 
 
 def shot(start: Start, shooting: Shooting) -> Member:

@@ -21,8 +21,8 @@ CALL = 100  # the cost of a call from LSODA, in the numbers that it could comput
 rates_of = lru_cache(maxsize=128)(Rates)
 
 
-def compile_rates(equations: Equations) -> None:
-    rates = rates_of(equations, not equations.has_moving_jump)
+def compile_rates(equations: Equations, sensitivities: bool = True) -> None:
+    rates = rates_of(equations, sensitivities and not equations.has_moving_jump)
     rates.function.compile()
     if len(equations.states) > 3:  # smaller systems are seldom stiff, and compile it when they need to
         rates.jacobian.compile()
