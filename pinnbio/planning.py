@@ -45,7 +45,7 @@ def _without_impossible(problem: Problem) -> tuple[Problem, list[str]]:
     except SolverError:
         return problem, []
     early[early] = ~np.any(values, axis=0)
-    note = f"Left out {early.sum()} measurement(s) from a time at which the model is 0, since noise on a log scale cannot explain them."
+    note = f"Left out {early.sum()} measurement(s) where the model must be 0, which no noise on a log scale explains."
     return (replace(problem, data=data[~early]), [note]) if early.any() else (problem, [])
 
 

@@ -45,7 +45,7 @@ def study_chunk(
     plan: Plan, chunk: Sequence[Folds], key: str, progress: Progress, checkpoints: Checkpoints
 ) -> list[Findings]:
     """Each method fits every group and fold of the chunk in one batch. Then each group is judged."""
-    settings, seconds = plan.settings, {}
+    settings, seconds = plan.settings, dict[str, float]()
     ensembles: list[dict[str, list[Ensemble]]] = [{} for _ in chunk]  # on all the data, then on each fold
     used: dict[tuple[int, str], Problem] = {}  # with the smoothness that the main method chose
     for name in settings.methods:
@@ -91,7 +91,7 @@ def assemble(plan: Plan, chunks: Iterable[Sequence[Findings]]) -> Result:
     """`chunks` hold the findings of the plan's groups in order. Each becomes compact tables before the next is made."""
     frames: dict[str, list[pd.DataFrame]] = {name: [] for name in COLUMNS}
     notes: list[list[str]] = []
-    networks, answered = {}, False
+    networks, answered = dict[str, Any](), False
     for chunk in chunks:
         labels = [folds.problem.labels for folds in plan.groups[len(notes) : len(notes) + len(chunk)]]
         for name, columns in COLUMNS.items():

@@ -69,7 +69,10 @@ def parts(problem: Problem, parameters: Floats, wald: Wald | None) -> list[Part]
     model, full, found = problem.model, problem.model.full, []
     binding = model.binding(full, problem.data.experiments[:1])[0]
     for name, function in model.spec.functions.items():
-        at, gradients = np.linspace(*(function.over or (0, 1)), POINTS), np.zeros((POINTS, len(parameters)))
+        at, gradients = (
+            np.interp(np.linspace(0, 1, POINTS), (0, 1), function.over or (0, 1)),
+            np.zeros((POINTS, len(parameters))),
+        )
         states = np.tile(at[:, None], len(full.states))
         values, partials = linearised(full, (model.functions[name],))(
             at, states, parameters[binding], np.zeros(len(full.conditions))

@@ -54,7 +54,9 @@ class Folds:
             if not (kept.time > model.initial_time).any():
                 raise InputError(f"Without {key} = {name}, nothing is left to fit. Set lodo=false.")
             for per in {slot.per for slot in model.slots.values() if slot.per}:
-                if not np.isin(*(part.setting[:, model.condition(per)] for part in (problem.data, kept))).all():
+                if not np.isin(
+                    problem.data.setting[:, model.condition(per)], kept.setting[:, model.condition(per)]
+                ).all():
                     raise InputError(
                         f"Without {key} = {name}, a level of {per} has no data for its own parameters. Use lodo=time."
                     )

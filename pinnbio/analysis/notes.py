@@ -58,8 +58,8 @@ def on_members(main: Ensemble, answer: Ensemble | None, first_round: int) -> Ite
         yield (
             f"The search was widened to {count} members, and that did not settle it. "
             * widened
-            + f"Only {agreeing} of {len(answer.members)} members reached the best optimum by themselves, so a better one "
-            "may exist. Raise seeds.count, or give better starts."
+            + f"Only {agreeing} of {len(answer.members)} members reached the best optimum by themselves, so a better "
+            "one may exist. Raise seeds.count, or give better starts."
         )
     elif answer.method.solved and not answer.problem.labels and (worse := len(answer.accepted) - len(answer.chosen)):
         yield (
@@ -67,7 +67,7 @@ def on_members(main: Ensemble, answer: Ensemble | None, first_round: int) -> Ite
             + f"{worse} accepted {answer.method.name} member(s) ended in a worse optimum, and do not enter the answer."
         )
     if answer.method.solved and (best := min(member.value for member in main.members)) < answer.value - 100 * TIE:
-        yield f"A rejected member fits the data better, by {answer.value - best:.3g} in log-likelihood. Check the gates."
+        yield f"A rejected member fits better, by {answer.value - best:.3g} in log-likelihood. Check the gates."
 
 
 def on_data(problem: Problem) -> Iterator[str]:

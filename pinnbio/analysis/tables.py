@@ -197,7 +197,7 @@ def residual_parts(ensemble: Ensemble, diagnostics: Diagnostics | None) -> list[
             ode = predicted(problem, partial(curves.ode_curves, ensemble), data)
             names = [model.observables[place] for place in data.observable.tolist()]
             cells = [ensemble.method.name, names, data.time, data.value, data.sd, fit, data.value - fit, ode, name]
-            part = dict(zip(COLUMNS["residuals"], cells, strict=True))
+            part: Part = dict(zip(COLUMNS["residuals"], cells, strict=True))
             part |= zip(condition_headers(model.conditions, RESIDUAL_COLUMNS), model.written(data.setting), strict=True)
             judged = diagnostics if name == "fit" else None
             part["limit"] = [("", "above", "below")[int(side)] for side in data.beyond.tolist()]
@@ -223,7 +223,7 @@ def history_parts(ensemble: Ensemble) -> list[Part]:
 
 def network_arrays(ensembles: Sequence[Ensemble]) -> dict[str, np.ndarray]:
     """By METHOD/FOLD/SEED/NAME."""
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for ensemble in ensembles:
         for member in filter(lambda member: member.weights, ensemble.members):
             parameters = member.parameters if member.before is None else member.before

@@ -131,9 +131,7 @@ class Config(Settings, TableSettings):
                 raise InputError(f"'{key}' would change nothing: this run fits a table. Add task=simulate, or drop it.")
         for key in typed if self.run else ():
             if key.split(".")[0].split("/")[0] not in WITH_RUN or (key == "data" and self.task == "design"):
-                raise InputError(
-                    f"'{key}' would change nothing: run= brings its own model and settings. See {self.task}.* in pinnbio --help."
-                )
+                raise InputError(f"'{key}' would change nothing: run= brings its own model and settings. Drop it.")
         if "draws" in typed and "bootstrap" not in (self.intervals, *typed.get("intervals", [])):
             raise InputError(
                 "'draws' would change nothing: only intervals=bootstrap reads it. Choose that, or drop it."

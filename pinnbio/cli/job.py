@@ -151,7 +151,7 @@ def _compare(config: Config, record: RunRecord) -> bool:
         )
         if config.report:
             image = {
-                f"Held-out errors leave out {plan.settings.lodo}. Each numbered folder holds one model's fit.": record.folder
+                f"The held-out error is that of lodo={plan.settings.lodo}.": record.folder
                 / "figures"
                 / "comparison.png"
             }

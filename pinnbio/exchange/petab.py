@@ -90,7 +90,8 @@ def _chosen(condition: str, values: Sequence[str], first: int = 0) -> str:
     if len(set(values)) == 1:
         return values[0]
     half = len(values) // 2
-    return f"where({condition} < {first + half - 0.5}, {_chosen(condition, values[:half], first)}, {_chosen(condition, values[half:], first + half)})"
+    lower, upper = _chosen(condition, values[:half], first), _chosen(condition, values[half:], first + half)
+    return f"where({condition} < {first + half - 0.5}, {lower}, {upper})"
 
 
 class _Conversion:

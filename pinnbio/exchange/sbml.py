@@ -42,13 +42,12 @@ class Sbml:
             if error.isFatal() or (error.isError() and error.getCategory() == libsbml.LIBSBML_CAT_XML)
         ]
         if fatal or self._document.getModel() is None:
-            raise InputError(
-                f"'{path}' is not an SBML model{f': line {fatal[0].getLine()}, {fatal[0].getShortMessage()}' if fatal else ''}. Check the file."
-            )
+            cause = "".join(f" (line {error.getLine()}: {error.getShortMessage()})" for error in fatal[:1])
+            raise InputError(f"'{path}' is not an SBML model{cause}. Check the file.")
         _refuse_unsupported(self._document)
         self.model = model = self._document.getModel()
         self._functions = {one.getId(): one.getMath() for one in model.getListOfFunctionDefinitions()}
-        self.values: dict[str, Expr | None] = dict(self._stated())  # at the initial time, by name
+        self.values: dict[str, Expr] = dict(self._stated())  # at the initial time, by name; None where there is none
         self.values |= {
             name_of(one.getSymbol()): self._math(one, one.getSymbol()) for one in model.getListOfInitialAssignments()
         }
@@ -207,7 +206,7 @@ class Sbml:
                 )
             if name in declared or sympy.Symbol(name) in inlined:
                 continue
-            value = self.rules.get(name, self.values.get(name))
+            value: Expr = self.rules.get(name, self.values.get(name))
             if name not in values and value is None:
                 raise InputError(f"'{name}' has no value in the SBML model. Give it one there, or make it a parameter.")
             text = values[name] if name in values else formula(value.xreplace(inlined))

@@ -88,13 +88,17 @@ def search(attempt: Attempt, problems: Sequence[Problem], run: Run) -> list[Memb
     members: dict[Problem, list[Member]] = {problem: [] for problem in problems}
     starts = [start for problem in problems for start in first_starts(problem, seeds)]
     can_widen = run.widen and seeds.count >= AGREEMENT and seeds.spread > 1 and seeds.scan is None
+
+    def advance(share: float, part: float) -> None:
+        run.advance(share * part)
+
     for number in range(1 + seeds.widen * can_widen):
         if number:
             waiting = [own for own in members.values() if len(own) == number * seeds.count and goes_on(own, seeds)]
             starts = _later_starts(waiting, seeds)
         for rank, batch in enumerate(_batches(starts)):
             share = len(batch) / len(starts) * (0.7 * 0.3**number if can_widen else 1)
-            work = partial(attempt, batch, run.settings, lambda part, share=share: run.advance(part * share))
+            work = partial(attempt, batch, run.settings, partial(advance, share))
             for start, saved in zip(
                 batch, run.checkpoints.remembered(f"{run.name}-{number}-{rank}", work), strict=True
             ):

@@ -61,7 +61,7 @@ def later_start(members: Sequence[Member], seeds: Seeds, seed: int) -> Start:
     """
     problem, random, number = members[0].problem, np.random.default_rng(seed), len(members) // seeds.count
     wide = min(
-        seeds.spread * WIDER ** min(random.integers(min(number // 2, 1), number + 1), 4), max(WIDEST, seeds.spread)
+        seeds.spread * WIDER ** min(int(random.integers(min(number // 2, 1), number + 1)), 4), max(WIDEST, seeds.spread)
     )
     (low, high), best, way = reach(problem, wide), min(member.value for member in members), seed % 4
     middle, width, parent = (

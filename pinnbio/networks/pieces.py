@@ -64,7 +64,7 @@ def cut(problem: Problem) -> tuple[list[Piece], Ints]:
         except SolverError:  # at the start values only, perhaps
             courses.append({})
             stops.append([origin, samples[-1]])
-    count, pieces, place = max(map(len, stops)) - 1, [], np.full(len(data), -1)
+    count, pieces, place = max(map(len, stops)) - 1, list[Piece](), np.full(len(data), -1)
     for experiment, (setting, timetable, edges) in enumerate(zip(data.experiments, courses, stops, strict=True)):
         while len(edges) <= count:
             longest = int(np.diff(edges).argmax())

@@ -25,7 +25,7 @@ class Guess:
 
 
 def _running_totals(problem: Problem, values: Floats) -> Floats:
-    """The values [R], with increments added up from the initial time. A period without one takes its neighbours' pace."""
+    """The values [R], with increments added up from the initial time. A gap takes its neighbours' pace."""
     data, totals = problem.data, values.copy()
     counted = np.flatnonzero((data.time > data.since) & np.isfinite(data.time))
     series = np.unique(
@@ -70,7 +70,7 @@ class Targets:
 
         self._precision, self._place = precision, (piece.clip(0), data.observable, slot)
         self._shape = (len(self.pieces), len(problem.model.observables), slot.max() + 1)
-        self._mass, count = self._total(precision), self._total(1.0 * kept).sum(axis=1)
+        self._mass, count = self._total(precision), self._total(kept.astype(float)).sum(axis=1)
         self.weight, self.value = np.sqrt(self._mass), self._mean(value)
         ends = np.array([[one.warp.origin + one.warp.span] for one in self.pieces])
         self.time = np.where(count > 0, self._total(np.where(kept, data.time, 0)).sum(axis=1) / count.clip(1), ends)

@@ -79,7 +79,7 @@ def squared_error(context: Context, validating: bool) -> Loss:
 
 
 def data(_: Term, context: Context) -> tuple[Probe, Loss]:
-    """With n measurements, the negative log-likelihood is about n/2 times the logarithm of this. Priors enter likewise."""
+    """The negative log-likelihood of n measurements is about n/2 times its logarithm, and priors enter likewise."""
     batch, error = context.batch, squared_error(context, validating=False)
     if not (batch.model.spec.uses("prior") and batch.surrogate.equations.parameters):
         return batch.data, error

@@ -49,8 +49,10 @@ class Jump:
 
     def xreplace(self, rule: Mapping[Expr, Expr]) -> "Jump":
         changes = tuple((state.xreplace(rule), value.xreplace(rule)) for state, value in self.changes)
-        times = (part.xreplace(rule) for part in (self.time, self.every, self.count))
-        return Jump(changes, *times, None if self.trigger is None else self.trigger.xreplace(rule), self.seen)
+        time, every, count = (part.xreplace(rule) for part in (self.time, self.every, self.count))
+        return Jump(
+            changes, time, every, count, None if self.trigger is None else self.trigger.xreplace(rule), self.seen
+        )
 
 
 @dataclass(frozen=True)

@@ -54,13 +54,13 @@ class Priors:
         for row, (k, prior) in enumerate(self.stated.items()):
             family, pair = FAMILIES[prior.kind], np.array([prior.centre, values[k]])
             (centre, value), chain = (np.log(pair), 1.0) if prior.logged else (pair, slope[k])
-            point = (centre, value, np.float64(prior.sd))
-            total += float(family.nll(*point) - family.nll(centre, centre, point[2]))
+            point = (centre, value, np.array(prior.sd))
+            total += float(family.nll(*point)) - float(family.nll(centre, centre, point[2]))
             gradient[k], root[row, k] = family.slope(*point) * chain, np.sqrt(family.curvature(*point)) * chain
             if prior.logged and prior.per_unit:
                 total, gradient[k] = total + value - centre, gradient[k] + 1
         for rows in self.smoothing.values():
             steps = rows @ values
-            total, gradient = total + 0.5 * steps @ steps, gradient + steps @ rows * slope
+            total, gradient = total + 0.5 * float(steps @ steps), gradient + steps @ rows * slope
             root = np.vstack([root, rows * slope])
         return total, gradient, root

@@ -1,4 +1,4 @@
-"""A run's figures, and those of its members and folds. Each function returns None where the run has nothing for it to show."""
+"""A run's figures, and those of its members and folds. A function with nothing to show returns None."""
 
 import numpy as np
 from matplotlib.figure import Figure

@@ -23,7 +23,8 @@ from pinnbio.result import Result
 from pinnbio.schema import read_bytes, read_yaml
 from pinnbio.settings import Settings, TableSettings
 
-TEXT = "parameter verdict source unit note method fold status reason kind variable observable set name test noise limit function"
+TEXT = "parameter verdict source unit note method fold status reason "  # the columns that hold words
+TEXT += "kind variable observable set name test noise limit function"
 
 
 def _read(path: Path, text: Sequence[str]) -> pd.DataFrame:

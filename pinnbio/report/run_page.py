@@ -17,14 +17,14 @@ from pinnbio.result import Result
 MOST_ROWS, MOST_CARDS, MOST_POINTS = 500, 2000, 100
 CAPTIONS = {
     "estimates": "Each group's estimate, in rising order, with its limits.",
-    "time_courses": "The dark band holds the true curve, and the light one a new measurement, each with 95% confidence.",
+    "time_courses": "The dark 95% band is for the true curve, and the light one for a new measurement.",
     "dose_response": "The response at the last measured time.",
     "functions": "Each unknown function with its 95% band.",
-    "profiles": "The best fit with one value held. The data reject the values where the curve is above the dashed line.",
+    "profiles": "The best fit with one value held. The data reject values whose curve is above the dashed line.",
     "gates": "Each member of the main method.",
     "losses": "The terms of the loss during training.",
     "lodo": "Errors on measurements that the fit did not see.",
-    "residuals": "Observed minus predicted, in SDs. Under a correct model they scatter evenly, with 95% between the dashed lines.",
+    "residuals": "Observed minus predicted. A correct model leaves an even scatter, 95% of it between the dashes.",
 }
 
 

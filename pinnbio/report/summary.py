@@ -41,8 +41,8 @@ def describe_input(problem: Problem) -> str:
     times = f"at time {first:g}" if first == last else f"from time {first:g} to {last:g}"
     unit = f" ({model.spec.time_unit or 'days'})" * bool(account.origin or model.spec.time_unit)
     sentences = [
-        f"Model {model.spec.name}, {source}: {_counted(len(table.cells), 'row')} with {_counted(len(data), 'measurement')} "
-        f"of {listed(model.observables)}{experiments}, {times}{unit}.",
+        f"Model {model.spec.name}, {source}: {_counted(len(table.cells), 'row')} with "
+        f"{_counted(len(data), 'measurement')} of {listed(model.observables)}{experiments}, {times}{unit}.",
         f"Initial values hold at time {model.initial_time:g}{f', which is {account.origin}' * bool(account.origin)}.",
     ]
     if problem.layout.each:
@@ -74,7 +74,8 @@ def verdict(result: Result) -> Iterator[str]:
     if grouped:
         yield f"{len(r2)} groups have an answer."
     if np.isfinite(r2.median()):
-        yield f"The model explains {max(r2.median(), 0):.1%} of the variation in the data{', in the median group' * grouped}."
+        whose = "the median group's" if grouped else "the"
+        yield f"The model explains {max(r2.median(), 0):.1%} of the variation in {whose} data."
     checks = result.diagnostics[result.diagnostics["test"] != "outlier"]
     if len(failed := checks[checks["verdict"] == "flagged"]):
         where = f" in {len(failed.iloc[:, : len(result.problem.layout.each)].drop_duplicates())} groups" * grouped
@@ -87,7 +88,8 @@ def verdict(result: Result) -> Iterator[str]:
         (share.index[share < 0.9], "do not always determine" if grouped else "do not determine"),
     ):
         if len(names) and (table["verdict"] != "").any():
-            yield f"The data {words} {listed(list(names), 12)}{' in nine groups of ten or more' * (grouped and words == 'determine')}."
+            where = " in nine groups of ten or more" * (grouped and words == "determine")
+            yield f"The data {words} {listed(list(names), 12)}{where}."
 
 
 def estimates(result: Result) -> dict[str, pd.DataFrame]:

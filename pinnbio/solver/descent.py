@@ -37,7 +37,7 @@ class _Bowl:
     def __init__(self, point: Point, free: Flags, anchor: float, learned: Floats | None) -> None:
         self.free, root = free, point.root[:, free]
         if len(root) > 4 * root.shape[1] + 200:
-            root = np.linalg.qr(root, mode="r")
+            root = np.asarray(np.linalg.qr(root, mode="r"))
         _, singular, self._axes = np.linalg.svd(root, full_matrices=False)
         self._pull, self._curvature = self._axes @ point.gradient[free], singular**2 + anchor**2
         self.promise = 0.5 * float(self._pull @ (self._pull / self._curvature))
@@ -58,19 +58,30 @@ class _Bowl:
         return step
 
 
+def _free(point: Point, bounds: tuple[Floats, Floats]) -> Flags:
+    (low, high), q = bounds, point.q
+    return np.asarray(~(((q <= low) & (point.gradient > 0)) | ((q >= high) & (point.gradient < 0)) | (low == high)))
+
+
+def gain_nearby(point: Point, bounds: tuple[Floats, Floats]) -> float:
+    """What a step of a tenth would gain, by the curvature here."""
+    step = _Bowl(point, free, FINE.anchor, None).step(0.1) if (free := _free(point, bounds)).any() else 0 * point.q
+    return float(-point.gradient @ step - 0.5 * np.square(point.root @ step).sum())
+
+
 def _learn(learned: Floats, before: Point, after: Point) -> tuple[Floats, bool]:
     """Dennis, Gay and Welsch's update, and whether the learned curvature would have predicted this step better."""
     step, change = after.q - before.q, after.gradient - before.gradient
     plain, bent = before.root @ step, learned @ step
     miss = after.value - before.value - before.gradient @ step - 0.5 * plain @ plain
     missing = change - 0.5 * (plain @ before.root + (after.root @ step) @ after.root)
-    shrink = min(1.0, abs(step @ missing) / (abs(step @ bent) or 1.0))
+    shrink = min(1.0, abs(float(step @ missing)) / (abs(float(step @ bent)) or 1.0))
     along = change if change @ step > 1e-12 else step
     rest, along = missing - shrink * bent, along / (along @ step)
     half = np.outer(rest - 0.5 * (rest @ step) * along, along)
     learned = shrink * learned + half + half.T
     return (
-        (learned, abs(miss - 0.5 * step @ bent) < abs(miss))
+        (learned, bool(abs(miss - 0.5 * step @ bent) < abs(miss)))
         if np.isfinite(learned).all()
         else (np.zeros_like(half), False)
     )
@@ -90,7 +101,7 @@ def descend(
         for _ in range(precision.solves):
             q, extra = point.q, learned if trusted else None
             if bowl is None:
-                free = ~(((q <= low) & (point.gradient > 0)) | ((q >= high) & (point.gradient < 0)) | (low == high))
+                free = _free(point, bounds)
                 if stop(point) or not free.any():
                     break
                 if (bowl := _Bowl(point, free, precision.anchor, extra)).promise < precision.gain:

@@ -24,7 +24,7 @@ class Point:
     def pulled(self, gaps: Floats, slopes: Floats) -> "Point":
         """With further residuals, and their derivatives [rows, K]."""
         root = np.vstack([self.root, slopes])
-        return Point(self.q, self.value + gaps @ gaps / 2, self.score, self.gradient + gaps @ slopes, root)
+        return Point(self.q, self.value + float(gaps @ gaps) / 2, self.score, self.gradient + gaps @ slopes, root)
 
 
 def _finite(values: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints
-from pinnbio.solver.descent import COARSE, FINE, ROUGH, descend
+from pinnbio.solver.descent import COARSE, FINE, ROUGH, descend, gain_nearby
 from pinnbio.solver.objective import Objective, Point
 
 BESIDE, WITHIN_ONE_SE = 0.01, 0.1  # distances in every coordinate at which a descent joins a known optimum
@@ -68,7 +68,7 @@ class Shooting:
 
     def refine(self, q: Floats, tether: Tether | None = None) -> Point:
         """Descend from `q`. Raises `SolverError` if `q` cannot be solved."""
-        objective = self.objective
+        objective, bounds = self.objective, self.objective.space.bounds
         worth_polishing = min([self._best - CRAWL, *(known.value + HOPELESS for known in self._known)])
         # SDs estimated far from the optimum favour whichever observable happens to fit, so the first pass has none.
         if (tether or not objective.noise.plain) and not self._joined(q):
@@ -76,11 +76,15 @@ class Shooting:
         for precision in (COARSE, FINE):
             if known := self._joined(q):
                 return known
-            at = partial(objective.at, rtol=precision.rtol)
-            point = descend(at, at(q), objective.space.bounds, precision, self._stop(CRAWL, self._best))
-            q = point.q
-            # Where the fit is close, the coarse solver's own error may be all that holds it back.
-            if point.value > worth_polishing and not objective.noise.is_within(point.score, 0.01):
+            point = (at := partial(objective.at, rtol=precision.rtol))(q)
+            # The coarse solver's own error may be all that has held the descent back, so only the fine one can tell.
+            if (
+                precision is FINE
+                and point.value - 2 * gain_nearby(point, bounds) > worth_polishing
+                and not objective.noise.is_within(point.score, 0.01)
+            ):
                 return point
+            point = descend(at, point, bounds, precision, self._stop(CRAWL, self._best))
+            q = point.q
         self._known.append(point)
         return point

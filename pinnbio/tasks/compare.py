@@ -45,11 +45,11 @@ def plans(problems: Mapping[str, Problem], settings: Settings) -> dict[str, Plan
         )
         for name, plan in planned.items()
     }
-    counts = {name: len(rows) for name, rows in used.items()}
+    counts = listed([f"{len(rows)} for {name}" for name, rows in used.items()])
     if any(rows != next(iter(used.values())) for rows in used.values()):
         raise InputError(
-            f"The models are fitted to different measurements ({listed([f'{count} for {name}' for name, count in counts.items()])}), so their "
-            "likelihoods cannot be compared. Give them the same observables, and remove any zeros that lognormal noise leaves out."
+            f"The models are fitted to different measurements ({counts}), so their likelihoods cannot be compared. "
+            "Give them the same observables, and remove any zeros that lognormal noise leaves out."
         )
     return planned
 

@@ -45,7 +45,7 @@ class _Case:
 
 def _times(problem: Problem, wanted: Design, grouped: bool) -> Floats:
     measured, origin = problem.data.times, problem.model.initial_time
-    if wanted.times or (grouped and 2 * wanted.count <= len(measured) <= 2 * CANDIDATE_TIMES):
+    if wanted.times or (grouped and wanted.count < len(measured) <= 2 * CANDIDATE_TIMES):
         return np.unique(wanted.times or measured)
     grid = problem.times(CANDIDATE_TIMES + 1)
     if is_log_sampled(measured - origin):
@@ -95,8 +95,8 @@ def _case(wald: Wald, values: Floats, wanted: Design, times: Floats, settings: F
     gains = np.einsum("rvmp,rvmq->rvpq", rows, rows)
     gains = gains.reshape(-1, len(times), *gains.shape[1:]).sum(axis=0) if settings is None else gains
     by_name, targets = {one.name: one for one in quantities(problem)}, []
-    for value, gradient in (by_name[name].at(values) for name in wanted.parameters):
-        targets.append(gradient * size / (abs(value) or 1))
+    for estimate, gradient in (by_name[name].at(values) for name in wanted.parameters):
+        targets.append(gradient * size / (abs(estimate) or 1))
     vague = np.diag(np.where(problem.space.signed, 1e-6, 1) / VAGUE**2)
     root = root[len(point.root) - len(problem.priors.at(point.q)[2]) :] if wanted.new else root
     return _Case(vague + root.T @ root, gains.reshape(-1, *vague.shape), np.array(targets))

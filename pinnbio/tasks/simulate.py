@@ -59,7 +59,7 @@ def layout_of(spec: ModelSpec, plan: Simulation, measured: Problem | None) -> Pr
     for place, observable in enumerate(spec.observables.values()):
         if observable.increments:
             since[place::count] = np.maximum(time - observable.window, spec.origin) if observable.window else previous
-    table, inputs = Table("the plan", [], pd.DataFrame(), b""), measured and measured.inputs
+    table, inputs = Table("the plan", [], pd.DataFrame(), b""), measured.inputs if measured else None
     return Problem(
         model.at_levels(model.labels, settings), replace(data, since=since), table, Layout(), Account(), inputs
     )

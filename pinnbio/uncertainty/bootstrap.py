@@ -38,7 +38,7 @@ def _simulated(wald: Wald, random: np.random.Generator) -> Problem:
 def _refit(wald: Wald, seed: int, roaming: bool, draw: int) -> Floats:
     random, bounds = np.random.default_rng([seed, 5, draw]), wald.problem.searched.bounds
     objective = Objective(_simulated(wald, random))
-    precision = replace(COARSE, rtol=1e-9 if wald.problem.noise.is_within(wald.point.score, 0.01) else 1e-6)
+    precision = replace(COARSE, rtol=wald.tolerance)
     centre, pull = (
         wald.point.q + random.normal(0, ROAMING, len(wald.point.q)),
         roaming / ROAMING * np.eye(len(wald.point.q)),

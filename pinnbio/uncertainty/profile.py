@@ -33,15 +33,12 @@ class Profile:
 
 
 class Profiler:
-    """Profiles around one optimum, whose value lies `above` the best one's. With `seek`, a better fit ends a profile."""
+    """Profiles around an optimum whose value lies `above` the best one's. With `seek`, a better fit ends one."""
 
     def __init__(self, wald: Wald, above: float, seek: bool) -> None:
         self._wald, self._objective, self._space = wald, wald.objective, wald.problem.searched
-        # The solver's error must stay far below the noise, which is tiny for exact data.
-        signal = np.abs(wald.problem.noise.slopes(wald.point.score).root * wald.point.score.predicted)
-        rtol = float(np.clip(1e-3 / (np.linalg.norm(signal) + 1), 1e-11, 1e-6))
-        self._precision = Precision(rtol, 5e-4, 1e-2, solves=40)
-        self._centre = self._objective.at(wald.point.q, rtol)
+        self._precision = Precision(wald.tolerance, 5e-4, 1e-2, solves=40)
+        self._centre = self._objective.at(wald.point.q, wald.tolerance)
         self._floor = self._centre.value - above
         self._better = self._floor - TIE if seek else -np.inf
         self._awake = self._reviving_values()

@@ -1,12 +1,15 @@
 """Linear error propagation from the sensitivities at an optimum."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Flags, Floats, Ints
+from pinnbio.solver.formulas import SolverError
 from pinnbio.solver.objective import Objective
 
 NO_EFFECT = 1e-7  # a relative change in an output that is the solver's error, not a parameter's doing
@@ -62,7 +65,9 @@ class Wald:
         np.maximum.at(largest, data.observable, np.abs(data.value))
         sd = noise.sd(noise.transformed(point.score.predicted), point.score.scale)
         magnitude = np.where(noise.logged, 1, largest[data.observable]) / sd
-        live = self._effective(self.root, np.append(magnitude, np.zeros(len(self.root) - len(data)))).any(axis=0)
+        live = np.asarray(
+            self._effective(self.root, np.append(magnitude, np.zeros(len(self.root) - len(data)))).any(axis=0)
+        )
 
         pull = np.zeros(len(parameters))
         pull[searched] = point.gradient / slope[searched]
@@ -129,7 +134,7 @@ class Wald:
         return np.asarray(np.linalg.norm(self._loadings(gradients, magnitude), axis=-1))
 
     def shares(self, gradient: Floats | None) -> Floats:
-        """The share of a quantity's variance that is due to each row of `root`. By default, of a typical quantity's."""
+        """The share of a quantity's variance due to each row of `root`; by default, of a typical one."""
         whole = self._whole
         weights = np.square(whole.rows).sum(axis=1)
         if gradient is not None and np.isfinite(gradient).all():
@@ -147,6 +152,17 @@ class Wald:
         count = 1 / np.sum(share**2 / counts)
         used_by_others = np.sum(share * (counts - self.left - share) / counts)
         return Freedom(count, max(count * (1 - used_by_others) - 1, 1.0))
+
+    @cached_property
+    def tolerance(self) -> float:
+        """The solver's loosest whose error stays far below the noise, which is tiny for exact data."""
+        exact, p = self.point.score, self.parameters[self.problem.model.searched]
+        weight = self.problem.noise.slopes(exact, expected=True).root
+        for rtol in (1e-6, 1e-7, 1e-8, 1e-9, 1e-10):
+            with suppress(SolverError):
+                if np.linalg.norm(weight * (self.objective.score(p, rtol).predicted - exact.predicted)) < 2e-3:
+                    return rtol
+        return EXACT
 
     @property
     def fitted(self) -> float:

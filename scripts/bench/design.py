@@ -29,7 +29,7 @@ def _scores(table: pd.DataFrame, noise: str, truth: pd.DataFrame, designs: dict[
             (_estimates(_fit(table, noise, times)) - truth).abs() / truth.assign(C_delta=truth["C_target"]).abs()
         ).fillna(np.inf)
         medians = ", ".join(f"{parameter} {error:.1%}" for parameter, error in errors.median().items())
-        yield f"  {name} {times.astype(int).tolist()}: median errors {medians}; mean of these {errors.median().mean():.2%}"
+        yield f"  {name} {times.astype(int).tolist()}: {medians}; their mean {errors.median().mean():.2%}"
 
 
 def _chosen(table: pd.DataFrame, noise: str) -> Floats:

@@ -22,6 +22,4 @@ def write_starter(typed: Sequence[str]) -> None:
     for name in NAMES:
         (folder / name).write_bytes(files(__name__).joinpath(name).read_bytes())
     command = shlex.join(["pinnbio", f"model={folder / NAMES[0]}", f"data={folder / NAMES[1]}"])
-    print(
-        f"Wrote a model to edit, and a table of simulated measurements to replace with yours. To fit them:\n\n  {command}"
-    )
+    print(f"Wrote a model to edit, and a simulated table to replace with yours. To fit them:\n\n  {command}")
