@@ -132,5 +132,9 @@ def assess(wald: Wald, best: Member, rivals: Sequence[Member], settings: Setting
                 found.profiles += [(one.name, profile) for one, profile in zip(wanted, there, strict=True)]
                 found.others.append(member)
     level = [wald.problem.all_parameters(q) for profile in profiles for _, rise, q in profile.path if rise < 1e-3]
-    found.combinations = combinations(wald, np.array([wald.parameters, *level]))
+    identified = {
+        one.name for one, limits in zip(wanted, found.intervals, strict=True) if limits.verdict == "identified"
+    }
+    sets = combinations(wald, np.array([wald.parameters, *level]))
+    found.combinations = [(names, formulas) for names, formulas in sets if not identified.intersection(names)]
     return found

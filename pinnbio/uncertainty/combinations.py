@@ -65,13 +65,10 @@ def _named(wald: Wald, places: Ints, null: Floats, elsewhere: Floats) -> Iterato
             gradient[places] = weights / values if logged else weights
             with np.errstate(all="ignore"):
                 moved = (np.log(elsewhere[:, places] / values) if logged else elsewhere[:, places] - values) @ weights
-                allowed = 3 * np.nan_to_num(wald.se(gradient, np.array(0.0))) + 0.01 * (
-                    1 if logged else np.abs(values @ weights)
-                )
+                size, se = 1 if logged else np.abs(values @ weights), wald.se(gradient, np.array(0.0))
             known = np.vstack([found, gradient[places] * values])
-            if not (np.abs(moved) > allowed).any() and np.linalg.matrix_rank(known, 1e-4 * np.abs(known).max()) > len(
-                found
-            ):
+            steady = (np.abs(moved) <= 0.01 * size + 0.1 * np.nan_to_num(se)).all() and not se > size
+            if steady and np.linalg.matrix_rank(known, 1e-4 * np.abs(known).max()) > len(found):
                 found = known
                 yield _product(names, weights) if logged else _sum(names, weights)
 

@@ -69,12 +69,7 @@ class Wald:
             self._effective(self.root, np.append(magnitude, np.zeros(len(self.root) - len(data)))).any(axis=0)
         )
 
-        pull = np.zeros(len(parameters))
-        pull[searched] = point.gradient / slope[searched]
-        with np.errstate(all="ignore"):
-            room = np.where(pull > 0, parameters - problem.space.low, problem.space.high - parameters)
-            reach = np.linalg.norm(self.root, axis=0)
-            self.pinned = live & (room * reach < 0.01) & (np.abs(pull) > 0.01 * reach) & problem.model.named
+        self.pinned = live & self._held_by_bounds()
         self._whole = _Directions(self.root, live)
         self.pools = self._estimated()
         # Estimating the parameters uses up part of each SD's data. A control that is 1 by definition adds none.
@@ -90,6 +85,16 @@ class Wald:
             self.scale[rows] *= factor
         self._whole = _Directions(self.root, live) if self.pools else self._whole
         self.directions = _Directions(self.root, live & ~self.pinned) if self.pinned.any() else self._whole
+
+    def _held_by_bounds(self) -> Flags:
+        """Those [P] that the data push against a bound, and that are at it or, if it is 0, too small to matter."""
+        space, values, pull = self.problem.space, self.parameters, np.zeros(len(self.parameters))
+        pull[self.problem.model.searched] = self.point.gradient
+        pull, effect = pull / space.slope(values), np.linalg.norm(self.root, axis=0)
+        gap = np.abs(values - np.where(pull > 0, space.low, space.high))
+        with np.errstate(all="ignore"):
+            near = (gap * effect < 0.01) & (gap < 0.01 * np.maximum(space.unit * (space.low <= 0), np.abs(values)))
+        return np.asarray(near & (np.abs(pull) > 0.01 * effect) & self.problem.model.named)
 
     def _estimated(self) -> list[Ints]:
         """The sets of measurements whose noise has a scale that the data give."""
@@ -134,7 +139,7 @@ class Wald:
         return np.asarray(np.linalg.norm(self._loadings(gradients, magnitude), axis=-1))
 
     def shares(self, gradient: Floats | None) -> Floats:
-        """The share of a quantity's variance due to each row of `root`; by default, of a typical one."""
+        """The share of a quantity's variance, or of a typical one's, that is due to each row of `root`."""
         whole = self._whole
         weights = np.square(whole.rows).sum(axis=1)
         if gradient is not None and np.isfinite(gradient).all():
