@@ -1,11 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 PEERS ?= .venv-peers
+PYPESTO ?= .venv-pypesto
 BIN := $(VENV)/bin
 
 PAPER = $(BIN)/python -m scripts.papers $(if $(QUICK),--quick) $(if $(OUT_DIR),--out "$(OUT_DIR)")
 
-.PHONY: run install test lint bench paper paper-renin paper-ode-pinn paper-amino-acids
+.PHONY: run install test lint bench bench-petab paper paper-renin paper-ode-pinn paper-amino-acids
 
 run: install  # the renin study, or another command: make run ARGS="model=sir"
 	$(BIN)/pinnbio $(ARGS)
@@ -22,6 +23,9 @@ lint: install
 
 bench: install $(PEERS)/.installed
 	PINNBIO_PEER_PYTHON=$(PEERS)/bin/python $(BIN)/python -m scripts.bench $(ARGS)
+
+bench-petab: install $(PYPESTO)/.installed  # AMICI needs a C++ compiler, swig and libopenblas-dev
+	PINNBIO_PYPESTO_PYTHON=$(PYPESTO)/bin/python $(BIN)/python -m scripts.bench $(or $(ARGS),petab pypesto)
 
 paper: paper-renin paper-ode-pinn paper-amino-acids
 
@@ -42,4 +46,9 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 $(PEERS)/.installed: constraints.txt
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/pip install --quiet --constraint constraints.txt torch "deepxde==1.15.*"
+	touch $@
+
+$(PYPESTO)/.installed:
+	$(PYTHON) -m venv $(PYPESTO)
+	$(PYPESTO)/bin/pip install --quiet "pypesto[amici,petab,fides]==0.7.*" "amici==1.0.*"
 	touch $@

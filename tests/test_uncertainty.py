@@ -116,12 +116,14 @@ def test_the_swap_of_two_rates_is_found_from_one_start():
 
 
 def test_a_profile_that_finds_a_better_optimum_updates_the_answer():
-    model = model_of({"y": "(a - 1)^2*(a - 3)^2 + 0.2*(3 - a)^2"}, [0], {"a": 1.05}, {"y": {"value": "y", "sd": 10}})
+    model = model_of(
+        {"y": "0.1*log(a)^2*(log(a) - 3)^2 + 0.05*(3 - log(a))^2"}, [0], {"a": 1.05}, {"y": {"value": "y", "sd": 10}}
+    )
     result = fitted(
         model, pd.DataFrame({"time": TIME, "y": -0.5 * TIME}), method="nls", seeds={"count": 1, "spread": 1}
     )
-    assert result.members.query("method == 'nls'")["a"].tolist() == pytest.approx([1.1], abs=0.1)
-    assert row(result, "a")[["estimate", "source"]].tolist() == [pytest.approx(3, abs=0.01), "profile"]
+    assert result.members.query("method == 'nls'")["a"].tolist() == pytest.approx([1.2], abs=0.1)
+    assert row(result, "a")[["estimate", "source"]].tolist() == [pytest.approx(np.exp(3), rel=0.01), "profile"]
     assert said(result, "better optimum than any member")
 
 

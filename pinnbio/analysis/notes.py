@@ -139,6 +139,8 @@ def _on_optima(found: Assessment) -> Iterator[str]:
         )
         how = "equally well" if other.value < found.wald.point.value + TIE else "almost as well"
         yield f"Another optimum fits {how}, at {where}. The limits cover both; bounds can rule one out."
+    if unfinished := list(dict.fromkeys(one.name for one, _, profile in found.profiles if profile.cut_short)):
+        yield f"Some profiles were cut short, and may have further limits: {listed(unfinished)}. Raise seeds.effort."
     for names, formulas in found.combinations:
         rest = "They make up for each other" if not formulas else f"The data determine only {listed(formulas)}"
         yield f"{listed(names)} cannot be told apart. {rest}."

@@ -86,11 +86,10 @@ def parameter_records(answer: Ensemble | None, found: Assessment | None) -> list
 
 def profile_parts(found: Assessment) -> list[Part]:
     parts = []
-    for place, (name, profile) in enumerate(found.profiles):
-        optimum, rank = divmod(place, len(found.quantities))
-        threshold = found.wald.freedom(found.quantities[rank].at(found.wald.parameters)[1]).threshold
+    for quantity, optimum, profile in found.profiles:
+        threshold = found.wald.freedom(quantity.at(found.wald.parameters)[1]).threshold
         values, rises = ([entry[column] for entry in profile.path] for column in (0, 1))
-        parts.append(dict(zip(COLUMNS["profiles"], [name, optimum, values, rises, threshold], strict=True)))
+        parts.append(dict(zip(COLUMNS["profiles"], [quantity.name, optimum, values, rises, threshold], strict=True)))
     return parts
 
 

@@ -57,7 +57,7 @@ def resume(typed: Sequence[str]) -> int:
 
 
 class Command:
-    """A launcher may run a job in another process, so a sweep's jobs report through files."""
+    """A sweep's jobs report through files, since one of Hydra's launchers may run them in other processes."""
 
     def __init__(self, typed: Sequence[str], resuming: bool = False) -> None:
         self._typed, self._origin, self._resuming = list(typed), Path.cwd(), resuming
@@ -65,16 +65,17 @@ class Command:
         self._arguments = Arguments(
             [*typed, *[f"hydra.run.dir=outputs/{datetime.now():%Y-%m-%d/%H-%M-%S-%f}"] * (not own)]
         )
+        self._folder = Path()  # of the run, or of the sweep
         self._status = 0
         self._errors: set[str] = set()
 
     def run(self) -> int:
         """The exit status."""
-        folders = [
-            Path(one) for key in ("hydra.run.dir", "hydra.sweep.dir") for one in self._arguments.values.get(key, [])
-        ]
-        for folder in () if self._resuming else folders:
-            refuse_used_folder(folder)  # before Hydra writes a sweep's multirun.yaml into it
+        for key in ("hydra.run.dir", "hydra.sweep.dir"):
+            for folder in self._arguments.values.get(key, []):
+                self._folder = Path(folder)
+                if not self._resuming:
+                    refuse_used_folder(self._folder)  # before Hydra writes a sweep's multirun.yaml into it
 
         def task(composed: DictConfig) -> None:
             self._job(composed)
@@ -88,7 +89,7 @@ class Command:
             raise InputError(f"{str(error).splitlines()[0]}{cause} See pinnbio --help.") from None
         finally:
             sys.argv = typed
-        return self._finish_sweep(folders[-1]) if (folders[-1] / ".jobs").is_dir() else self._status
+        return self._finish_sweep(self._folder) if (self._folder / ".jobs").is_dir() else self._status
 
     def _finish_sweep(self, folder: Path) -> int:
         files = sorted((folder / ".jobs").glob("*.json"), key=lambda path: int(path.stem))
@@ -112,10 +113,10 @@ class Command:
         labels = {key: arguments.labels.get(values[key], values[key].strip("'")) for key in [*swept, *built_in]}
         if sweeping:
             print(f"\nJob {runtime.job.num}: {' '.join(f'{key}={value}' for key, value in labels.items())}", flush=True)
+            self._folder = Path(runtime.sweep.dir)
             if runtime.job.num == 0 and not self._resuming:
                 write_file(
-                    Path(runtime.sweep.dir, "sweep.json"),
-                    json.dumps({"arguments": self._typed, "folder": str(self._origin)}),
+                    self._folder / "sweep.json", json.dumps({"arguments": self._typed, "folder": str(self._origin)})
                 )
         try:
             if built_in and (
@@ -126,9 +127,7 @@ class Command:
                     "Drop that, or list every varied key yourself after -m."
                 )
             config = Config.of(composed, {key: [] for key in built_in} | arguments.values)
-            # A job that a scheduler stopped and queued again finds its own folder begun.
-            again = self._resuming or int(os.environ.get("SLURM_RESTART_COUNT", 0)) > 0
-            self._status, report = _run(config, RunRecord(folder, again)), config.report
+            self._status, report = _run(config, RunRecord(folder, self._resuming)), config.report
         except InputError as error:
             with suppress(OSError):
                 folder.rmdir()  # only if it is empty
@@ -139,6 +138,6 @@ class Command:
             self._errors.add(str(error))
             self._status = BAD_INPUT
         if sweeping:
-            (reports := Path(runtime.sweep.dir, ".jobs")).mkdir(exist_ok=True)
+            (reports := self._folder / ".jobs").mkdir(exist_ok=True)
             entry = {"folder": runtime.sweep.subdir, "labels": labels, "status": self._status, "report": report}
             write_file(reports / f"{runtime.job.num}.json", json.dumps(entry))

@@ -39,7 +39,7 @@ class Objective:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.space, self.noise = problem, problem.searched, problem.noise
         model, data = problem.model, problem.data
-        self.sampler = Sampler(problem, model.search, *data.places)
+        self.sampler = Sampler(problem, model.search, *data.places, searching=True)
         self._varying = np.flatnonzero(self.noise.by_formula)
         self._sd_outputs = np.array([model.sd_output[observable] for observable in data.observable[self._varying]], int)
         self.scales = self._pure_scales()

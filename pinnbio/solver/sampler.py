@@ -34,7 +34,11 @@ class Sampler:
     Parameters `p` are those of the model that the equations take, in the model's order.
     """
 
-    def __init__(self, problem: Problem, equations: Equations, time: Floats, setting: Floats) -> None:
+    def __init__(
+        self, problem: Problem, equations: Equations, time: Floats, setting: Floats, searching: bool = False
+    ) -> None:
+        """While `searching`, each solve prepares the next, so values depend on their order within the tolerance."""
+        self._searching = searching
         self.equations, self.time, self.setting, self._problem = equations, time, setting, problem
         self.work = 0  # a measure of the time spent solving that is the same on every machine
         settings, experiment = distinct_rows(setting)
@@ -72,7 +76,7 @@ class Sampler:
         z = np.empty((len(self.time), blocks, len(self.equations.states)))
         for number, (block, course) in enumerate(self.courses(p, slope)):
             size, most = first_sizes(course, self._problem), MAX_STEPS
-            if last := self._last.get(number):
+            if self._searching and (last := self._last.get(number)):
                 # A search moves in small steps: what was tiny is likely to be so again, and a solution that takes
                 # far longer than the last is not worth waiting for.
                 size = np.minimum(size, np.maximum(last.needed, 1e-3 * last.size))

@@ -21,6 +21,7 @@ from pinnbio.result import Result
 from pinnbio.shapes import Floats, Ints, grid_rows
 from pinnbio.solver.curves import solved_curves, windowed
 from pinnbio.solver.formulas import SolverError
+from pinnbio.solver.objective import Objective
 from pinnbio.tasks.scenario import combined
 from pinnbio.tasks.settings import Design
 from pinnbio.uncertainty import bootstrap
@@ -73,7 +74,7 @@ def _case(wald: Wald, values: Floats, wanted: Design, times: Floats, settings: F
     try:
         slopes, scales = gradients(problem, values, time, setting) * size, noise_scales(wald, problem, time, setting)
         root = np.zeros_like(wald.root)
-        point = wald.objective.at(problem.coordinates(values), expected=True)
+        point = Objective(problem).at(problem.coordinates(values), expected=True)
     except SolverError:
         return None
     root[:, model.searched] = point.root * (size / problem.space.slope(values))[model.searched]

@@ -24,6 +24,7 @@ from pinnbio.uncertainty.quantities import Interval, Quantity, quantities
 from pinnbio.uncertainty.wald import Wald
 
 MOST_OPTIMA = 6
+MOST_PROFILED = 200  # parameters, past which those of single levels get Wald's limits
 MOST_SWAPPED = 4  # rate constants, among which every exchange of two is tried
 
 
@@ -32,7 +33,7 @@ class Assessment:
     wald: Wald
     quantities: list[Quantity]
     intervals: list[Interval]  # which cover the other optima too
-    profiles: list[tuple[str, Profile]] = field(default_factory=list)
+    profiles: list[tuple[Quantity, int, Profile]] = field(default_factory=list)  # each with its optimum's number
     others: list[Member] = field(default_factory=list)  # separate optima that the data do not reject
     combinations: list[tuple[list[str], list[str]]] = field(default_factory=list)
     better: Floats | None = None  # coordinates at which a profile found a better fit
@@ -49,18 +50,28 @@ def _wald_limits(wald: Wald, quantity: Quantity) -> Interval | None:
 
 
 def _limits(
-    wald: Wald, wanted: Sequence[Quantity], settings: Settings, above: float, seek: bool = False
+    wald: Wald, wanted: Sequence[Quantity], settings: Settings, above: float | None, seek: bool = False
 ) -> list[Profile]:
+    """`above` is how far another optimum lies above the answer's. Those share as much effort as the answer gets."""
     if not wald.available:
         return [Profile(Interval()) for _ in wanted]
     if settings.intervals == "bootstrap":
         sample = bootstrap.draws(wald, settings.draws, settings.seeds.first)
         return [Profile(bootstrap.percentiles(wald, one, sample)) for one in wanted]
-    linear = [_wald_limits(wald, one) if settings.intervals == "wald" else None for one in wanted]
+    many, effort = (
+        len(wald.parameters) > MOST_PROFILED,
+        settings.seeds.effort / (4 * len(wanted) or 1) / (1 if above is None else MOST_OPTIMA),
+    )
+    linear = [
+        _wald_limits(wald, one) if settings.intervals == "wald" or (many and "[" in one.name) else None
+        for one in wanted
+    ]
     rest = [one for one, found in zip(wanted, linear, strict=True) if found is None]
     prepare = partial(compile_rates, wald.problem.model.search)
     profiles = []
-    for profile in spread(Profiler(wald, above, seek), rest, prepare, is_heavy(wald.problem)) if rest else ():
+    for profile in (
+        spread(Profiler(wald, above or 0.0, seek, effort), rest, prepare, is_heavy(wald.problem)) if rest else ()
+    ):
         if profile.better is not None:
             return [profile] * len(wanted)
         profiles.append(profile)
@@ -107,30 +118,38 @@ def _is_separate(found: Assessment, best: Member, member: Member) -> bool:
     )
 
 
+def _cover(found: Assessment, member: Member, above: float, settings: Settings) -> None:
+    """Extend the limits over another optimum. In a costly model, only those that it lies beyond."""
+    assert member.parameters is not None
+    known = zip(found.quantities, found.intervals, strict=True)
+    wanted = [
+        one for one, limits in known if limits.excludes(one.at(member.parameters)[0]) or not is_heavy(member.problem)
+    ]
+    for quantity, profile in zip(
+        wanted, _limits(Wald(member.problem, member.parameters), wanted, settings, above), strict=True
+    ):
+        found.intervals[found.quantities.index(quantity)] |= profile.interval
+        found.profiles.append((quantity, len(found.others) + 1, profile))
+    found.others.append(member)
+
+
 def assess(wald: Wald, best: Member, rivals: Sequence[Member], settings: Settings, seek: bool) -> Assessment:
     """`wald` is at the optimum `best`. The `rivals` are other accepted members.
 
     With `seek`, the work stops as soon as a profile finds a better fit.
     """
     wanted = quantities(wald.problem)
-    profiles = _limits(wald, wanted, settings, 0.0, seek)
+    profiles = _limits(wald, wanted, settings, None, seek)
     found = Assessment(wald, wanted, [profile.interval for profile in profiles])
     found.better = next((profile.better for profile in profiles if profile.better is not None), None)
-    found.profiles = [(one.name, profile) for one, profile in zip(wanted, profiles, strict=True)]
+    if found.better is not None:
+        return found
+    found.profiles = [(one, 0, profile) for one, profile in zip(wanted, profiles, strict=True)]
     margin = wald.freedom().threshold / 2 if settings.intervals == "profile" else TIE
-    for member in sorted(rivals, key=lambda member: member.value) if wald.available and found.better is None else ():
-        above = member.value - best.value
-        if (
-            above < margin
-            and member.parameters is not None
-            and len(found.others) < MOST_OPTIMA
-            and _is_separate(found, best, member)
-        ):
+    for member in sorted(rivals, key=lambda member: member.value) if wald.available else ():
+        if member.value < best.value + margin and len(found.others) < MOST_OPTIMA and _is_separate(found, best, member):
             with suppress(SolverError):
-                there = _limits(Wald(wald.problem, member.parameters), wanted, settings, max(above, 0))
-                found.intervals = [one | other.interval for one, other in zip(found.intervals, there, strict=True)]
-                found.profiles += [(one.name, profile) for one, profile in zip(wanted, there, strict=True)]
-                found.others.append(member)
+                _cover(found, member, max(member.value - best.value, 0), settings)
     level = [wald.problem.all_parameters(q) for profile in profiles for _, rise, q in profile.path if rise < 1e-3]
     identified = {
         one.name for one, limits in zip(wanted, found.intervals, strict=True) if limits.verdict == "identified"

@@ -8,14 +8,14 @@ from pinnbio.methods.member import TIE
 from pinnbio.shapes import Floats
 from pinnbio.solver.descent import Precision, descend
 from pinnbio.solver.formulas import SolverError
-from pinnbio.solver.objective import Point
+from pinnbio.solver.objective import Objective, Point
 from pinnbio.uncertainty.quantities import Interval, Quantity
 from pinnbio.uncertainty.wald import Wald
 
 REACH = 14.0  # a factor of a million beyond both the estimate and the start, past which there is no limit
 LONGEST_STEP = 4.0
 CLOSE = 0.01  # to the threshold's root, from where one Newton step gives the limit
-MAX_POINTS = 30  # on each side
+LEAST_POINTS, MAX_POINTS = 4, 30  # on each side
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,16 @@ class Profile:
     interval: Interval
     path: list[tuple[float, float, Floats]] = field(default_factory=list)  # a value, twice the rise there, and q
     better: Floats | None = None  # coordinates that fit better than the optimum
+    cut_short: bool = False  # whether a limit is missing only because the search for it was given up
 
 
 class Profiler:
     """Profiles around an optimum whose value lies `above` the best one's. With `seek`, a better fit ends one."""
 
-    def __init__(self, wald: Wald, above: float, seek: bool) -> None:
-        self._wald, self._objective, self._space = wald, wald.objective, wald.problem.searched
+    def __init__(self, wald: Wald, above: float, seek: bool, effort: float) -> None:
+        """`effort` is the solver's on one side of one profile, after which it takes no further step."""
+        self._effort = effort
+        self._wald, self._objective, self._space = wald, Objective(wald.problem), wald.problem.searched
         self._precision = Precision(wald.tolerance, 5e-4, 1e-2, solves=40)
         self._centre = self._objective.at(wald.point.q, wald.tolerance)
         self._floor = self._centre.value - above
@@ -100,13 +103,18 @@ class Profiler:
         """The root of twice the rise, which is nearly linear in the coordinate."""
         return float(np.sqrt(2 * max(node.point.value - self._floor, 0)))
 
-    def _limit(self, quantity: Quantity, side: int, step: float, goal: float, nodes: list[_Node]) -> float:
-        """The coordinate at which the height reaches `goal`, or NaN. Adds each point on the way to `nodes`."""
+    def _limit(self, quantity: Quantity, side: int, step: float, goal: float, nodes: list[_Node]) -> float | None:
+        """The coordinate at which the height reaches `goal`, NaN if it never does, or None if that is not known.
+
+        Adds each point on the way to `nodes`.
+        """
         inner, outer, advances = nodes[0], np.nan, 0
         farthest = side * (max(side * inner.at, side * quantity.space.centre[0]) + REACH)
         end = float(np.clip(farthest, *(limit[0] for limit in quantity.space.bounds)))
-        target = inner.at + side * step
-        for _ in range(MAX_POINTS):
+        target, allowed = inner.at + side * step, self._objective.sampler.work + self._effort
+        for count in range(MAX_POINTS):
+            if count >= LEAST_POINTS and self._objective.sampler.work > allowed:
+                break
             target = side * min(side * target, side * end)
             if side * (target - inner.at) < 1e-12:
                 return np.nan if np.isnan(outer) else outer
@@ -142,10 +150,11 @@ class Profiler:
             else:
                 share = (newton - inner.at) / (outer - inner.at)
                 target = newton if 0.02 < share < 0.999 else (inner.at + outer) / 2
-        return outer
+        return None if np.isnan(outer) else outer
 
     def __call__(self, quantity: Quantity) -> Profile:
         wald, centre = self._wald, self._centre
+        self._objective = Objective(wald.problem)  # which remembers nothing of another profile
         (value, gradient), at = quantity.at(wald.parameters), quantity.coordinate(centre.q)[0]
         if not (quantity.reaches_data and np.isfinite(at)):
             return Profile(Interval())
@@ -160,8 +169,9 @@ class Profiler:
                 else np.log1p(reach / (abs(value) or 1))
             )
             first = float(min(step, 3 * LONGEST_STEP if side > 0 and wald.pinned.any() else 2)) if step > 0 else 1.0
-            limits.append(quantity.value(self._limit(quantity, side, max(first, 1e-10), freedom.threshold**0.5, nodes)))
+            limits.append(self._limit(quantity, side, max(first, 1e-10), freedom.threshold**0.5, nodes))
             if (lowest := min(nodes, key=lambda node: node.point.value).point).value < self._better:
                 return Profile(Interval(), better=lowest.q)
         path = [(quantity.value(node.at), self._height(node) ** 2, node.point.q) for node in nodes]
-        return Profile(Interval(*limits), sorted(path, key=lambda entry: entry[0]))
+        interval = Interval(*(np.nan if limit is None else quantity.value(limit) for limit in limits))
+        return Profile(interval, sorted(path, key=lambda entry: entry[0]), cut_short=None in limits)

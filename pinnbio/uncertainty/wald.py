@@ -176,7 +176,7 @@ class Wald:
 
     @property
     def null(self) -> Floats:
-        """[P, directions] in the parameters' values, along which the fit does not change although each has an effect."""
+        """[P, directions] in the values of parameters that each have an effect, along which the fit stays."""
         null = np.zeros((len(self.parameters), self._whole.null.shape[1]))
         null[self._whole.live] = self._whole.null / self._whole.norms[:, None]
         return null

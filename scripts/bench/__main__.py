@@ -5,7 +5,7 @@ from importlib import import_module
 
 from pinnbio.train import limit_idle_threads
 
-PARTS = ("commands", "throughput", "network_stage", "basins")
+PARTS = ("commands", "scaling", "throughput", "network_stage", "basins", "coverage", "design")  # and petab, pypesto
 
 limit_idle_threads()  # as the command line does
 for part in sys.argv[1:] or PARTS:

@@ -1,5 +1,6 @@
 """How many of 16 starts within 10 times of the answer reach the global optimum, and at what CPU time."""
 
+import os
 import time
 from collections.abc import Iterator
 
@@ -27,7 +28,7 @@ def arrivals(problem: Problem, method: str) -> tuple[int, float]:
 
 
 def run() -> Iterator[str]:
-    threads = torch.get_num_threads()
+    threads, os.environ["PINNBIO_WORKERS"] = torch.get_num_threads(), "1"  # or a worker's time would go uncounted
     torch.set_num_threads(1)
     for name, build in PROBLEMS.items():
         try:
@@ -43,3 +44,4 @@ def run() -> Iterator[str]:
             f"ratio of time per arrival {ratio:.2g}"
         )
     torch.set_num_threads(threads)
+    del os.environ["PINNBIO_WORKERS"]

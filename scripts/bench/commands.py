@@ -7,7 +7,8 @@ import tempfile
 import time
 from collections.abc import Iterator
 
-COMMANDS: tuple[list[str], ...] = ([], ["model=sir"], ["model=sir", "report=false", "intervals=none"])
+COMMANDS: tuple[list[str], ...] = ([], *([f"model={name}"] for name in ("tumor", "gene", "sir", "amino_acid")))
+BARE = ["report=false", "intervals=none"]
 
 
 def _measure(arguments: list[str]) -> tuple[float, float]:
@@ -19,11 +20,14 @@ def _measure(arguments: list[str]) -> tuple[float, float]:
     return time.perf_counter() - began, usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
 
 
+def measure(command: list[str]) -> tuple[float, float]:
+    """Seconds, and the gigabytes of its largest process."""
+    with tempfile.TemporaryDirectory() as folder:
+        return _measure(["-m", "pinnbio.train", *command, "device=cpu", f"hydra.run.dir={folder}"])
+
+
 def run() -> Iterator[str]:
-    baseline = min(_measure(["-c", "import torch"])[0] for _ in range(3))
-    yield f"import torch: {baseline:.2f} s"
+    yield f"import torch: {min(_measure(['-c', 'import torch'])[0] for _ in range(3)):.2f} s"
     for command in COMMANDS:
-        with tempfile.TemporaryDirectory() as folder:
-            seconds, memory = _measure(["-m", "pinnbio.train", *command, "device=cpu", f"hydra.run.dir={folder}"])
-        name = " ".join(["pinnbio", *command])
-        yield f"{name}: {seconds:.1f} s ({seconds / baseline:.1f} times that), {memory:.2f} GB"
+        (seconds, memory), bare = measure(command), measure([*command, *BARE])[0]
+        yield f"{' '.join(['pinnbio', *command])}: {seconds:.1f} s, {memory:.2f} GB; {bare:.1f} s with {' '.join(BARE)}"

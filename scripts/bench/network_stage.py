@@ -14,7 +14,7 @@ SEEDS = 5
 
 def _child(*command: object) -> tuple[float, bool]:
     """Each timing has a new process, so nothing is cached. Its last line gives the seconds and whether it arrived."""
-    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PINNBIO_WORKERS"), "1")
     done = subprocess.run(
         list(map(str, command)), env=os.environ | one_thread, capture_output=True, text=True, check=True
     )
