@@ -161,20 +161,13 @@ class Sbml:
 
         if not changes:
             return
-        if (
-            isinstance(trigger, sympy.GreaterThan | sympy.LessThan)
-            and trigger.gts == TIME
-            and not self.varies(trigger.lts)
-        ):
-            time = formula(trigger.lts)
-            yield {"time": f"max({time}, 0)", "set": changes if armed else only_if(f"{time} > 0")}
-        elif (
-            isinstance(trigger, sympy.StrictGreaterThan | sympy.StrictLessThan)
-            and trigger.gts == TIME
-            and not self.varies(trigger.lts)
-        ):
-            time = formula(trigger.lts)
-            yield {"time": f"max({time}, 0)*(1 + 1e-9) + 1e-9", "set": changes if armed else only_if(f"{time} >= 0")}
+        if hasattr(trigger, "gts") and trigger.gts == TIME and not self.varies(trigger.lts):
+            time, strict = formula(trigger.lts), "=" not in trigger.rel_op
+            just_after = "*(1 + 1e-9) + 1e-9" * strict  # so that a sample at that time is read before it
+            yield {
+                "time": f"max({time}, 0){just_after}",
+                "set": changes if armed else only_if(f"{time} >{'=' * strict} 0"),
+            }
         else:
             yield from [{"time": "0", "set": only_if(comparison(trigger))}] * armed
             yield {"when": comparison(trigger), "set": changes}

@@ -43,7 +43,8 @@ def refine_all(starts: Sequence[Start], finish: Callable[[int, Shooting], Member
     """`finish` makes the member of the start at a place."""
 
     def work(team: list[int]) -> list[Saved]:
-        shooting = Shooting(starts[team[0]].problem, starts[team[0]].best)
+        first = starts[team[0]]
+        shooting = Shooting(first.problem, first.best, first.allowance)
         return [finish(place, shooting).saved() for place in team]
 
     members, problem = [], starts[0].problem

@@ -19,6 +19,7 @@ class Start:
     q: Floats  # [K]
     spread: float  # that it was drawn within
     best: float = np.inf  # the value of the problem's best member so far
+    allowance: float = np.inf  # of the solver's work, while it trails that
     tether: Tether | None = None
     following: bool = False  # whether it sets out from an earlier member's optimum
 

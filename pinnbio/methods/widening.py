@@ -15,6 +15,7 @@ from pinnbio.solver.shooting import Tether
 AGREEMENT = 3  # members in the best optimum, with fewer of which a better one may exist
 WIDER, WIDEST = 100.0, 1e8  # the growth of the spread in each round, and its end
 CANDIDATES = 8  # draws, of which a later member starts from the one that fits best
+ALLOWANCE = 10  # times the work of a typical member. A few slow solves would otherwise take most of the time.
 PARENTS = 6  # the best distinct optima, from which members set out again
 
 
@@ -70,18 +71,21 @@ def later_start(members: Sequence[Member], seeds: Seeds, seed: int) -> Start:
         _parent(members, random) if way >= 2 else None,
     )
 
+    allowance = max(ALLOWANCE * float(np.quantile([member.work for member in members], 0.75)), seeds.effort / 200)
+    start = partial(Start, problem, seed, spread=WIDEST, best=best, allowance=allowance)
+
     def fresh() -> Floats:
         return problem.coordinates(draw(problem, random, wide))
 
     if parent is None:
         q = min((fresh() for _ in range(CANDIDATES)), key=partial(Objective(problem).value, rtol=1e-3))
         tether = Tether(middle + random.uniform(0, 0.6) * (q - middle), 0.1 * width) if way % 2 else None
-        return Start(problem, seed, q, WIDEST, best, tether)
+        return start(q, tether=tether)
     if way % 2:
         q = (parent + random.uniform(0.1, 0.7) * (middle - parent) + random.normal(0, 0.05 * width)).clip(
             *problem.searched.bounds
         )
-        return Start(problem, seed, q, WIDEST, best, Tether(q, 0.05 * width), following=True)
+        return start(q, tether=Tether(q, 0.05 * width), following=True)
     redrawn = random.permutation(len(parent)) < random.integers(1, 2 + len(parent) // 4)
     q = np.where(redrawn, fresh(), parent) + random.normal(0, random.uniform(0.1, 1.5), len(parent))
-    return Start(problem, seed, q.clip(*problem.searched.bounds), WIDEST, best, following=True)
+    return start(q.clip(*problem.searched.bounds), following=True)

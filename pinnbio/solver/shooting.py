@@ -28,9 +28,9 @@ class Tether:
 class Shooting:
     """Descents that arrive at an optimum which an earlier one found share its last, costly steps."""
 
-    def __init__(self, problem: Problem, best: float = np.inf) -> None:
-        """`best` is the least value that an earlier round of descents has reached."""
-        self.objective, self._best = Objective(problem), best
+    def __init__(self, problem: Problem, best: float = np.inf, allowance: float = np.inf) -> None:
+        """`best` is the least value of an earlier round. Descents that trail it end after this `allowance` of work."""
+        self.objective, self._best, self._allowance = Objective(problem), best, allowance
         self._known: list[Point] = []
         self._shaping = np.array([k not in self.objective.scales for k in range(len(problem.model.searched))])
 
@@ -49,7 +49,8 @@ class Shooting:
         def stop(point: Point) -> bool:
             values.append(point.value)
             slow = len(values) > WATCHED and values[-1 - WATCHED] - point.value < max(gain, PACE * (point.value - best))
-            return slow or self._joined(point.q) is not None
+            spent = self.objective.sampler.work > self._allowance and not point.value < best < np.inf
+            return slow or spent or self._joined(point.q) is not None
 
         return stop
 
