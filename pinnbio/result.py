@@ -63,8 +63,8 @@ class Result:
         estimates, coefficients, answers = self.by_group("parameters"), self.by_group("coefficients"), []
         for folds in Plan.of(self.problem, self.settings.model_copy(update={"device": "cpu"})).groups:
             problem, key = folds.problem, tuple(folds.problem.labels.values())
-            if len(estimates.get(key, ())):
-                own = pd.concat([estimates[key], coefficients.get(key)]).set_index("parameter")
+            if parts := [table[key] for table in (estimates, coefficients) if len(table.get(key, ()))]:
+                own = pd.concat(parts).set_index("parameter")
                 roughness = dict(own[["function", "roughness"]].dropna().to_numpy()) if problem.model.functions else {}
                 values = own["estimate"][list(problem.model.parameters)].to_numpy(float)
                 answers.append((replace(problem, roughness=roughness), values))

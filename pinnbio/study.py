@@ -19,6 +19,7 @@ from pinnbio.analysis.tables import COLUMNS, member_section
 from pinnbio.checkpoints import Checkpoints
 from pinnbio.methods import METHODS
 from pinnbio.methods.member import Member, Run
+from pinnbio.methods.search import is_heavy
 from pinnbio.parallel import spread
 from pinnbio.planning import Plan
 from pinnbio.problem.problem import Problem
@@ -29,16 +30,14 @@ from pinnbio.solver.integrate import compile_rates
 Progress = Callable[[str, float], None]  # hears a stage's name and a share of that stage's work
 Findings = dict[str, Any]
 
-CHUNK = 250  # groups whose members are held at once
+CHUNK = 250  # groups and folds whose members are held at once, and between two checkpoints
 MANY_GROUPS = 2000  # past which a run keeps no networks, histories or profiles, and fewer curves
 
 
 def _members(name: str, problems: Sequence[Problem], run: Run) -> list[list[Member]]:
     """For each problem. The main method's best member chooses how smooth an unknown function is."""
     members = [list(own) for _, own in groupby(METHODS[name].fit(problems, run), lambda member: member.problem)]
-    return (
-        list(map(smoothed, members)) if run.widen and problems[0].model.functions and METHODS[name].fitted else members
-    )
+    return smoothed(members) if run.widen and problems[0].model.functions and METHODS[name].fitted else members
 
 
 def study_chunk(
@@ -117,10 +116,11 @@ def assemble(plan: Plan, chunks: Iterable[Sequence[Findings]]) -> Result:
 
 
 def carry_out(plan: Plan, progress: Progress = lambda *_: None, checkpoints: Checkpoints | None = None) -> Result:
-    kept = checkpoints or Checkpoints()
+    kept, costly = checkpoints or Checkpoints(), bool(plan.problem.model.functions) or is_heavy(plan.groups[0].problem)
+    size = max(CHUNK // (1 + len(plan.groups[0].held)) // (10 if costly else 1), 4)
 
     def findings(first: int) -> list[Findings]:
-        chunk, key = plan.groups[first : first + CHUNK], f"groups{first}"
+        chunk, key = plan.groups[first : first + size], f"groups{first}"
 
         def advance(stage: str, share: float) -> None:
             progress(stage, share * len(chunk) / len(plan.groups))
@@ -128,7 +128,7 @@ def carry_out(plan: Plan, progress: Progress = lambda *_: None, checkpoints: Che
         found: list[Findings] = kept.remembered(key, partial(study_chunk, plan, chunk, key, advance, kept))
         return found
 
-    return assemble(plan, map(findings, range(0, len(plan.groups), CHUNK)))
+    return assemble(plan, map(findings, range(0, len(plan.groups), size)))
 
 
 def fit(problem: Problem, settings: Settings | None = None, progress: Progress = lambda *_: None) -> Result:

@@ -239,3 +239,64 @@ def test_a_search_that_widening_does_not_settle_says_so():
     )
     assert len(result.members) == 8
     assert any("widened to 8 members, and that did not settle it" in note for note in result.notes)
+
+
+def test_sensitivities_follow_an_event_that_parameters_move():
+    model = model_of({"N": "r*N", "food": "-N/100"}, [1, 1], {"r": 0.3, "top": 8, "kept": 0.3}, {"y": "N + food"})
+    assert_gradient_is_right(
+        load_problem(
+            model | {"events": [{"when": "N > top", "set": {"N": "kept*N"}}]}, pd.DataFrame({"time": TIME, "y": 3})
+        )
+    )
+
+
+def test_a_duration_of_zero_in_a_column_is_a_bolus():
+    model = clearance([{"time": 0, "state": "A", "amount": 8, "duration": "hours"}], conditions=["hours"])
+    table = pd.concat(
+        pd.DataFrame({"time": TIME, "hours": hours, "c": c / 4})
+        for hours, c in ((0, boluses(TIME, [(0, 8)])), (3, infusion(TIME, 0, 8, 3)))
+    )
+    assert estimates(fitted(model, table)) == pytest.approx({"k": 0.3, "V": 4})
+
+
+def test_each_level_has_its_own_control():
+    model = model_of(
+        {"X": "-e*dose*X"}, [1], {"e": {"start": 1, "per": "line"}}, {"X": {"value": "X", "relative_to": {"dose": 0}}}
+    ) | {"conditions": ["dose"]}
+    table = pd.DataFrame(
+        [
+            {"line": line, "dose": dose, "time": 1, "X": top * np.exp(-e * dose)}
+            for line, top, e in ((1, 100, 1), (2, 50, 2))
+            for dose in (0, 0.5, 1)
+        ]
+    )
+    assert estimates(fitted(model, table)) == pytest.approx(
+        {"e[1]": 1, "e[2]": 2, "X_control[1]": 100, "X_control[2]": 50}
+    )
+    with pytest.raises(InputError, match="differs between experiments"):
+        load_problem(model | {"parameters": {"e": 1}, "conditions": ["dose", "line"]}, table)
+
+
+def test_subjects_keep_their_own_inputs():
+    model, one, _ = uptake("linear")
+    table = pd.concat([one.assign(id="a"), (one * [1, 10, 10]).assign(id="b")])
+    with pytest.raises(InputError, match="quite different values"):
+        load_problem(model, table, replicates="id")
+    result = fit(load_problem(model, table, each="id"), Settings(method="nls", seeds=3))
+    predicted = (
+        result.predict(data=table.drop(columns="y")).query("kind == 'observable'").merge(table.dropna(subset="y"))
+    )
+    assert len(predicted) == 2 * len(TIME)
+    np.testing.assert_allclose(predicted["value"], predicted["y"], rtol=1e-5)
+
+
+def test_samples_that_no_dose_can_explain():
+    model = clearance([{"time": 0, "state": "A", "amount": 8}])
+    early = pd.DataFrame({"time": [0, 1, 2, 3], "c": [2, 1.5, 1.1, 0.8]})
+    assert any("read before the dose" in note for note in fitted(model, early).notes)
+    with pytest.raises(InputError, match="Say when the experiment began"):
+        fitted(model, early.assign(time=pd.date_range("2024-01-01", periods=4)))
+    with pytest.raises(InputError, match="0 at every measurement"):
+        fitted(clearance([{"time": 9, "state": "A", "amount": 8}]), early)
+    with pytest.raises(InputError, match="another unit"):
+        load_problem(model | {"time_unit": "hour"}, early.rename(columns={"time": "Time (min)"}))

@@ -207,3 +207,14 @@ def test_a_functions_band_widens_where_there_are_no_data():
     curve = fitted(model, table).functions.set_index("at")
     width = curve["high"] - curve["low"]
     assert width.loc[18:22].min() > 4 * width.loc[3:7].max()
+
+
+def test_a_parameter_that_a_function_makes_up_for_is_said_to_be_so():
+    time = np.linspace(0.5, 20, 40)
+    table = pd.DataFrame({"time": time, "X": 3 * -np.expm1(-time / 2) + np.sin(time / 2) + 0.03 * NOISE})
+    model = model_of({"X": "p - k*X"}, [0], {"k": 0.5}, {"X": "X"}) | {"functions": {"p": {"of": "t", "start": 1}}}
+    assert row(fitted(model, table), "k")["note"] == "from_smoothing"
+    alone = fitted(model | {"parameters": {}, "constants": {"k": 0.5}}, table)
+    assert alone.predict(time[:3]).query("kind == 'observable'")["value"].tolist() == pytest.approx(
+        alone.residuals["predicted"][:3].tolist()
+    )

@@ -1,12 +1,15 @@
 """Unknown functions: choosing their smoothness from the data, and their curves with bands."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from pinnbio.analysis.rows import Part
 from pinnbio.methods.member import Member, refined
+from pinnbio.parallel import spread
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
 from pinnbio.solver.formulas import SolverError, linearised
@@ -30,38 +33,36 @@ def _updated(problem: Problem, wald: Wald) -> dict[str, float]:
     return roughness
 
 
-def smoothed(members: Sequence[Member]) -> list[Member]:
-    """The members of one problem, refined again at the smoothness that the best of them calls for."""
+def _smoothed(members: Sequence[Member]) -> tuple[Mapping[str, float], list[dict[str, Any]]]:
     best = min(members, key=lambda member: member.value)
     problem, parameters = best.problem, best.parameters
-    if parameters is None:
-        return list(members)
-    try:
-        for _ in range(MAX_ROUNDS):
+    with suppress(SolverError):
+        for _ in range(MAX_ROUNDS if parameters is not None else 0):
+            assert parameters is not None
             roughness = _updated(problem, Wald(problem, parameters))
             if all(abs(np.log(value / problem.priors.roughness[name])) < 0.02 for name, value in roughness.items()):
                 break
             changed = replace(problem, roughness=roughness)
-            problem, parameters = (
-                changed,
-                changed.all_parameters(Shooting(changed).refine(changed.coordinates(parameters)).q),
-            )
-    except SolverError:
-        pass
+            optimum = Shooting(changed).refine(changed.coordinates(parameters))
+            problem, parameters = changed, changed.all_parameters(optimum.q)
     shooting = Shooting(problem)
-    return [
-        replace(one, problem=problem)
-        if one.parameters is None
-        else replace(
-            refined(
-                replace(one, problem=problem, parameters=None, score=None, value=np.inf),
-                shooting,
-                problem.coordinates(one.parameters),
-            ),
-            before=one.before,
-        )
-        for one in members
-    ]
+
+    def again(member: Member) -> Member:
+        if member.parameters is None:
+            return member
+        blank = replace(member, problem=problem, parameters=None, score=None, value=np.inf)
+        return replace(refined(blank, shooting, problem.coordinates(member.parameters)), before=member.before)
+
+    return problem.roughness, [again(member).saved() for member in members]
+
+
+def smoothed(ensembles: Sequence[Sequence[Member]]) -> list[list[Member]]:
+    """Each problem's members, refined again at the smoothness that the best of them calls for."""
+    found = []
+    for members, (roughness, saved) in zip(ensembles, spread(_smoothed, ensembles), strict=True):
+        problem = replace(members[0].problem, roughness=roughness)
+        found.append([Member.restored(problem, one) for one in saved])
+    return found
 
 
 def parts(problem: Problem, parameters: Floats, wald: Wald | None) -> list[Part]:

@@ -174,6 +174,11 @@ def on_parameters(estimates: Records, answer: Ensemble | None, found: Assessment
         )
     if names := having(note="from_prior"):
         yield f"Mostly from a prior, and not from the data: {listed(names)}."
+    if names := having(note="from_smoothing"):
+        yield (
+            f"An unknown function can make up for {listed(names)}. Such an estimate and its limits come mostly from "
+            "asking that function to be smooth, and not from the data."
+        )
     if found is not None and not answer.method.solved:
         yield "The estimates are the networks'. The limits and verdicts are those of the ODE's own best fit."
 

@@ -55,10 +55,10 @@ def _note(quantity: Quantity, values: Floats, found: Assessment | None) -> str:
         near = np.isclose(value, [quantity.space.low[0], quantity.space.high[0]], rtol=1e-3, atol=0).any()
         if near or (found is not None and found.wald.pinned[quantity.source]):
             return "on_bound"
-    if found is not None and problem.priors.stated:
-        shares = found.wald.shares(gradient)
-        first = len(shares) - len(problem.priors.at(found.wald.point.q)[2])
-        return "from_prior" * bool(shares[first : first + len(problem.priors.stated)].sum() > 0.5)
+    if found is not None and problem.priors:
+        shares = found.wald.shares(gradient)[-len(problem.priors.at(found.wald.point.q)[2]) :]
+        stated, smoothing = map(np.sum, np.split(shares, [len(problem.priors.stated)]))
+        return "from_prior" if stated > 0.5 else "from_smoothing" if smoothing > 0.5 else ""
     return ""
 
 

@@ -36,9 +36,10 @@ def draw(problem: Problem, random: np.random.Generator, spread: float) -> Floats
     """Values [P]: log-uniform within `spread` of the start, or as a parameter's own `draw` says."""
     model, space = problem.model, problem.space
     q = random.uniform(*space.box(spread))
-    for function in model.functions:  # each starts level
-        q[model.coefficients(function)] = q[model.coefficients(function)[0]]
     values = space.values(q)
+    for places in map(model.coefficients, model.functions):  # each starts level
+        positive = space.low[places[0]] >= 0 < space.start[places[0]]
+        values[places] = space.start[places] * spread ** random.uniform(-1, 1) if positive else values[places[0]]
     for place, (name, parameter) in enumerate(model.parameters.items()):
         if parameter.draw and spread > 1 and name not in problem.starts:
             values[place] = _drawn(parameter.draw, random)

@@ -12,6 +12,7 @@ from pinnbio.problem.inputs import with_inputs
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, padded
 
+KINK = 6.75  # which gives the input that marks doses a height of 1
 INPUT_TIMES = 4097  # an input is read from a table of this many even times
 
 
@@ -70,11 +71,24 @@ class Arguments:
             c = torch.cat([c, self._inputs.gather(2, index).lerp(self._inputs.gather(2, index + 1), position - below)])
         return p, c
 
-    def dosed(self, t: Tensor, x: Tensor, p: Tensor, c: Tensor) -> Tensor:
-        """The network's smooth states plus every dose so far, so that the states restart exactly at each."""
-        if not self._equations.jumps:
-            return x
+    def _progress(self, t: Tensor, c: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For each jump [J, B, N]: how often it has happened, the time since its last, and the time between two."""
+        x, p = (t.expand(len(unread), -1, -1) for unread in (self._equations.states, self._equations.parameters))
         first, every, count = self._timing(t, x, p, c).unflatten(0, (-1, 3)).unbind(1)
         passed = t - first - 1e-6 * self._span.abs().amax(0)  # a sample at a dose's time is read before it
         given = (passed / every).ceil().clamp_min(0).minimum(count)
+        return given, t - first - (given - 1) * every, every.where(count > 1, (self._span[1] - self._span[0]) / 4)
+
+    def kinks(self, places: Tensor) -> tuple[Tensor, Tensor]:
+        """A further input [B, N] and its slope. It is continuous but turns at each dose, like the rest of a state."""
+        blank = places[:1].expand(len(self._equations.inputs), -1, -1)
+        given, since, length = self._progress(places[0], torch.cat([places[1:], blank]))
+        phase = (since / length).clamp(0, 1).where(given > 0, 1)
+        return (KINK * phase * (1 - phase) ** 2).sum(0), (KINK * (1 - phase) * (1 - 3 * phase) / length).sum(0)
+
+    def dosed(self, t: Tensor, x: Tensor, p: Tensor, c: Tensor) -> Tensor:
+        """The network's continuous states plus every dose so far, so that the states jump exactly at each."""
+        if not self._equations.jumps:
+            return x
+        given = self._progress(t, c)[0]
         return x + (self._amounts(t, x, p, c).unflatten(0, (len(given), -1)) * given[:, None]).sum(0)

@@ -49,7 +49,7 @@ class Surrogate:
     ) -> None:
         self.equations, self._output = equations, training.output
         self.arguments, conditions = Arguments(equations, problems, like), problems[0].model.conditions
-        sizes = [1 + len(conditions), *[training.width] * training.depth, len(equations.states)]
+        sizes = [1 + len(conditions) + bool(equations.jumps), *[training.width] * training.depth, len(equations.states)]
         self.architecture = Architecture(sizes, training.activation)
         self.outputs = Formulas(equations, equations.outputs)
         self.low, self.high, self.offset, self.scale = (
@@ -70,6 +70,10 @@ class Surrogate:
         moving = places[..., places.shape[-1] - directions.shape[-1] :]
         inputs = self._stretch(places) * (self._gain / self._length) - self._shift
         tangents = directions * (self._gain / self._length) / torch.where(self._logged, 1 + moving, 1)
+        if self.equations.jumps:
+            kinks, slopes = self.arguments.kinks(places)
+            inputs = torch.cat([inputs, kinks[None]])
+            tangents = torch.cat([tangents, directions[:1] * slopes[:, slopes.shape[1] - moving.shape[-1] :]])
         return torch.cat([inputs, tangents], dim=-1).permute(1, 2, 0).contiguous()
 
     def states(self, rows: Tensor, points: int) -> tuple[Tensor, Tensor]:

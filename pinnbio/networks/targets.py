@@ -25,7 +25,7 @@ class Guess:
 
 
 def _running_totals(problem: Problem, values: Floats) -> Floats:
-    """The values [R], with increments added up from the initial time. A gap takes its neighbours' pace."""
+    """The values [R], with increments added up from the initial time. A gap's pace lies between its neighbours'."""
     data, totals = problem.data, values.copy()
     counted = np.flatnonzero((data.time > data.since) & np.isfinite(data.time))
     series = np.unique(
@@ -36,7 +36,9 @@ def _running_totals(problem: Problem, values: Floats) -> Floats:
         edges = np.unique([problem.model.initial_time, *begin, *end])
         middles, rank = np.unique((begin + end) / 2, return_inverse=True)
         pace = np.bincount(rank, values[rows] / (end - begin)) / np.bincount(rank)
-        gains = np.interp((edges[1:] + edges[:-1]) / 2, middles, pace) * np.diff(edges)
+        at, steady = (edges[1:] + edges[:-1]) / 2, (pace > 0).all()
+        pace = np.exp(np.interp(at, middles, np.log(pace))) if steady else np.interp(at, middles, pace)
+        gains = pace * np.diff(edges)
         totals[rows] = np.interp(end, edges, np.append(0, gains.cumsum()))
     return totals
 

@@ -3,22 +3,39 @@
 import numpy as np
 
 from pinnbio.errors import InputError
+from pinnbio.problem.dates import is_clock
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats
+from pinnbio.shapes import Floats, Ints
 
 FARTHEST_ORIGIN = 10  # data spans
+DIFFERENT = 0.2  # the mean distance of replicates from their mean, over their size
 UNEVEN = 1.15  # the longest gap between increments over the shortest, which allows for calendar months
 
 
 def check(problem: Problem) -> None:
     if not problem.data:
-        raise InputError(f"{problem.table.origin} has no measurement for it.")
+        raise InputError(f"{problem.table.origin} has no measurement for it that can be used.")
     _check_times(problem)
     _check_controls(problem)
     _check_increments(problem)
     _check_limits(problem)
-    for setting in problem.data.experiments if problem.inputs is not None else ():
-        problem.signals(setting)
+    check_inputs(problem)
+
+
+def check_inputs(problem: Problem) -> None:
+    """Replicates of an input are averaged, which is right only if they are of one signal."""
+    if (inputs := problem.inputs) is None:
+        return
+    for setting in problem.data.experiments:
+        own = inputs[(inputs.setting == setting).all(axis=1)]
+        for place, (name, signal) in enumerate(zip(problem.model.spec.inputs, problem.signals(setting), strict=True)):
+            samples = own[own.observable == place]
+            scatter = np.abs(samples.value - signal.at(samples.time)).sum()
+            if scatter > DIFFERENT * np.abs(samples.value).sum():
+                raise InputError(
+                    f"The input '{name}' has quite different values at the same times, as separate subjects would. "
+                    "Tell them apart with each=COLUMN, or name that column under 'conditions' and 'levels'."
+                )
 
 
 def _check_times(problem: Problem) -> None:
@@ -28,6 +45,8 @@ def _check_times(problem: Problem) -> None:
         raise InputError(
             f"{source} has a measurement at time {first:g}, before the initial values hold at "
             f"{problem.account.origin or f'{origin:g}'}. Set 'initial_time' in the model, or remove the earlier rows."
+            + " Clock times that cross midnight need their dates."
+            * is_clock(problem.account.origin)
         )
     if last == origin and not model.full.before:
         raise InputError(f"{source} has no measurement after the initial time {origin:g}. Add some.")
@@ -42,17 +61,30 @@ def _check_controls(problem: Problem) -> None:
     for place, (name, observable) in enumerate(problem.model.spec.observables.items()):
         if not (observable.relative_to and (control := problem.data[problem.controls(place)])):
             continue
-        if observable.normalised and not 0.7 < (level := control.value.mean()) < 1.4:
+        if observable.normalised and not 0.7 < (mean := control.value.mean()) < 1.4:
             raise InputError(
-                f"'{name}' is marked 'normalised', but its control is {level:.4g} and not 1. Divide the values "
+                f"'{name}' is marked 'normalised', but its control is {mean:.4g} and not 1. Divide the values "
                 f"by the control, or set model.observables.{name}.normalised=false."
             )
-        if not observable.normalised and _drifts(control.time, control.value):
+        per = None if observable.normalised else problem.model.slots[f"{name}_control"].per
+        level = control.setting[:, problem.model.condition(per)] if per else np.zeros(len(control))
+        levels = [] if observable.normalised else [control[level == one] for one in np.unique(level)]
+        if any(_differ(own.experiment, own.value) for own in levels):
+            raise InputError(
+                f"The control of '{name}' differs between experiments, but 'relative_to' fits one control level. "
+                "Divide the values by their own controls and set 'normalised: true', or use each=COLUMN."
+            )
+        if any(_drifts(own.time, own.value) for own in levels):
             raise InputError(
                 f"The control of '{name}' changes with time, but 'relative_to' fits one control level. Divide "
                 "the values by the control at the same time and set 'normalised: true', or drop 'relative_to' "
                 "and multiply the formula by a scale parameter."
             )
+
+
+def _differ(experiment: Ints, value: Floats) -> bool:
+    means = np.bincount(experiment, value) / np.bincount(experiment)
+    return bool(np.ptp(means) > abs(means.mean()) / 3)
 
 
 def _drifts(time: Floats, value: Floats) -> bool:

@@ -39,12 +39,26 @@ def is_clock(text: str) -> bool:
     return bool(_CLOCK.fullmatch(text))
 
 
+def _seconds(unit: str) -> float | None:
+    unit = unit.lower().strip()
+    return SECONDS.get(unit, SECONDS.get(unit.removesuffix("s")))
+
+
+def check_header_unit(header: str, spec: ModelSpec) -> None:
+    stated = re.search(r"[(\[](.*)[)\]]\s*$", header)
+    if stated and (theirs := _seconds(stated[1])) and (ours := _seconds(spec.time_unit)) and theirs != ours:
+        raise InputError(
+            f"The column '{header}' is in another unit than the model's time_unit, '{spec.time_unit}'. "
+            "Convert the times, or write the model in that unit and change 'time_unit'."
+        )
+
+
 def unit_seconds(spec: ModelSpec, clock: bool = False) -> float:
     """The length of the model's time unit."""
     if clock and not spec.time_unit:
         raise InputError("The times are clock times. Say in which unit the model counts them, as in 'time_unit: h'.")
     unit = spec.time_unit.lower().strip() or "day"
-    if (seconds := SECONDS.get(unit, SECONDS.get(unit.removesuffix("s")))) is None:
+    if (seconds := _seconds(unit)) is None:
         known = [names.split()[-1] for names in _UNITS.values()]
         raise InputError(f"Dates cannot be counted in the time_unit '{spec.time_unit}'. {suggest(unit, known)}")
     return seconds

@@ -10,6 +10,7 @@ from pinnbio.errors import InputError
 from pinnbio.problem.dates import elapsed_or_formula
 from pinnbio.problem.equations import TIME, Equations, Jump, free_symbols
 from pinnbio.problem.formula import number
+from pinnbio.problem.primitives import switch
 from pinnbio.problem.spec import ModelSpec
 
 MAX_JUMPS = 10_000  # in one experiment
@@ -51,12 +52,16 @@ def with_jumps(full: Equations, spec: ModelSpec, parse: Callable[[str, str], Exp
         duration = steady(dose.duration or "0", "duration", place)
         if duration.is_negative:
             raise InputError(f"The duration of {place} is negative. Leave it out for a bolus.")
-        if duration == 0:
-            jumps.append(Jump(((state, state + amount),), time, every, count))
+        # A column may give some experiments a duration of 0, and so a bolus.
+        lasting = S.One if duration.free_symbols - set(full.conditions) else switch(duration, S.One, S.Zero)
+        if lasting != 1:
+            jumps.append(Jump(((state, state + amount * (1 - lasting)),), time, every, count))
+        if lasting == 0:
             continue
+        pace = amount * lasting / (duration + (1 - lasting))
         flow = flows.setdefault(state, sympy.Symbol(f"x{len(full.states) + len(flows)}", real=True))
         for sign, delay in ((1, S.Zero), (-1, duration)):
-            jumps.append(Jump(((flow, flow + sign * amount / duration),), time + delay, every, count))
+            jumps.append(Jump(((flow, flow + sign * pace),), time + delay, every, count))
     rates = tuple(rate + flows.get(state, 0) for state, rate in zip(full.states, full.rates, strict=True))
     zeros = [S.Zero] * len(flows)
     return replace(full, rates=rates, jumps=tuple(jumps)).extended(list(flows.values()), zeros, zeros)

@@ -81,7 +81,9 @@ class Noise:
         """The derivative of `transformed`."""
         if not self._any_log:
             return 1.0
-        return np.where(self.logged, np.where(predicted > LEAST_SHARE * self._data.value, 1 / predicted, 0), 1)
+        return np.where(
+            self.logged, (predicted > LEAST_SHARE * self._data.value) / np.where(predicted > 0, predicted, 1), 1
+        )
 
     def _one_sided(self, residuals: Floats) -> Floats:
         return np.where(residuals * self._data.beyond > 0, 0, residuals) if self._any_censored else residuals

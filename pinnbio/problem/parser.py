@@ -137,7 +137,10 @@ class Parser:
         if observable.normalised:
             return fold_change
         self.levels[f"{name}_control"] = list(self.spec.observables).index(name)
-        return fold_change * self._add_parameter(f"{name}_control", ParameterSpec(start=1, unit=observable.unit))
+        per = next((one.per for one in self.parameters.values() if one.per), None)  # each level has its own control
+        return fold_change * self._add_parameter(
+            f"{name}_control", ParameterSpec(start=1, unit=observable.unit, per=per)
+        )
 
     def _sd(self, name: str, text: str, value: Expr) -> Expr:
         """The observable's own name stands for its value, unless it is declared as something else."""

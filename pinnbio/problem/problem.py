@@ -79,7 +79,7 @@ class Problem:
                     elif seen := seen[seen.value > 0]:
                         start[place] = seen.value[seen.time.argmin()]
             start[place] = self.starts.get(name, start[place])
-        return Space(start.clip(low, high), low, high)
+        return Space(start.clip(low, high), low, high, linear=~model.named)
 
     @cached_property
     def searched(self) -> Space:

@@ -153,6 +153,7 @@ class Reading:
         if not (clock or (distinct and dates.is_date(distinct[0]) and not table.is_number(distinct[0]))):
             if isinstance(spec.initial_time, str):
                 raise InputError(f"initial_time is '{spec.initial_time}', but the times are numbers. Make it a number.")
+            dates.check_header_unit(table.headers[column], spec)
             times = pd.Series(table.numbers(column, timed), timed)
         else:
             times = self._elapsed(text.loc[timed], distinct, clock)

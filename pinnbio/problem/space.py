@@ -20,10 +20,11 @@ class Space:
     start: Floats
     low: Floats
     high: Floats
+    linear: Flags | bool = False  # positive parameters that take the second form too
 
     @cached_property
     def signed(self) -> Flags:
-        return (self.low < 0) | (self.start == 0)
+        return (self.low < 0) | (self.start == 0) | self.linear
 
     @cached_property
     def unit(self) -> Floats:
@@ -56,4 +57,4 @@ class Space:
         return np.maximum(self.centre - np.log(factor), low), np.minimum(self.centre + np.log(factor), high)
 
     def only(self, places: Ints) -> "Space":
-        return Space(self.start[places], self.low[places], self.high[places])
+        return Space(self.start[places], self.low[places], self.high[places], self.signed[places])

@@ -183,10 +183,12 @@ def functions(result: Result) -> Figure | None:
     if result.functions.empty:
         return None
     figure, all_axes = panels(min(len(specs), MOST_PANELS))
-    groups = list(result.by_group("functions").values())[:MOST_CURVES]
+    groups = list(result.by_group("functions").items())[:MOST_CURVES]
+    colours = colormaps["viridis"](np.linspace(0, 0.85, len(groups))) if len(groups) > 1 else [COLOURS["pinn"]]
     for axes, (name, function) in zip(all_axes, specs.items(), strict=False):
-        for curve in (group[group["function"] == name] for group in groups):
-            draw_curve(axes, curve["at"], curve, COLOURS["pinn"], None, bands=int(len(groups) == 1))
+        for (labels, table), colour in zip(groups, colours, strict=True):
+            curve, label = table[table["function"] == name], plain(", ".join(labels)) * (len(groups) <= MOST_LABELS)
+            draw_curve(axes, curve["at"], curve, colour, label or None, bands=int(len(groups) <= MOST_LABELS))
         axes.set(xlabel=plain("time" if function.of == "t" else function.of), ylabel=plain(name, function.unit))
     figure.suptitle("Unknown functions")
     return figure

@@ -78,7 +78,7 @@ def load(run_folder: str | Path) -> Result:
         raise InputError(f"The run in '{folder}' has not finished. Go on with it: pinnbio resume='{folder}'")
     if not (folder / "members.csv").exists():
         raise InputError(
-            f"'{folder}' holds a run of task={record.get('task')}, which fitted nothing. Choose a fit's folder."
+            f"'{folder}' holds a run of task={record.get('task')}, and not one fit. Choose a fit's folder."
         )
     config, origin = read_yaml(folder / "config.yaml"), str(folder / "config.yaml")
     # A run's own files are the only ones that it can name.

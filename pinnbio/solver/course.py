@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pinnbio.problem.equations import Equations, Jump
+from pinnbio.problem.equations import TIME, Equations, Jump
 from pinnbio.problem.inputs import Signal, with_inputs
 from pinnbio.problem.jumps import MAX_JUMPS
 from pinnbio.shapes import Floats
@@ -18,7 +18,7 @@ SETTLED = 1e-6  # the relative change, while time grows tenfold, of a steady sta
 
 
 class MovingJump(Exception):
-    """A state set off an event. Parameters move its time, which forward sensitivities do not see."""
+    """Parameters move the time of an event, by a rule too involved for forward sensitivities to follow."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Course:
         blank = np.zeros((len(c), len(self.equations.states)))
         return formulas_of(self.equations, tuple(expressions))(self.origin, blank, self.p, c)
 
-    def _mapped(self, expressions: Sequence[object], t: float, z: Floats, c: Floats) -> Floats:
+    def mapped(self, expressions: Sequence[object], t: float, z: Floats, c: Floats) -> Floats:
         """The state whose values are these expressions of the state `z`."""
         if self.slope is None:
             return formulas_of(self.equations, tuple(expressions))(t, z[:, 0], self.p, c)[:, None]
@@ -104,7 +104,7 @@ class Course:
             (len(self.settings), 1 + len(equations.dynamic) * (self.slope is not None), len(equations.states))
         )
         c = self.conditions(self.origin) if self._beforehand is None else self._beforehand
-        if not np.isfinite(start := self._mapped(equations.initial, self.origin, blank, c)).all():
+        if not np.isfinite(start := self.mapped(equations.initial, self.origin, blank, c)).all():
             raise SolverError("an initial value is not finite")
         return start
 
@@ -139,8 +139,8 @@ class Course:
 
     def jumped(self, jumps: Sequence[Jump], t: float, z: Floats) -> Floats:
         for jump in jumps:
-            if not np.isfinite(z := self._mapped(self.equations.after(jump), t, z, self.conditions(t))).all():
-                raise SolverError("a dose or an event gives no finite value; an infusion needs a duration above 0")
+            if not np.isfinite(z := self.mapped(self.equations.after(jump), t, z, self.conditions(t))).all():
+                raise SolverError("a dose or an event gives no finite value")
         return z
 
     def follow(self, advance: Advance, times: Floats) -> Floats:
@@ -196,6 +196,7 @@ class _Watch:
         self._course, self._advance = course, advance
         self._jumps = [jump for jump in course.equations.jumps if jump.trigger is not None]
         self._triggers = formulas_of(course.equations, tuple(jump.trigger for jump in self._jumps))
+        self._rates = formulas_of(course.equations, course.equations.rates)
         self._on: Floats | None = None
         self._fired = 0
 
@@ -203,19 +204,35 @@ class _Watch:
         t, c = stretch.at(times)
         return self._triggers(t, states[:, 0, 0], self._course.p[0], c)
 
+    def _delay(self, jump: Jump, time: float, state: Floats) -> Floats:
+        """The derivatives [1 + D] of the time at which this state set off an event. The first is 0."""
+        course, (gap, *branches) = self._course, jump.timing[0].args
+        timed = any(part.has(TIME) for part in (gap, *(value for _, value in jump.changes)))
+        if timed or course.signals or set(branches) != {0, 1}:
+            raise MovingJump
+        partials = linearised(course.equations, (gap,))(time, state[:, 0], course.p, course.settings)[1][0, 0]
+        speed = partials[: state.shape[-1]] @ self._rates(time, state[:, 0], course.p, course.settings)[0]
+        return np.append(0, -course.mapped([gap], time, state, course.settings)[0, 1:, 0] / speed)
+
     def _fire(self, time: float, state: Floats, stretch: Stretch) -> Floats:
-        """One event may set off another."""
+        """One event may set off another. Sensitivities follow the states to the moment that parameters move."""
+        course, delay = self._course, None
+
+        def drift(state: Floats) -> Floats | float:
+            return 0.0 if delay is None else delay[:, None] * self._rates(time, state[:, 0], course.p, course.settings)
+
         while True:
             now = self._read(np.array([time]), state[None], stretch)[0]
             turned, self._on = now > (now if self._on is None else self._on), now
-            if not turned.any():
-                return state
-            if self._course.slope is not None:
-                raise MovingJump
+            if not (due := [jump for jump, on in zip(self._jumps, turned, strict=True) if on]):
+                return state - drift(state)
+            if course.slope is not None and delay is None and time > stretch.begin:
+                delay = self._delay(due[0], time, state)
+                state = state + drift(state)
             self._fired += 1
             if self._fired > MAX_JUMPS // 10:
                 raise SolverError(f"events are set off over {MAX_JUMPS // 10:,} times, which is the limit")
-            state = self._course.jumped([jump for jump, on in zip(self._jumps, turned, strict=True) if on], time, state)
+            state = course.jumped(due, time, state)
 
     def _first_turn(self, state: Floats, grid: Floats, stretch: Stretch) -> tuple[Floats, int]:
         """The states on the grid, and the place of the first at which a trigger has turned true, or else 0."""

@@ -75,7 +75,10 @@ class _Lsoda:
             )
         if report["message"] != "Integration successful." or not np.isfinite(piece).all():
             rates.function.count(self._most // 4 * len(state))
-            raise SolverError("the solution blows up, or a rate divides by 0 or takes the logarithm of 0 or less")
+            raise SolverError(
+                "the solution blows up or is too stiff to follow, "
+                "or a rate divides by 0 or takes the logarithm of 0 or less"
+            )
         calls, self.steps = int(report["nfe"][-1]), max(self.steps, int(report["nst"][-1]))
         rates.function.count(calls * len(state))
         self.stiff, self.work = self.stiff or bool(report["nje"][-1]), self.work + calls * (state.size + CALL)

@@ -154,6 +154,8 @@ def _completed(result: Result, wanted: Design) -> Design:
             "The groups have different 'per' parameters, so no design suits them all. Choose some with select."
         )
     known = quantities(problem)
+    levels = {name: [one.name for one in known if one.name.startswith(f"{name}[")] for name in wanted.parameters}
+    wanted = wanted.model_copy(update={"parameters": [one for name, own in levels.items() for one in own or [name]]})
     for name in set(wanted.parameters) - {one.name for one in known}:
         raise InputError(
             f"design.parameters: '{name}' is no parameter or definition. {suggest(name, [one.name for one in known])}"

@@ -13,7 +13,6 @@ from pinnbio.analysis.rows import Part, labelled, stacked
 from pinnbio.errors import InputError
 from pinnbio.methods import METHODS
 from pinnbio.parallel import spread
-from pinnbio.problem.measurements import Measurements
 from pinnbio.problem.problem import Problem
 from pinnbio.problem.spec import ModelSpec
 from pinnbio.result import Result
@@ -26,11 +25,9 @@ from pinnbio.tasks.settings import Prediction
 from pinnbio.uncertainty.bands import bands
 from pinnbio.uncertainty.wald import Wald
 
-Planned = tuple[Measurements, Measurements | None]
 
-
-def _rows(problem: Problem, values: Floats, wanted: Prediction, planned: Planned | None) -> tuple[Floats, Floats]:
-    known = (planned[0] if planned else problem.data).experiments
+def _rows(problem: Problem, values: Floats, wanted: Prediction, planned: Problem | None) -> tuple[Floats, Floats]:
+    known = (planned or problem).data.experiments
     settings, origin = (
         combined(problem.model, known, wanted.conditions, "predict.conditions"),
         problem.model.initial_time,
@@ -38,19 +35,19 @@ def _rows(problem: Problem, values: Floats, wanted: Prediction, planned: Planned
     if wanted.times:
         return grid_rows(np.unique(wanted.times), settings)
     if planned and wanted.until is None and not wanted.conditions:
-        rows = np.unique(np.c_[planned[0].setting, planned[0].time], axis=0)
+        rows = np.unique(np.c_[planned.data.setting, planned.data.time], axis=0)
         return rows[:, -1], rows[:, :-1]
-    end = wanted.until if wanted.until is not None else planned[0].times.max() if planned else problem.horizon
+    end = wanted.until if wanted.until is not None else planned.data.times.max() if planned else problem.horizon
     return with_jumps(problem, values, np.linspace(origin, end, CURVE_TIMES), settings)
 
 
-def _parts(result: Result, wanted: Prediction, planned: Planned | None, answer: tuple[Problem, Floats]) -> list[Part]:
-    (fitted, values), problem = answer, answer[0]
+def _parts(result: Result, wanted: Prediction, job: tuple[Problem, Floats, Problem | None]) -> list[Part]:
+    (fitted, values, planned), problem = job, job[0]
     if wanted.doses is not None:
         spec = fitted.model.spec.model_dump(exclude_unset=True) | {"doses": wanted.doses}
         problem = fitted.with_spec(ModelSpec.parse(spec, "predict.doses"))
     if planned:
-        problem = replace(problem, inputs=planned[1])
+        problem = replace(problem, inputs=planned.inputs)
     time, setting = _rows(problem, values, wanted, planned)
     if time.min() < problem.model.initial_time:
         raise InputError(
@@ -70,6 +67,21 @@ def _parts(result: Result, wanted: Prediction, planned: Planned | None, answer: 
     return [labelled(part, fitted.labels) for part in parts]
 
 
+def _planned(result: Result, table: str | Path | pd.DataFrame) -> list[tuple[Problem, Floats, Problem | None]]:
+    """Each fitted group with its own rows of the table, or with all of them if the table names no groups."""
+    jobs: list[tuple[Problem, Floats, Problem | None]] = []
+    groups = planned_in(result.problem, table if isinstance(table, pd.DataFrame) else Path(table))
+    named = [place for place, name in enumerate(result.problem.layout.each) if name in groups[0].layout.each]
+    fitted: dict[tuple[str, ...], list[tuple[Problem, Floats]]] = {}
+    for answer in result.answers:
+        fitted.setdefault(tuple(list(answer[0].labels.values())[place] for place in named), []).append(answer)
+    for group in groups:
+        if (key := tuple(group.labels.values())) not in fitted:
+            raise InputError(f"The fit has no estimates for {group.name}. Remove its rows, or correct its label.")
+        jobs += [(*answer, group) for answer in fitted[key]]
+    return jobs
+
+
 def predict(result: Result, wanted: Prediction, table: str | Path | pd.DataFrame | None = None) -> pd.DataFrame:
     """In the form of predictions.csv. The curves are the solver's, whichever method gave the estimates."""
     if not result.answers:
@@ -78,9 +90,5 @@ def predict(result: Result, wanted: Prediction, table: str | Path | pd.DataFrame
         )
     if wanted.times and wanted.until is not None:
         raise InputError("Give predict.times or predict.until, not both.")
-    planned = (
-        None if table is None else planned_in(result.problem, table if isinstance(table, pd.DataFrame) else Path(table))
-    )
-    return stacked(
-        (part for parts in spread(partial(_parts, result, wanted, planned), result.answers) for part in parts), COLUMNS
-    )
+    jobs = [(*answer, None) for answer in result.answers] if table is None else _planned(result, table)
+    return stacked((part for parts in spread(partial(_parts, result, wanted), jobs) for part in parts), COLUMNS)

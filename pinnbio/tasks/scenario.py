@@ -11,8 +11,9 @@ import pandas as pd
 
 from pinnbio.errors import InputError, suggest
 from pinnbio.problem import dates
+from pinnbio.problem.checks import check_inputs
+from pinnbio.problem.groups import split
 from pinnbio.problem.layout import Layout
-from pinnbio.problem.measurements import Measurements
 from pinnbio.problem.model import Model
 from pinnbio.problem.problem import Problem
 from pinnbio.problem.reading import Reading
@@ -52,12 +53,16 @@ def combined(model: Model, known: Floats, levels: Mapping[str, Sequence[Any]], k
     return np.unique(np.concatenate(rows), axis=0) if model.conditions else known
 
 
-def planned_in(problem: Problem, source: Path | pd.DataFrame) -> tuple[Measurements, Measurements | None]:
-    """The times and conditions in a table that needs no observables, and its inputs. They count as the problem's do."""
+def planned_in(problem: Problem, source: Path | pd.DataFrame) -> list[Problem]:
+    """The times, conditions and inputs in a table that needs no observables. They count as the problem's do.
+
+    If the table has the columns of `each`, there is a problem for each of its groups.
+    """
     model, spec = problem.model, problem.model.spec
     known = {"time", *spec.settings, *spec.inputs}
     layout = Layout({name: header for name, header in problem.layout.columns.items() if name in known})
     table = read_table(source, layout.wanted(spec))
+    layout = replace(layout, each=[name for name in problem.layout.each if table.find(name) is not None])
     table = replace(
         table,
         headers=[*table.headers, _MARK],
@@ -75,4 +80,9 @@ def planned_in(problem: Problem, source: Path | pd.DataFrame) -> tuple[Measureme
         else spec.origin,
     }
     read = Reading(table, spec.model_copy(update=changes), layout, pooling=True)
-    return read.data, read.inputs
+    groups = split(
+        replace(problem, data=read.data, table=table, layout=layout, account=read.account, inputs=read.inputs)
+    )
+    for group in groups:
+        check_inputs(group)
+    return groups

@@ -113,7 +113,7 @@ def _is_separate(found: Assessment, best: Member, member: Member) -> bool:
     return bool(
         sharp
         and member.value < best.value + TIE
-        and np.abs(gaps).max(axis=1).min() > 0.1
+        and np.abs(gaps * member.problem.model.named[member.problem.model.searched]).max(axis=1).min() > 0.1
         and np.linalg.norm(found.wald.point.root @ gaps[0]) > 1
     )
 
