@@ -40,7 +40,7 @@ paper-amino-acids: install  # on a table of your own: make paper-amino-acids DAT
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,sbml]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,sbml,joblib,submitit]"
 	touch $@
 
 $(PEERS)/.installed: constraints.txt

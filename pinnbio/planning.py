@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pinnbio.analysis.lodo import Folds
+from pinnbio.device import choose_device
 from pinnbio.dry_run import check_doses, without_impossible
 from pinnbio.errors import InputError
 from pinnbio.methods import METHODS
@@ -12,11 +13,20 @@ from pinnbio.problem.groups import hold_out, split, with_starts
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Settings
 
+WORTH_A_GPU = 1000  # members of pinn, fewer of which a CPU has trained by the time a GPU has started
+
+
+def _device(settings: Settings, groups: int) -> str:
+    many = "pinn" in settings.methods and groups * settings.seeds.count >= WORTH_A_GPU
+    wanted = settings.device == "cuda" or many or not all(METHODS[name].solved for name in settings.methods)
+    return choose_device(settings.device if wanted else "cpu").name
+
 
 @dataclass(frozen=True)
 class Plan:
     problem: Problem
     settings: Settings
+    device: str
     groups: list[Folds]
     remarks: list[list[str]]  # for each group
     skipped: list[str]  # why, for each group that cannot be fitted
@@ -27,11 +37,8 @@ class Plan:
             raise InputError("No parameter affects an observable, so there is nothing to fit. Check the formulas.")
         for name in settings.methods:
             METHODS[name].check(problem)
-        if settings.device == "cuda":
-            from pinnbio.device import choose_device
-
-            choose_device(settings.device)
-        plan, groups = cls(problem, settings, [], [], []), split(problem)
+        groups = split(problem)
+        plan = cls(problem, settings, _device(settings, len(groups)), [], [], [])
         for group in with_starts(groups, Path(settings.starts)) if settings.starts else groups:
             try:
                 check(group)

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib.resources import files
+from pathlib import Path
 
 from pinnbio import __version__
 from pinnbio.errors import InputError
@@ -22,8 +23,13 @@ def _dispatch(typed: Sequence[str]) -> int:
         write_starter(typed[1:])
         return 0
     from pinnbio.cli.app import Command, resume
+    from pinnbio.cli.sweeps import merge
 
-    return resume(typed) if any(word.startswith("resume=") for word in typed) else Command(typed).run()
+    for word in typed:
+        key, _, folder = word.partition("=")
+        if action := {"resume": resume, "merge": merge}.get(key):
+            return action(Path(folder).expanduser().resolve(), [other for other in typed if other != word])
+    return Command(typed).run()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import settings
 
+from pinnbio.device import CPU, GPU, Device
 from pinnbio.train import main
 from scripts.bench.problems import NoReferenceData
 
@@ -35,6 +36,12 @@ def pytest_runtest_call():
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
+    return request.param
+
+
+@pytest.fixture(params=[CPU, Device("cpu", "torch"), pytest.param(GPU, marks=pytest.mark.gpu)], ids=str)
+def arrays(request):
+    """Torch on the CPU runs the same code as a GPU does."""
     return request.param
 
 

@@ -182,7 +182,7 @@ def same_tables(one, other):
             3,
         ),
         (["select.id=007", "method=paper", "paper.epochs=30", "paper.lbfgs=10", "paper.width=8"], 8),
-        (["-m", "select.id=007", "seeds.first=1,2,3"], 4),
+        (["-m", "select.id=007", "seeds.first=1,2,3"], 2),
     ],
 )
 def test_a_run_resumes_to_the_same_numbers(command, files, monkeypatch, more, saves):
@@ -220,7 +220,7 @@ def test_a_killed_run_resumes(command, files, tmp_path):
     ]
     code = "from pinnbio import checkpoints, train; checkpoints.INTERVAL = 0; train.main()"
     process = subprocess.Popen([sys.executable, "-c", code, *arguments, "hydra.run.dir=killed"], cwd=tmp_path)
-    while process.poll() is None and len(list(tmp_path.glob("killed/checkpoints/*.bin"))) < 1:
+    while process.poll() is None and len(list(tmp_path.glob("killed/checkpoints/**/*.bin"))) < 1:
         time.sleep(0.05)
     time.sleep(0.3)
     process.send_signal(signal.SIGKILL)

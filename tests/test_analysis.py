@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from scipy import optimize, stats
 
 from pinnbio import load_problem
+from pinnbio.device import Device
 from pinnbio.problem.gates import Gate, next_lower
 from pinnbio.problem.spec import GateSpec
 from scripts.bench.problems import model_of
@@ -107,13 +107,12 @@ def test_two_members_are_exploratory(decay):
         ({"kind": "monotone", "condition": "dose", "direction": "increasing"}, 25),
     ],
 )
-def test_gates_measure_the_excess(decay, gate, excess):
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_gates_measure_the_excess(decay, gate, excess, library):
     problem = load_problem(decay[0] | {"conditions": ["dose"]}, pd.DataFrame({"time": 12, "y": 1, "dose": [0, 1, 2]}))
-    time = torch.linspace(0, 12, 121, dtype=torch.float64)
-    curves = torch.stack([2 * time, 0 * time - 1, 0 * time + 3]).expand(2, 1, 3, 121)
-    assert Gate(GateSpec(of="y", **gate), [problem], torch.device("cpu"))(curves).item() == pytest.approx(
-        excess, abs=1e-4
-    )
+    time, device = np.linspace(0, 12, 121), Device("cpu", library)
+    curves = device.put(np.broadcast_to([2 * time, 0 * time - 1, 0 * time + 3], (2, 1, 3, 121)))
+    assert Gate(GateSpec(of="y", **gate), [problem], device)(curves).item() == pytest.approx(excess, abs=1e-4)
 
 
 def test_levels_are_compared_only_where_the_other_conditions_agree():

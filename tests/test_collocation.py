@@ -1,39 +1,34 @@
 import numpy as np
 import pytest
-import torch
 
-from pinnbio import configure
+from pinnbio import configure, load_problem
 from pinnbio.networks.collocation import Collocation
 from pinnbio.networks.layer import Layer
 from pinnbio.networks.levenberg import _step
 from pinnbio.networks.targets import Targets
+from tests.test_experiments import CASES
 
 
-@pytest.mark.parametrize("model", ["renin", "amino_acid", "sir"])
-def test_the_step_against_a_dense_jacobian_from_autograd(model, device):
-    problem = configure(f"model={model}")[0]
-    states, count, experiments = (
-        len(problem.model.search.states),
-        len(problem.model.searched),
-        len(problem.data.experiments),
-    )
-    layer = Layer(16, torch.device(device))
-    collocation = Collocation([Targets(problem)], np.linspace(1, 2, states)[None], layer)
-    random = torch.Generator().manual_seed(0)
-    curves = 1 + torch.rand(1, experiments, states, layer.points, dtype=torch.float64, generator=random).to(device)
-    weights, q = curves @ layer.value / layer.points, curves.new_full((1, count), 0.1)
+@pytest.mark.parametrize("name", ["renin", "amino_acid", "sir", "repeats", "per"])
+def test_the_step_against_a_dense_jacobian_from_differences(name, arrays):
+    problem = load_problem(*CASES[name]()[:2]) if name in CASES else configure(f"model={name}")[0]
+    targets, layer, put = Targets(problem), Layer(16, arrays), arrays.put
+    states, count, pieces = len(problem.model.search.states), len(problem.model.searched), len(targets.pieces)
+    collocation = Collocation([targets], np.linspace(1, 2, states)[None], layer)
+    curves = 1 + np.random.default_rng(0).random((1, pieces, states, layer.points))
+    weights, q = curves @ arrays.get(layer.value) / layer.points, np.full((1, count), 0.1)
 
     def residuals(flat):
-        parts = collocation._residuals(flat[:-count].view_as(weights)[None], flat[None, None, -count:])
-        factors = (1, 0.7 / (experiments * layer.points), 10 / experiments)
-        return torch.cat([part.flatten() * factor**0.5 for part, factor in zip(parts, factors, strict=True)])
+        parts = collocation._residuals(put(flat[:-count].reshape(1, *weights.shape)), put(flat[None, None, -count:]))
+        factors = (1, 0.7 / (pieces * layer.points), 10 / pieces)
+        return np.concatenate([arrays.get(part).ravel() * f**0.5 for part, f in zip(parts, factors, strict=True)])
 
-    flat, damping = torch.cat([weights.flatten(), q[0]]), 1e3
-    jacobian = torch.func.jacrev(residuals)(flat)
-    diagonal = torch.cat([torch.full_like(weights.flatten(), damping / experiments), torch.full_like(q[0], damping)])
-    expected = -torch.linalg.solve(jacobian.T @ jacobian + diagonal.diag(), jacobian.T @ residuals(flat))
-    expected /= expected[-count:].abs().max().clamp_min(1)
+    flat, damping = np.append(weights, q), 1e3
+    jacobian = np.array([residuals(flat + step) - residuals(flat - step) for step in 1e-5 * np.eye(len(flat))]).T / 2e-5
+    diagonal = np.append(np.full(weights.size, damping / pieces), np.full(count, damping))
+    expected = -np.linalg.solve(jacobian.T @ jacobian + np.diag(diagonal), jacobian.T @ residuals(flat))
+    expected /= max(np.abs(expected[-count:]).max(), 1)
 
-    normal = collocation.linearise(weights, q, q.new_tensor([[1, 0.7, 10]]))
-    dw, dq = _step(normal, q.new_tensor([damping]), q, q - 100, q + 100)
-    torch.testing.assert_close(torch.cat([dw.flatten(), dq[0]]), expected, rtol=1e-6, atol=1e-9)
+    normal = collocation.linearise(put(weights), put(q), put([[1, 0.7, 10]]), put([damping]))
+    step = np.append(*map(arrays.get, _step(normal, put(q), (put(q - 100), put(q + 100)), arrays)))
+    np.testing.assert_allclose(step, expected, rtol=1e-6, atol=1e-9)

@@ -6,7 +6,7 @@ import pytest
 from scipy.integrate import quad
 
 from pinnbio import InputError, Settings, fit, load_problem
-from pinnbio.methods.pinn import search_networks
+from pinnbio.methods.attempts import attempt, stages_of
 from pinnbio.methods.starts import first_starts
 from scripts.bench.problems import model_of
 from tests.helpers import assert_gradient_is_right, estimates, fitted
@@ -100,11 +100,11 @@ def test_each_solver_based_method_recovers_the_truth(case, method):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_the_default_network_alone_is_close(case, device):
+def test_the_default_network_alone_is_close(case, arrays):
     model, table, truth = CASES[case]()
-    problem, settings = load_problem(model, table), Settings(seeds=3, device=device)
-    stages = search_networks(first_starts(problem, settings.seeds), settings, lambda _: None)
-    best = min((attempt for stage in stages for attempt in stage.attempts), key=lambda attempt: attempt.loss)
+    problem, settings = load_problem(model, table), Settings(seeds=3)
+    attempt(stages := stages_of(first_starts(problem, settings.seeds)), 32, settings.pinn.steps, arrays)
+    best = min((stage.attempts[0] for stage in stages), key=lambda one: one.history[-1].sum())
     assert problem.searched.values(best.q) == pytest.approx(list(truth.values()), rel=1e-3)
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinnbio import InputError
-from pinnbio.networks.formulas import TENSORS
+from pinnbio.networks.formulas import library
 from pinnbio.problem.codegen import ARRAYS, FLOATS, function_of
 from pinnbio.problem.formula import parse_formula
 
@@ -27,7 +27,7 @@ def parse(text):
 
 def everywhere(expression, x, p):
     """The value as floats, as arrays and as tensors."""
-    kinds = [(FLOATS, float), (ARRAYS, np.float64), (TENSORS, lambda v: torch.tensor(v, dtype=torch.float64))]
+    kinds = [(FLOATS, float), (ARRAYS, np.float64), (library(torch), lambda v: torch.tensor(v, dtype=torch.float64))]
     with np.errstate(all="ignore"):
         return [float(function_of([X, P], [expression], library)(kind(x), kind(p))[0]) for library, kind in kinds]
 

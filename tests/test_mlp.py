@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from pinnbio import Settings, configure, fit, load_problem
+from pinnbio.methods.member import Run
 from pinnbio.methods.mlp import trainer_for
 from pinnbio.methods.paper import prepare
 from pinnbio.networks.lbfgs import LBFGS
@@ -40,8 +41,8 @@ def test_both_passes_against_autograd(activation):
 def test_the_renin_recipe_against_plain_pytorch():
     """The same losses and the same Adam steps, at an epoch in which every ramp is under way."""
     problem, settings = configure("method=paper", "seeds=1")
-    jobs, pilots = prepare([problem], settings)
-    trainer = trainer_for(jobs, settings.paper, settings.loss, pilots, torch.empty(0, dtype=torch.float64))
+    jobs, pilots = prepare([problem], Run(settings))
+    trainer = trainer_for(jobs, settings.paper, pilots, torch.empty(0, dtype=torch.float64))
     plain = PlainRenin(torch.tensor(pilots[jobs[0].seen][..., 0]))
     trainer.objective.weights[:5] = trainer.objective.weights[300].clone()
     architecture = trainer.objective.architecture
@@ -121,7 +122,7 @@ def test_dropout_spreads_the_curves_and_its_gradient_is_right(decay):
     problem = load_problem(*decay)
     assert (fit(problem, settings).predictions.eval("high - low") > 0.01).all()
     recipe = settings.paper.model_copy(update={"terms": {"data": settings.paper.terms["data"]}})
-    trainer = trainer_for(prepare([problem], settings)[0], recipe, {}, {}, torch.empty(0, dtype=torch.float64))
+    trainer = trainer_for(prepare([problem], Run(settings))[0], recipe, {}, torch.empty(0, dtype=torch.float64))
     objective, values, gradient = trainer.objective, trainer.flat, torch.zeros_like(trainer.flat)
     torch.manual_seed(0)
     random, step = torch.rand(1, objective.draws, dtype=torch.float64), 1e-6 * torch.randn_like(values)
@@ -144,8 +145,8 @@ def test_validation_points_are_watched_and_not_fitted(decay):
 def test_an_epoch_stays_on_its_device_and_never_reads_a_value():
     """Tensors on the meta device hold no values, so whatever would break a CUDA graph raises here too."""
     problem, settings = configure("method=paper", "seeds=2", "paper.dropout=0.1", "paper.validation=0.3")
-    jobs, pilots = prepare([problem], settings)
-    trainer = trainer_for(jobs, settings.paper, settings.loss, pilots, torch.empty(0, device="meta"))
+    jobs, pilots = prepare([problem], Run(settings))
+    trainer = trainer_for(jobs, settings.paper, pilots, torch.empty(0, device="meta"))
     with torch.no_grad():
         trainer.step()
     assert trainer._adam.values.is_meta

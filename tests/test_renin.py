@@ -41,6 +41,8 @@ def test_the_default_study(command, device):
         "losses",
         "lodo",
         "gates",
+        "residuals",
+        "profiles",
     }
     record = json.loads((run.folder / "run.json").read_text())
     assert (record["format"], record["status"], record["device"], record["simulated"]) == (1, "complete", device, False)

@@ -3,18 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pinnbio.methods import Method
 from pinnbio.methods.member import TIE, Member
+from pinnbio.problem.gates import Gate
 from pinnbio.problem.noise import Score
 from pinnbio.shapes import GRID_TIMES, Floats
 from pinnbio.solver.curves import on_grid, windowed
-
-if TYPE_CHECKING:
-    from pinnbio.problem.gates import Gate
 
 LEAST_MEMBERS = 3  # for ensemble statistics
 SAME_FIT = 1e-5  # in log-likelihood
@@ -30,7 +27,7 @@ class Judgement:
         return not self.reasons
 
 
-def _judge(member: Member, gates: dict[str, "Gate"], min_r2: float | None) -> Judgement:
+def _judge(member: Member, gates: dict[str, Gate], min_r2: float | None) -> Judgement:
     problem = member.problem
     if member.score is None or not np.isfinite(member.nll):
         return Judgement({}, {"diverged": member.detail or "the fit is not finite"})
@@ -52,11 +49,10 @@ def distance_from_start(member: Member) -> float:
 
 class Ensemble:
     def __init__(self, method: Method, members: Sequence[Member], min_r2: float | None = None) -> None:
-        self.method, self.members, self.problem, gates = method, members, members[0].problem, {}
-        if method.gated and self.problem.model.spec.gates:
-            from pinnbio.problem.gates import Gate  # which needs torch
-
-            gates = {name: Gate(spec, [self.problem]) for name, spec in self.problem.model.spec.gates.items()}
+        self.method, self.members, self.problem = method, members, members[0].problem
+        gates = {
+            name: Gate(spec, [self.problem]) for name, spec in self.problem.model.spec.gates.items() if method.gated
+        }
         self.judgements = [_judge(member, gates, min_r2) for member in members]
         self.accepted = [member for member, said in zip(members, self.judgements, strict=True) if said.accepted]
 

@@ -1,12 +1,15 @@
-"""A whole command under Hydra: its jobs, their errors, and a sweep's comparison."""
+"""A whole command under Hydra, which composes each job's config and may launch the jobs in other processes."""
 
 import json
+import math
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import chdir, suppress
+from contextlib import chdir
 from datetime import datetime
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -16,36 +19,22 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from pinnbio.cli import CONF
-from pinnbio.cli.arguments import GROUPS, Arguments
+from pinnbio.cli.arguments import GROUPS, Arguments, is_for_launcher, sweep_values
 from pinnbio.cli.config import Config, saved_config
+from pinnbio.cli.jobs import BAD_INPUT, Job, run_all
+from pinnbio.cli.sweeps import SWEEP, conclude, read_sweep
 from pinnbio.errors import InputError
-from pinnbio.report.record import FINISHED, RunRecord, read_record, refuse_used_folder, write_file
-
-NO_ANSWER, BAD_INPUT = 1, 2
+from pinnbio.report.record import read_record, refuse_used_folder, write_file
 
 
-def _run(config: Config, record: RunRecord) -> int:
-    if record.status in FINISHED:
-        print(f"This run has finished already.\n\nResults: {record.folder}")
-        return NO_ANSWER * (record.status == "no_answer")
-    from pinnbio.cli.job import run_job  # only now, so that a mistake in the config is reported at once
-
-    return 0 if run_job(saved_config(record.folder) if record.resuming else config, record) else NO_ANSWER
-
-
-def resume(typed: Sequence[str]) -> int:
+def resume(folder: Path, more: Sequence[str]) -> int:
     """Go on with a run or a sweep, by its own saved settings."""
-    if len(typed) > 1:
-        raise InputError("resume=FOLDER goes on with that run's own settings, so it takes no others. Remove them.")
-    folder = Path(typed[0].partition("=")[2]).expanduser().resolve()
-    if not (folder / "sweep.json").exists():
+    if not all(map(is_for_launcher, more)) or (more and not (folder / SWEEP).exists()):
+        raise InputError("resume=FOLDER goes on with that run's own settings. Only a sweep's launcher may be added.")
+    if not (folder / SWEEP).exists():
         read_record(folder)
-        return _run(saved_config(folder), RunRecord(folder, resuming=True))
-    try:
-        saved = json.loads((folder / "sweep.json").read_bytes())
-        arguments, origin = list(map(str, saved["arguments"])), Path(saved["folder"])
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"'{folder / 'sweep.json'}' is damaged. Resume each numbered job by itself.") from None
+        return run_all([Job(folder, partial(saved_config, folder), resuming=True)])
+    arguments, origin, _ = read_sweep(folder)
     # Hydra's own settings can name code to call, and so are never taken from a file.
     plain = [word for word in arguments if not word.lstrip("+~").startswith("hydra")]
     if any("${" in word for word in plain):
@@ -53,11 +42,21 @@ def resume(typed: Sequence[str]) -> int:
             f"The sweep in '{folder}' uses ${{...}}, which is not read from a file. Resume each numbered job by itself."
         )
     with chdir(origin if origin.is_dir() else folder):
-        return Command([*plain, f"hydra.run.dir={folder}"], resuming=True).run()
+        return Command([*plain, *more, f"hydra.run.dir={folder}"], resuming=True).run()
+
+
+def _take_cores(launcher: Any, jobs: int) -> None:
+    """A launcher's job keeps to the cores that Slurm gave it, or to its share of this machine's."""
+    from pinnbio.parallel import cores
+
+    at_once = min(jobs, launcher.n_jobs) if launcher.get("n_jobs", 0) > 0 else jobs
+    own = (launcher.cpus_per_task or 1) if "partition" in launcher else max(cores() // at_once, 1)
+    for name in ("PINNBIO_WORKERS", "OMP_NUM_THREADS"):
+        os.environ.setdefault(name, str(own))
 
 
 class Command:
-    """A sweep's jobs report through files, since one of Hydra's launchers may run them in other processes."""
+    """Hydra's own launcher only collects the jobs, so that they can train together. Under another, each runs alone."""
 
     def __init__(self, typed: Sequence[str], resuming: bool = False) -> None:
         self._typed, self._origin, self._resuming = list(typed), Path.cwd(), resuming
@@ -66,8 +65,7 @@ class Command:
             [*typed, *[f"hydra.run.dir=outputs/{datetime.now():%Y-%m-%d/%H-%M-%S-%f}"] * (not own)]
         )
         self._folder = Path()  # of the run, or of the sweep
-        self._status = 0
-        self._errors: set[str] = set()
+        self._jobs: list[Job] = []
 
     def run(self) -> int:
         """The exit status."""
@@ -78,7 +76,7 @@ class Command:
                     refuse_used_folder(self._folder)  # before Hydra writes a sweep's multirun.yaml into it
 
         def task(composed: DictConfig) -> None:
-            self._job(composed)
+            self._launched(composed)
 
         os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, and leaves the wording to us
         typed, sys.argv = sys.argv, [sys.argv[0], *self._arguments.hydra]
@@ -87,57 +85,46 @@ class Command:
         except (HydraException, OmegaConfBaseException) as error:
             cause = f" {str(error.__cause__).splitlines()[0]}." if error.__cause__ else ""
             raise InputError(f"{str(error).splitlines()[0]}{cause} See pinnbio --help.") from None
+        except RuntimeError as error:
+            if not type(error).__module__.startswith(("submitit", "joblib")):
+                raise
+            raise InputError(
+                f"The launcher lost a job: {str(error).splitlines()[0]} To go on: pinnbio resume='{self._folder}'"
+            ) from None
         finally:
             sys.argv = typed
-        return self._finish_sweep(self._folder) if (self._folder / ".jobs").is_dir() else self._status
+        status = run_all(self._jobs) if self._jobs else 0
+        return max(status, conclude(self._folder)) if (self._folder / SWEEP).exists() else status
 
-    def _finish_sweep(self, folder: Path) -> int:
-        files = sorted((folder / ".jobs").glob("*.json"), key=lambda path: int(path.stem))
-        jobs = [json.loads(path.read_bytes()) for path in files]
-        if any((folder / job["folder"] / "metrics.csv").exists() for job in jobs):
-            from pinnbio.report.sweep import compare
+    def _config(self, composed: DictConfig, built_in: Sequence[str]) -> Config:
+        typed = self._arguments.values
+        swept = [key for key, values in typed.items() if len(values) > 1 and key != "shard"]
+        if built_in and (clash := swept or [key for key in built_in if key in typed and key not in GROUPS]):
+            raise InputError(
+                f"A sweep inside a sweep: this one varies {', '.join(built_in)}, and {clash[0]} is set for it too. "
+                "Drop that, or list every varied key yourself after -m."
+            )
+        return Config.of(composed, {key: [] for key in built_in} | typed)
 
-            print(compare({folder / job["folder"]: job["labels"] for job in jobs}, any(job["report"] for job in jobs)))
-        for path in files:
-            path.unlink()
-        (folder / ".jobs").rmdir()
-        return int(max(job["status"] for job in jobs))
-
-    def _job(self, composed: DictConfig) -> None:
-        """Hydra shows only a sweep's first failure, so each job reports its own and the rest go on."""
-        runtime, arguments, report = HydraConfig.get(), self._arguments, False
-        folder, sweeping = Path(runtime.runtime.output_dir), runtime.mode == RunMode.MULTIRUN
-        swept = [key for key, values in arguments.values.items() if len(values) > 1]
-        built_in = [key.lstrip("+") for key in runtime.sweeper.params or ()]
+    def _launched(self, composed: DictConfig) -> None:
+        runtime, arguments = HydraConfig.get(), self._arguments
+        built_in = {key.lstrip("+"): sweep_values(str(text)) for key, text in (runtime.sweeper.params or {}).items()}
+        job = Job(Path(runtime.runtime.output_dir), partial(self._config, composed, list(built_in)))
+        if runtime.mode != RunMode.MULTIRUN:
+            self._jobs.append(job)
+            return
+        swept = built_in | {key: values for key, values in arguments.values.items() if len(values) > 1}
         values = dict(override.lstrip("+").partition("=")[::2] for override in runtime.overrides.task)
-        labels = {key: arguments.labels.get(values[key], values[key].strip("'")) for key in [*swept, *built_in]}
-        if sweeping:
-            print(f"\nJob {runtime.job.num}: {' '.join(f'{key}={value}' for key, value in labels.items())}", flush=True)
-            self._folder = Path(runtime.sweep.dir)
-            if runtime.job.num == 0 and not self._resuming:
-                write_file(
-                    self._folder / "sweep.json", json.dumps({"arguments": self._typed, "folder": str(self._origin)})
-                )
-        try:
-            if built_in and (
-                clash := swept or [key for key in built_in if key in arguments.values and key not in GROUPS]
-            ):
-                raise InputError(
-                    f"A sweep inside a sweep: this one varies {', '.join(built_in)}, and {clash[0]} is set for it too. "
-                    "Drop that, or list every varied key yourself after -m."
-                )
-            config = Config.of(composed, {key: [] for key in built_in} | arguments.values)
-            self._status, report = _run(config, RunRecord(folder, self._resuming)), config.report
-        except InputError as error:
-            with suppress(OSError):
-                folder.rmdir()  # only if it is empty
-            if str(error) in self._errors:
-                print("The same error as above.")
-            else:
-                print(f"Error: {error}", file=sys.stderr, flush=True)
-            self._errors.add(str(error))
-            self._status = BAD_INPUT
-        if sweeping:
-            (reports := self._folder / ".jobs").mkdir(exist_ok=True)
-            entry = {"folder": runtime.sweep.subdir, "labels": labels, "status": self._status, "report": report}
-            write_file(reports / f"{runtime.job.num}.json", json.dumps(entry))
+        job.labels = {key: arguments.labels.get(values[key], values[key].strip("'")) for key in swept}
+        job.heading = f"Job {runtime.job.num}: {' '.join(f'{key}={value}' for key, value in job.labels.items())}"
+        job.resuming = True  # the sweep's folder was new, so a job that has begun was pre-empted or stopped
+        self._folder, count = Path(runtime.sweep.dir), math.prod(map(len, swept.values()))
+        if not (self._folder / SWEEP).exists():
+            saved = {"arguments": self._typed, "folder": str(self._origin), "jobs": count}
+            write_file(self._folder / SWEEP, json.dumps(saved))
+        if runtime.runtime.choices["hydra/launcher"] == "basic":
+            self._jobs.append(job)
+        else:
+            _take_cores(runtime.launcher, count)
+            if run_all([job]) == BAD_INPUT:
+                print(f"Job {runtime.job.num} failed.", file=sys.stderr)

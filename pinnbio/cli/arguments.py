@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from pinnbio.schema import read_yaml
 
 GROUPS = ("model", "method", "loss", "sweep", "seeds", "device", "budget", "experiment")
 FLAGS = {"-m": 0, "--multirun": 0, "--resolve": 0, "-c": 1, "--cfg": 1, "-p": 1, "--package": 1}  # and their values
+MOST_SHARDS = 10_000
+LAUNCHERS = {"joblib": "joblib", "submitit_local": "submitit", "submitit_slurm": "submitit"}  # and their extras
 _TEXT_KEYS = re.compile(r"data|starts|run|replicates|lodo|columns\..+|hydra\.(run|sweep)\.dir")
 _PATHS = ("data", "starts", "run")
 _NAMED_SECTIONS = ("states", "functions", "parameters", "constants", "definitions", "observables", "gates")
@@ -25,6 +28,15 @@ _NAMED_SECTIONS = ("states", "functions", "parameters", "constants", "definition
 
 def options(group: str) -> list[str]:
     return sorted(path.relative_to(CONF / group).with_suffix("").as_posix() for path in (CONF / group).rglob("*.yaml"))
+
+
+def is_for_launcher(word: str) -> bool:
+    return word.lstrip("+").startswith(("hydra/launcher=", "hydra.launcher."))
+
+
+def sweep_values(text: str) -> list[str]:
+    override = OverridesParser.create().parse_override(f"k={text}")
+    return list(override.sweep_string_iterator()) if override.is_sweep_override() else [text]
 
 
 def _inert(node: Any) -> Any:
@@ -83,6 +95,19 @@ class Arguments:
             self._defaults.setdefault("model", self._no_model())
         self.overrides[:0] = [f"{key}={name}" for key, name in self._defaults.items() if key not in self.values]
         self._check_model_entries()
+        self._distribute()
+
+    def _distribute(self) -> None:
+        """Shards are the jobs of a sweep, and only a sweep goes through a launcher."""
+        launcher, (shards, *more) = self.values.get("hydra/launcher", [""])[0], self.values.get("shards", [""])
+        if (extra := LAUNCHERS.get(launcher)) and not find_spec(extra):
+            raise InputError(f"hydra/launcher={launcher} needs an extra: pip install 'pinnbio[{extra}]'")
+        if more:
+            raise InputError("shards= takes one number, as in shards=8.")
+        if sharding := shards.isdecimal() and 1 < int(shards) <= MOST_SHARDS and "shard" not in self.values:
+            self.values["shard"] = list(map(str, range(int(shards))))
+            self.overrides.append(f"++shard=range({int(shards)})")
+        self._flags += ["-m"] * bool((sharding or launcher) and not self.multirun)
 
     @property
     def hydra(self) -> list[str]:
@@ -146,7 +171,7 @@ class Arguments:
             raise InputError(
                 f"{key}={value} gives several values. Add -m to run once for each, or write a list: [{value}]."
             )
-        return list(override.sweep_string_iterator()), value
+        return sweep_values(value), value
 
     def _awkward(self, key: str, value: Any) -> str:
         """Hydra's keys cannot hold spaces or accents, so such a setting goes in as a config of its own."""

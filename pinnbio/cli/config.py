@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from hydra import compose, initialize_config_dir
 from omegaconf import DictConfig, OmegaConf
+from pydantic import Field, NonNegativeInt, model_validator
 
 from pinnbio.cli import CONF
-from pinnbio.cli.arguments import Arguments
+from pinnbio.cli.arguments import MOST_SHARDS, Arguments
 from pinnbio.errors import InputError, suggest
 from pinnbio.problem.spec import ModelSpec, ParameterSpec
 from pinnbio.schema import read_yaml
@@ -38,6 +39,8 @@ FITTING = {"fit", "compare", "predict", "design"}
 TASK_READERS = {
     **{task: {task} for task in ("sensitivity", "predict", "design")},
     "models": {"compare"},
+    "shards": {"fit"},
+    "shard": {"fit"},
     "run": {"predict", "design"},
     **dict.fromkeys(["baselines", "lodo", "holdout", "intervals", "draws", "seeds.scan", "nn", "pinn", "de"], FITTING),
     **{key: FITTING | {"evaluate"} for key in ["starts", "until", "each"]},
@@ -60,6 +63,14 @@ class Config(Settings, TableSettings):
     predict: Prediction = Prediction()
     design: Design = Design()
     report: bool = True
+    shards: int = Field(default=1, ge=1, le=MOST_SHARDS)
+    shard: NonNegativeInt | None = None  # the one that this job is
+
+    @model_validator(mode="after")
+    def _check_shard(self) -> Self:
+        if self.shard is not None and self.shard >= self.shards:
+            raise ValueError(f"shard={self.shard} needs shards= above it: shards are numbered from 0.")
+        return self
 
     @classmethod
     def expand(cls, given: Any) -> Any:
@@ -91,6 +102,7 @@ class Config(Settings, TableSettings):
             return self.model_dump(include={"task", self.task, "report"}, exclude_none=True) | paths
         models = {name: spec.model_dump(exclude_unset=True) for name, spec in self.models.items()}
         unread = {"model", "models", "bundled", "petab", "run", *({"predict", "design"} - {self.task})}
+        unread |= {"shard", "shards"} if self.shard is None else set()
         return self.model_dump(exclude=unread) | ({"models": models} if models else {})
 
     @property

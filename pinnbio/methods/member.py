@@ -19,6 +19,7 @@ TIE = 0.02  # in log-likelihood
 FOLLOWING = "set out from an earlier optimum"  # the detail of a member that does not confirm one by reaching it
 NO_EFFECT = 1e-2  # in standard errors: what a factor of e in an idle parameter does to the fit
 
+Saved = dict[str, Any]  # plain values and arrays, which a checkpoint or another process can take
 Advance = Callable[[float], None]  # hears of each share of a method's work that is done
 
 
@@ -31,6 +32,10 @@ class Run:
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     name: str = ""  # of this part of the work, among the checkpoints
     widen: bool = False  # whether the search goes on while members disagree
+    own: Mapping[Problem, Settings] = field(default_factory=dict)  # of a sweep's jobs, which differ in seeds and loss
+
+    def of(self, problem: Problem) -> Settings:
+        return self.own.get(problem, self.settings)
 
 
 @dataclass(frozen=True)
@@ -64,8 +69,8 @@ class Member:
             return self.network(time, setting)
         return solved_curves(self.problem, self.parameters, time, setting)
 
-    def saved(self) -> dict[str, Any]:
-        """A member whose curves are the solver's, as plain values and arrays."""
+    def saved(self) -> Saved:
+        """Of a member whose curves are the solver's."""
         own = {name: value for name, value in vars(self).items() if name != "problem"}
         return own | {"score": self.score and vars(self.score)}
 

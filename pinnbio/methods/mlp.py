@@ -1,13 +1,15 @@
 """What `paper` and `nn` share: training MLPs in batches, and turning each into a member."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import torch
 
-from pinnbio.device import batches, choose_device
-from pinnbio.methods.member import Member, Run
+from pinnbio.device import batches, choose_device, halving
+from pinnbio.methods.member import Member, Run, Saved
 from pinnbio.networks.monitor import ENDINGS
 from pinnbio.networks.objective import Objective
 from pinnbio.networks.probes import Batch
@@ -33,26 +35,34 @@ class Job:
     seed: int
     start: Floats
     frame: Frame
+    loss: Mapping[str, float] = field(default_factory=dict)  # the terms' weights
 
 
-def trainer_for(
-    jobs: Sequence[Job], recipe: Recipe, loss: Mapping[str, float], pilots: Mapping[Problem, Floats], like: torch.Tensor
-) -> Trainer:
+def trainer_for(jobs: Sequence[Job], recipe: Recipe, pilots: Mapping[Problem, Floats], like: torch.Tensor) -> Trainer:
     model = jobs[0].seen.model
     surrogate = Surrogate(jobs[0].equations, [job.seen for job in jobs], recipe, [job.frame for job in jobs], like)
     along = [1 + model.condition(str(term.condition)) for term in recipe.terms.values() if term.kind == "gradient"]
     batch = Batch([job.seen for job in jobs], surrogate, along[0] if along else None)
-    objective = Objective(Context(batch, recipe, pilots), loss, len(jobs[0].start))
+    objective = Objective(Context(batch, recipe, pilots), [job.loss for job in jobs], len(jobs[0].start))
     return Trainer(objective, [job.seed for job in jobs], np.array([job.start for job in jobs]))
 
 
-def train_all(
-    jobs: Sequence[Job],
-    recipe: Recipe,
-    loss: Mapping[str, float],
-    pilots: Mapping[Problem, Floats],
-    run: Run,
-) -> list[Member]:
+def _outcomes(trainer: Trainer, parameters: Sequence[str]) -> list[Saved]:
+    """What `_member` takes, for each member."""
+    flat, snapshots, endings = trainer.flat.cpu().numpy(), trainer.snapshots(), trainer.monitor.ending.tolist()
+    return [
+        {
+            "flat": flat[place].copy(),
+            "earlier": [(epoch, values[place].numpy()) for epoch, values in snapshots.items()],
+            "ending": ENDINGS[endings[place]],
+            "history": history,
+            "trace": trace,
+        }
+        for place, (history, trace) in enumerate(trainer.histories(parameters))
+    ]
+
+
+def train_all(jobs: Sequence[Job], recipe: Recipe, pilots: Mapping[Problem, Floats], run: Run) -> list[Member]:
     def size(job: Job) -> int:
         points, experiments = len(job.seen.data), len(job.seen.data.experiments)
         for term in recipe.terms.values():
@@ -61,25 +71,25 @@ def train_all(
         points += 2 * GRID_TIMES * experiments * any(term.state for term in recipe.terms.values())
         return 4 * recipe.width * recipe.depth * (points + 3 * recipe.width)
 
-    members: dict[Job, Member] = {}
-    device, checkpoints = choose_device(run.settings.device), run.checkpoints
-    alike = batches(jobs, lambda job: (job.equations, len(job.seen.data.experiments), len(job.start)), size, device)
-    for rank, batch in enumerate(alike):
-        trainer, key = trainer_for(batch, recipe, loss, pilots, torch.empty(0, device=device)), f"{run.name}-{rank}"
-        if state := checkpoints.load(key):
-            trainer.restore(state)
-        for share in trainer.run():
-            run.advance(share * len(batch) / len(jobs))
-            checkpoints.save(key, trainer.state, final=False)
-        checkpoints.save(key, trainer.state)
-        flat, snapshots = trainer.flat.cpu(), trainer.snapshots()
-        endings, histories = trainer.monitor.ending.tolist(), trainer.histories(list(batch[0].seen.model.parameters))
-        for place, job in enumerate(batch):
-            earlier = {epoch: values[place] for epoch, values in snapshots.items()}
-            members[job] = _member(
-                job, recipe, flat[place].clone(), earlier, ENDINGS[endings[place]], *histories[place]
-            )
-    return [members[job] for job in jobs]
+    def shape(job: Job) -> Hashable:
+        return job.equations, len(job.seen.data.experiments), len(job.start)
+
+    def train(places: Sequence[int]) -> list[Saved]:
+        batch, key = [ordered[place] for place in places], f"{run.name}-{places[0]}-{len(places)}"
+        trainer = trainer_for(batch, recipe, pilots, torch.empty(0, device=device.name))
+        with run.checkpoints.within("training") as checkpoints:
+            if state := checkpoints.load(key):
+                trainer.restore(state)
+            for share in trainer.run():
+                run.advance(share * len(batch) / len(jobs))
+                checkpoints.save(key, trainer.state, final=False)
+        return _outcomes(trainer, list(batch[0].seen.model.parameters))
+
+    device = choose_device(run.settings.device)
+    alike = list(batches(jobs, shape, size, device.budget))
+    ordered, cuts = [job for batch in alike for job in batch], list(accumulate(map(len, alike)))
+    outcomes = dict(zip(ordered, list(run.checkpoints.through(run.name, cuts, partial(halving, train))), strict=True))
+    return [_member(job, recipe, **outcomes[job]) for job in jobs]
 
 
 class _Trained:
@@ -89,13 +99,13 @@ class _Trained:
         like = torch.empty(0, dtype=torch.float64)
         self._job, self.surrogate = job, Surrogate(job.equations, [job.seen], recipe, [job.frame], like)
 
-    def parameters(self, flat: torch.Tensor) -> Floats:
-        q = flat[self.surrogate.architecture.size :][: len(self._job.start)].double().numpy()
+    def parameters(self, flat: np.ndarray) -> Floats:
+        q = flat[self.surrogate.architecture.size :][: len(self._job.start)].astype(float)
         return self._job.seen.space.values(q) if len(q) else q
 
-    def curves(self, flat: torch.Tensor, dropout: float = 0.0, draw: int = 0) -> Curves:
+    def curves(self, flat: np.ndarray, dropout: float = 0.0, draw: int = 0) -> Curves:
         def network(time: Floats, setting: Floats) -> Floats:
-            values, architecture = flat.double()[None], self.surrogate.architecture
+            values, architecture = torch.tensor(flat[None], dtype=torch.float64), self.surrogate.architecture
             if dropout:
                 random = np.random.default_rng([self._job.seed, 4, draw]).random((1, sum(architecture.sizes[1:-1])))
                 values = values * architecture.dropout(torch.as_tensor(random), dropout, values)
@@ -111,21 +121,21 @@ class _Trained:
 def _member(
     job: Job,
     recipe: Recipe,
-    flat: torch.Tensor,
-    earlier: Mapping[int, torch.Tensor],
+    flat: np.ndarray,
+    earlier: Sequence[tuple[int, np.ndarray]],
     ending: str,
     history: dict[str, Floats],
     trace: dict[str, Floats],
 ) -> Member:
     problem, data, epochs = job.problem, job.problem.data, len(history["total"]) - recipe.lbfgs
-    if ending == "diverged" or not flat.isfinite().all():
+    if ending == "diverged" or not np.isfinite(flat).all():
         return Member(problem, job.seed, "diverged", f"the loss was not finite in epoch {epochs}", history=history)
     trained = _Trained(job, recipe)
     network = trained.curves(flat)
     score = problem.noise.score(predicted(problem, network, data))
     weights = {
         f"{kind}_{depth}": part[0].numpy()
-        for depth, layer in enumerate(trained.surrogate.architecture.layers(flat[None]))
+        for depth, layer in enumerate(trained.surrogate.architecture.layers(torch.tensor(flat[None])))
         for kind, part in zip(("weight", "bias"), layer, strict=True)
     }
     return Member(
@@ -140,7 +150,7 @@ def _member(
         seen=job.seen,
         history=history,
         trace=trace,
-        snapshots={epoch: trained.curves(values) for epoch, values in earlier.items()},
+        snapshots={epoch: trained.curves(values) for epoch, values in earlier},
         thinned=[trained.curves(flat, recipe.dropout, draw) for draw in range(DROPOUT_PASSES if recipe.dropout else 0)],
         weights={**weights, **vars(job.frame)},
     )

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from pinnbio.methods.member import Advance, Member, Run
-from pinnbio.methods.search import Saved, refine_all, search, shot
+from pinnbio.methods.member import Advance, Member, Run, Saved
+from pinnbio.methods.search import refine_all, search, shot
 from pinnbio.methods.starts import Start
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Settings
 
 
 def _attempt(starts: Sequence[Start], _: Settings, advance: Advance) -> list[Saved]:
-    return refine_all(starts, lambda place, shooting: shot(starts[place], shooting), advance)
+    return refine_all(starts, lambda team, shooting: [shot(starts[place], shooting) for place in team], advance)
 
 
 def fit(problems: Sequence[Problem], run: Run) -> list[Member]:

@@ -14,8 +14,7 @@ from pinnbio.recipe import Recipe, Term
 
 
 def fit(problems: Sequence[Problem], run: Run) -> list[Member]:
-    settings = run.settings
-    recipe, jobs = Recipe(**dict(settings.nn), terms={"data": Term(kind="data")}), []
+    recipe, jobs = Recipe(**dict(run.settings.nn), terms={"data": Term(kind="data")}), []
     for problem in problems:
         seen = problem.observing(recipe.observables)
         outputs = sympy.symbols(f"x:{len(seen.model.observables)}", real=True)
@@ -25,5 +24,5 @@ def fit(problems: Sequence[Problem], run: Run) -> list[Member]:
         # A positive output needs its zero where the observable's is.
         offset, scale = (mean, spread) if recipe.output == "linear" else (0 * mean, np.abs(mean))
         frame = Frame.of(seen, recipe, offset, scale)
-        jobs += [Job(problem, seen, equations, seed, np.empty(0), frame) for seed in settings.seeds.all]
-    return train_all(jobs, recipe, {}, {}, run)
+        jobs += [Job(problem, seen, equations, seed, np.empty(0), frame) for seed in run.of(problem).seeds.all]
+    return train_all(jobs, recipe, {}, run)

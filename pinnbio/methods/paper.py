@@ -12,7 +12,6 @@ from pinnbio.methods.starts import first_values
 from pinnbio.networks.surrogate import Frame
 from pinnbio.networks.targets import sketch
 from pinnbio.problem.problem import Problem
-from pinnbio.settings import Settings
 from pinnbio.shapes import GRID_TIMES, Floats
 from pinnbio.solver.curves import on_grid
 from pinnbio.solver.sampler import Sampler
@@ -27,11 +26,11 @@ def pilot_curves(problem: Problem) -> Floats:
     return curves
 
 
-def prepare(problems: Sequence[Problem], settings: Settings) -> tuple[list[Job], dict[Problem, Floats]]:
+def prepare(problems: Sequence[Problem], run: Run) -> tuple[list[Job], dict[Problem, Floats]]:
     """The networks to train, and their folds' pilot curves."""
-    recipe, jobs, pilots = settings.paper, [], {}
+    recipe, jobs, pilots = run.settings.paper, [], {}
     for problem in problems:
-        seen = problem.observing(recipe.observables)
+        seen, settings = problem.observing(recipe.observables), run.of(problem)
         if any(term.kind == "synthetic" for term in recipe.terms.values()):
             pilots[seen] = pilot_curves(seen)
         equations = seen.model.full
@@ -41,10 +40,10 @@ def prepare(problems: Sequence[Problem], settings: Settings) -> tuple[list[Job],
             initial, _, scale = sketch(seen, sampler, start)
             # An untrained network gives about 0, which many formulas cannot take. The initial state is safe.
             frame = Frame.of(seen, recipe, initial.mean(axis=0) * (recipe.output == "linear"), scale)
-            jobs.append(Job(problem, seen, equations, seed, seen.space.coordinates(start), frame))
+            jobs.append(Job(problem, seen, equations, seed, seen.space.coordinates(start), frame, settings.loss))
     return jobs, pilots
 
 
 def fit(problems: Sequence[Problem], run: Run) -> list[Member]:
-    jobs, pilots = prepare(problems, run.settings)
-    return train_all(jobs, run.settings.paper, run.settings.loss, pilots, run)
+    jobs, pilots = prepare(problems, run)
+    return train_all(jobs, run.settings.paper, pilots, run)

@@ -30,7 +30,9 @@ def goes_on(members: Sequence[Member], seeds: Seeds) -> bool:
     Members also agree on a plateau, where a parameter is so far off that it has no effect. That earns another round.
     """
     best = min(members, key=lambda member: member.value)
-    if sum(member.work for member in members) > seeds.effort:
+    if seeds.count < AGREEMENT or seeds.spread == 1 or seeds.scan is not None:
+        return False
+    if len(members) > seeds.count * seeds.widen or sum(member.work for member in members) > seeds.effort:
         return False
     agreeing = [member for member in members if np.isfinite(member.value) and member.value <= best.value + TIE]
     plateau = best.idle and len(best.problem.data) > 2 * len(best.problem.model.searched)

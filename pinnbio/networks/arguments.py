@@ -27,13 +27,13 @@ class Arguments:
             [[[one.model.initial_time] for one in problems], [[one.horizon] for one in problems]]
         )
         if equations.jumps:
-            self._timing = Formulas(equations, [part for jump in equations.jumps for part in jump.timing])
+            self._timing = Formulas(equations, [part for jump in equations.jumps for part in jump.timing], torch)
             amounts = [
                 new - old
                 for jump in equations.jumps
                 for old, new in zip(equations.states, equations.after(jump), strict=True)
             ]
-            self._amounts = Formulas(equations, amounts)
+            self._amounts = Formulas(equations, amounts, torch)
         if not self.discrete:
             return
         known = {one: self._known(one) for one in dict.fromkeys(problems)}

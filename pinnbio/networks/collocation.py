@@ -10,10 +10,9 @@ from functools import lru_cache
 
 import numpy as np
 import sympy
-import torch
 from sympy import Expr
-from torch import Tensor
 
+from pinnbio.device import Array, Device
 from pinnbio.networks.formulas import Formulas
 from pinnbio.networks.layer import Layer
 from pinnbio.networks.pieces import Piece
@@ -30,12 +29,16 @@ RESCALE = 3.0  # the most that a scale changes in one step
 class Normal:
     """JᵀJ and Jᵀr in blocks. `border` and `corner` carry the gradient as one more column."""
 
-    weights: Tensor  # [B, E, X*H, X*H], lower triangle
-    links: Tensor | None  # [B, experiments, pieces, X*H, X*H] each piece's block with the one before it
-    border: Tensor  # [B, E, X*H, slots + 1]
-    corner: Tensor  # [B, E, slots, slots + 1]
-    binding: Tensor | None  # [B, E, slots] the coordinate in each slot, if slots have several
-    terms: Tensor  # [B, 3] the unweighted loss terms
+    weights: Array  # [B, E, X*H, X*H] the lower triangle, with the damping
+    border: Array  # [B, E, X*H, slots + 1]
+    corner: Array  # [B, E, slots, slots + 1]
+    # A piece's block with the one before it is `links` [B, experiments, pieces, X*H, X] times `ends` [X*H, X]ᵀ.
+    links: Array | None
+    ends: Array
+    binding: Array | None  # [B, E, slots] the coordinate in each slot, if slots have several
+    damping: Array  # [B]
+    terms: Array  # [B, 3] the unweighted loss terms
+    roughness: Array  # [B] the part of the physics term that varies too fast for any network of this width to remove
 
 
 @lru_cache(maxsize=64)
@@ -55,29 +58,36 @@ def _entering(equations: Equations) -> Equations:
 
 @lru_cache(maxsize=256)
 class _Part:
-    """Some of the system's expressions, alone or with their Jacobian."""
+    """Some of the system's expressions with their Jacobian."""
 
-    def __init__(self, equations: Equations, values: Sequence[Expr], device: torch.device) -> None:
+    def __init__(self, equations: Equations, values: Sequence[Expr], device: Device) -> None:
         self.partials = partials = equations.rate_jacobian if values is equations.rates else equations.partials(values)
-        self.count, self.columns = len(values), len(equations.states) + len(equations.parameters) + 1
-        self.values = Formulas(equations, values)
-        self._both = Formulas(equations, [*values, *partials.values()])
-        places = [(i + 1) * self.columns - 1 for i in range(self.count)] + [i * self.columns + j for i, j in partials]
-        self._places = torch.tensor(places, device=device)
+        self._device, self._shape = device, (len(values), len(equations.states) + len(equations.parameters) + 1)
+        self._places = [*((i, -1) for i in range(len(values))), *partials]
+        self._values = Formulas(equations, values, device.xp).each
+        self._both = Formulas(equations, [*values, *partials.values()], device.xp).each
 
-    def linearise(self, t: Tensor, x: Tensor, p: Tensor, c: Tensor) -> Tensor:
+    def values(self, t: Array, x: Array, p: Array, c: Array) -> Array:
+        dense = self._device.zeros(self._shape[0], *x.shape[1:])
+        for place, value in enumerate(self._values(t, *x, *p, *c)):
+            dense[place] = value
+        return dense
+
+    def linearise(self, t: Array, x: Array, p: Array, c: Array) -> Array:
         """[count, X + K + 1, B, E, points]: the derivatives by states and by parameters, then the value."""
-        entries = self._both(t, x, p, c)
-        dense = entries.new_zeros(self.count * self.columns, *entries.shape[1:])
-        return dense.index_copy_(0, self._places, entries).unflatten(0, (self.count, self.columns))
+        dense = self._device.zeros(*self._shape, *x.shape[1:])
+        for place, value in zip(self._places, self._both(t, *x, *p, *c), strict=True):
+            dense[place] = value
+        return dense
 
 
-def _gram(jacobian: Tensor, rows: int) -> Tensor:
-    """The products of the first `rows` columns with every column, summed over the residuals at each point."""
-    total = jacobian[0, :rows, None] * jacobian[0]
-    for residual in jacobian[1:]:
-        total.addcmul_(residual[:rows, None], residual)
-    return total
+def _ordered(array: Array, *axes: int) -> Array:
+    return array.transpose(axes) if isinstance(array, np.ndarray) else array.permute(axes)
+
+
+def _merged(array: Array, axis: int) -> Array:
+    """With an axis and the next as one."""
+    return array.reshape(*array.shape[:axis], -1, *array.shape[axis + 2 :])
 
 
 def _coupled(groups: Sequence[set[int]]) -> list[tuple[int, int]]:
@@ -89,7 +99,8 @@ class Collocation:
     """Members of one model with equally many experiments and pieces. Everything that comes from data is per member."""
 
     def __init__(self, targets: Sequence[Targets], scale: Floats, layer: Layer) -> None:
-        self.layer, device, model = layer, layer.value.device, targets[0].problem.model
+        self.layer, device, model = layer, layer.device, targets[0].problem.model
+        self.device, self._xp = device, device.xp
         equations = model.collocated
         self.states = states = len(equations.states)
         self._pieces, whole = targets[0].per_experiment, targets[0].pieces[0].whole
@@ -101,159 +112,159 @@ class Collocation:
         self._initial = _Part(entering, entering.initial, device)
 
         distinct = {one: place for place, one in enumerate(dict.fromkeys(targets))}
-        owner = torch.tensor([distinct[one] for one in targets], device=device)
+        owner = device.put([distinct[one] for one in targets])
         slots = max(one.time.shape[1] for one in distinct)
 
-        def per_member(array: Callable[[Targets], object]) -> Tensor:
-            return torch.as_tensor(np.array([array(one) for one in distinct]), device=device)[owner]
+        def per_member(array: Callable[[Targets], object]) -> Array:
+            return device.put([array(one) for one in distinct])[owner]
 
-        def per_piece(array: Callable[[Piece, Floats], object]) -> Tensor:
+        def per_piece(array: Callable[[Piece, Floats], object]) -> Array:
             """From a piece and its measured times."""
             return per_member(lambda one: list(map(array, one.pieces, padded(one.time, slots))))
 
-        self.scale = torch.as_tensor(scale, device=device).T[..., None, None]  # [X, B, 1, 1]
+        self.scale = device.put(scale).T[..., None, None]  # [X, B, 1, 1]
         self._t = per_piece(lambda piece, _: piece.times(layer.grid))
         self._pace = per_piece(lambda piece, _: piece.warp.pace(layer.grid))
         self._time = per_piece(lambda _, times: times)
         self._seen = per_piece(lambda piece, times: layer.at(piece.warp.position(times)))  # [B, E, T, H]
         some = slice(None if equations.inputs else 1)
-        self._c = per_piece(lambda piece, _: piece.conditions(piece.times(layer.grid[some]))).permute(3, 0, 1, 2)
-        self._c_seen = per_piece(lambda piece, times: piece.conditions(times[some])).permute(3, 0, 1, 2)
+        self._c = _ordered(per_piece(lambda piece, _: piece.conditions(piece.times(layer.grid[some]))), 3, 0, 1, 2)
+        self._c_seen = _ordered(per_piece(lambda piece, times: piece.conditions(times[some])), 3, 0, 1, 2)
         flags = per_piece(lambda piece, _: np.array([] if whole else [piece.first, *piece.fired], float))
-        self._c_entry = torch.cat([self._c[..., :1], flags.permute(2, 0, 1)[..., None]])
+        self._c_entry = device.xp.concatenate([self._c[..., :1], _ordered(flags, 2, 0, 1)[..., None]])
         # An equilibrated experiment starts wherever its data say, since its initial values only lead there.
         self._tied = per_piece(lambda piece, _: [float(not (piece.first and equations.before))])
-        self._value = per_member(lambda one: padded(one.value, slots)).permute(2, 0, 1, 3)
+        self._value = _ordered(per_member(lambda one: padded(one.value, slots)), 2, 0, 1, 3)
         weight = per_member(lambda one: padded(one.weight, slots) * (np.arange(slots) < one.time.shape[1]))
-        self._weight = weight.permute(2, 0, 1, 3)
+        self._weight = _ordered(weight, 2, 0, 1, 3)
+        self._unmeasured = self._weight == 0
         self._unit = per_member(lambda one: one.problem.searched.unit)
         self._signed = per_member(lambda one: one.problem.searched.signed)
         self._hidden = per_member(lambda one: one.sizes == 0)
         self._experiments, self._binding = self._time.shape[1], None
+        self._earlier = device.put(np.roll(range(self._experiments), 1))
+        self._shares = device.put([1, 1 / (self._experiments * layer.points), 1 / self._experiments])
         if model.spec.uses("per"):
-            binding = per_member(lambda one: one.problem.model.binding(equations, one.problem.data.experiments))
-            self._binding = binding.repeat_interleave(self._pieces, dim=1)
+            self._binding = per_member(
+                lambda one: one.problem.model.binding(equations, one.problem.data.experiments).repeat(self._pieces, 0)
+            )
 
         def touched(partials: Sparse, row: int) -> set[int]:
             return {j for i, j in partials if i == row and j < states}
 
         physics = _coupled([touched(equations.rate_jacobian, i) | {i} for i in range(states)])
-        self._pairs = torch.tensor(physics, device=device).T
+        self._pairs = tuple(device.put(physics).T)
         self._data_pairs = _coupled([touched(self._outputs.partials, i) for i in range(len(equations.outputs))])
         self._direct = set(equations.outputs) <= set(equations.states)  # the data's blocks then never change
-        self._data_blocks: list[Tensor] = []
-        self._stiffness = layer.rate.T @ layer.rate
-        self._anchor = torch.outer(layer.value[0], layer.value[0])
+        self._data_blocks: list[Array] = []
+        self._ends = device.put(np.kron(np.eye(states), device.get(layer.value[-1:]).T))
 
-    def rescale(self, weights: Tensor, running: Tensor) -> Tensor:
+    def rescale(self, weights: Array, running: Array) -> Array:
         """Let each hidden state's scale follow its curve, which could otherwise shrink to evade the physics."""
-        size = (weights @ self.layer.value.T).abs().amax((1, 3)).clamp(1 / RESCALE, RESCALE)
-        size = size.where(self._hidden & running[:, None], 1.0)
+        size = self._xp.amax(abs(weights @ self.layer.value.T), (1, 3)).clip(1 / RESCALE, RESCALE)
+        size = self._xp.where(self._hidden & running[:, None], size, 1.0)
         self.scale = self.scale * size.T[..., None, None]
         return weights / size[:, None, :, None]
 
-    def _parameters(self, q: Tensor) -> tuple[Tensor, Tensor]:
-        """The values and their slopes by q, each [slots, ..., B, E or 1, 1]."""
-        grown = q.exp()
-        value, slope = (self._unit * torch.where(self._signed, f(q), grown) for f in (torch.sinh, torch.cosh))
-        return self._by_slot(value), self._by_slot(slope)
+    def _by_slot(self, q: Array, signed: Callable[[Array], Array]) -> Array:
+        """[slots, S, B, E or 1, 1]: the values by sinh, or their slopes by cosh, of S candidates for each member."""
+        values = self._unit * self._xp.where(self._signed, signed(q), self._xp.exp(q))
+        if self._binding is None:
+            return _ordered(values, 2, 0, 1)[..., None, None]
+        members = self.device.put(range(q.shape[1]))[:, None, None]
+        return _ordered(values[:, members, self._binding], 3, 0, 1, 2)[..., None]
 
-    def _by_slot(self, values: Tensor) -> Tensor:
-        if (binding := self._binding) is None:
-            return values.movedim(-1, 0)[..., None, None]
-        picked = values.gather(-1, binding.flatten(1).expand(*values.shape[:-1], -1))
-        return picked.unflatten(-1, binding.shape[1:]).movedim(-1, 0)[..., None]
+    def _curves(self, weights: Array) -> tuple[Array, Array, Array]:
+        """[X, S, B, E, points]: scaled states and their slopes on the grid, and scaled states at the data."""
+        by_state = _ordered(weights, 3, 0, 1, 2, 4)
+        flat, shape = by_state.reshape(-1, self.layer.width), (*by_state.shape[:-1], -1)
+        seen = _ordered(weights @ self._seen.mT, 3, 0, 1, 2, 4)
+        return (flat @ self.layer.value.T).reshape(shape), (flat @ self.layer.rate.T).reshape(shape), seen
 
-    def _curves(self, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """[X, ..., B, E, points]: scaled states and their slopes on the grid, and scaled states at the data."""
-        layer = self.layer
-        value, rate, seen = weights @ layer.value.T, weights @ layer.rate.T, weights @ self._seen.mT
-        return value.movedim(-2, 0), rate.movedim(-2, 0), seen.movedim(-2, 0)
+    def _terms(self, *residuals: Array) -> Array:
+        sums = [self._xp.einsum("i...jk,i...jk->...", part, part)[..., None] for part in residuals]
+        return self._xp.concatenate(sums, -1) * self._shares
 
-    def _terms(self, data: Tensor, physics: Tensor, initial: Tensor) -> Tensor:
-        sums = [part.square().sum((0, -2, -1)) for part in (data, physics, initial)]
-        counts = (1, self._experiments * self.layer.points, self._experiments)
-        return torch.stack([total / count for total, count in zip(sums, counts, strict=True)], dim=-1)
-
-    def terms(self, weights: Tensor, q: Tensor) -> Tensor:
+    def terms(self, weights: Array, q: Array) -> Array:
         """The unweighted loss terms [S, B, 3] of S candidates for each member."""
         return self._terms(*self._residuals(weights, q))
 
-    def roughness(self, weights: Tensor, q: Tensor) -> Tensor:
-        """The part [B] of the physics loss that varies too fast for any network of this width to remove."""
-        physics = self._residuals(weights[None], q[None])[1]
-        return (physics - physics @ self.layer.smoothing).square().sum(0)[0].mean((-2, -1))
-
-    def _residuals(self, weights: Tensor, q: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _residuals(self, weights: Array, q: Array) -> tuple[Array, Array, Array]:
         value, rate, seen = self._curves(weights)
-        p, scale, c = self._parameters(q)[0], self.scale[:, None], self._c
+        p, scale = self._by_slot(q, self._xp.sinh), self.scale[:, None]
         x = value * scale
-        physics = rate - self._rates.values(self._t, x, p, c) * (self._pace / scale)
-        data = (self._outputs.values(self._time, seen * scale, p, self._c_seen) - self._value[:, None]) * self._weight[
-            :, None
-        ]
-        initial = (
-            value[..., :1] - self._initial.values(self._t[..., :1], x[..., -1:].roll(1, -2), p, self._c_entry) / scale
-        )
-        return data.masked_fill_(self._weight[:, None] == 0, 0), physics, initial * self._tied
+        physics = rate - self._rates.values(self._t, x, p, self._c) * (self._pace / scale)
+        data = self._outputs.values(self._time, seen * scale, p, self._c_seen) - self._value[:, None]
+        entry = self._initial.values(self._t[..., :1], x[..., self._earlier, -1:], p, self._c_entry)
+        data = self._xp.where(self._unmeasured[:, None], 0, data * self._weight[:, None])
+        return data, physics, (value[..., :1] - entry / scale) * self._tied
 
-    def linearise(self, weights: Tensor, q: Tensor, emphasis: Tensor) -> Normal:
-        """The normal equations under the terms' weights `emphasis` [B, 3], assembled without forming J."""
-        n, layer, scale, c = self.states, self.layer, self.scale, self._c
-        value, rate, seen = self._curves(weights)
-        p, slope = self._parameters(q)
-        x, chain = (
-            value * scale,
-            torch.cat([scale.expand(-1, *slope.shape[1:]), slope, slope.new_ones(1, *slope.shape[1:])]),
-        )
+    def _jacobians(self, weights: Array, q: Array) -> tuple[Array, Array, Array]:
+        """Each holds a term's derivatives by the scaled states' values and by q, then its residuals."""
+        n, scale = self.states, self.scale
+        value, rate, seen = (part[:, 0] for part in self._curves(weights[None]))
+        p, slope = (self._by_slot(q[None], signed)[:, 0] for signed in (self._xp.sinh, self._xp.cosh))
+        x, chain = value * scale, self.device.zeros(n + len(slope) + 1, *slope.shape[1:])
+        chain[:n], chain[n:-1], chain[-1] = scale, slope, 1
 
-        # Each array holds a residual's derivatives by the scaled states' values and by q, then the residual itself.
-        physics = self._rates.linearise(self._t, x, p, c).mul_(chain).mul_((-self._pace / scale)[:, None])
-        physics[:, -1] += rate
-        data = self._outputs.linearise(self._time, seen * scale, p, self._c_seen).mul_(chain)
+        data = self._outputs.linearise(self._time, seen * scale, p, self._c_seen)
         data[:, -1] -= self._value
-        data.mul_(self._weight[:, None]).masked_fill_(self._weight[:, None] == 0, 0)
-        initial = self._initial.linearise(self._t[..., :1], x[..., -1:].roll(1, -2), p, self._c_entry)
-        initial.mul_(chain).div_(-scale[:, None])[:, -1] += value[..., :1]
-        initial *= self._tied
-        terms = self._terms(data[:, -1], physics[:, -1], initial[:, -1])
+        data = self._xp.where(self._unmeasured[:, None], 0, data * chain * self._weight[:, None])
+        physics = self._rates.linearise(self._t, x, p, self._c)
+        physics *= chain
+        physics *= (-self._pace / scale)[:, None]
+        physics[:, -1] += rate
+        initial = self._initial.linearise(self._t[..., :1], x[..., self._earlier, -1:], p, self._c_entry)
+        initial *= chain / -scale[:, None]
+        initial[:, -1] += value[..., :1]
+        return data, physics, initial * self._tied
 
-        on_physics = emphasis[:, 1, None, None] / (self._experiments * layer.points)
-        on_initial = emphasis[:, 2, None, None] / self._experiments
-        rows = physics.shape[1] - 1
-        physics_gram, data_gram = _gram(physics, rows).mul_(on_physics), _gram(data, rows)
-        physics *= on_physics
+    def linearise(self, weights: Array, q: Array, emphasis: Array, damping: Array) -> Normal:
+        """The normal equations under the terms' weights `emphasis` [B, 3], assembled without forming J."""
+        n, layer, xp = self.states, self.layer, self._xp
+        data, physics, initial = parts = self._jacobians(weights, q)
+        terms = self._terms(*(part[:, -1] for part in parts))
+        roughness = (self._times(physics[:, -1], layer.roughening) ** 2).sum((0, 2, 3)) * self._shares[1]
+        _, on_physics, on_initial = (emphasis * self._shares).T[..., None, None]
+        pulled, entered = physics * on_physics, initial * on_initial
 
-        border = physics_gram[:n, n:] @ layer.value + physics[:, n:] @ layer.rate
-        border += initial[:, n:] * (on_initial * layer.value[0])
-        border = border.permute(2, 3, 0, 1, 4) + (
-            data_gram[:n, n:].permute(2, 3, 0, 1, 4).flatten(2, 3) @ self._seen
-        ).unflatten(2, (n, -1))
-        initial_gram = _gram(initial, rows).mul_(on_initial)[..., 0]
-        corner = physics_gram[n:, n:].sum(-1) + data_gram[n:, n:].sum(-1) + initial_gram[n:, n:]
+        def gram(first: Array, second: Array) -> Array:
+            """Products of columns, summed over the residuals at each point."""
+            return xp.einsum("ri...,rj...->ij...", first, second)
+
+        by_physics, by_data, by_initial = gram(pulled[:, :n], physics), gram(data[:, :n], data), gram(entered, initial)
+        border = self._times(by_physics[:, n:], layer.value) + self._times(pulled[:, n:], layer.rate)
+        border += entered[:, n:] * layer.value[0]
+        border = _ordered(border, 2, 3, 0, 1, 4)
+        border += (_merged(_ordered(by_data[:, n:], 2, 3, 0, 1, 4), 2) @ self._seen).reshape(border.shape)
+        corner = _ordered(by_initial[n:-1, n:, ..., 0], 2, 3, 0, 1)
+        for first, second in ((pulled, physics), (data, data)):
+            rows, columns = (_merged(_ordered(part[:, n:], 2, 3, 1, 0, 4), 3) for part in (first, second))
+            corner += rows[:, :, :-1] @ columns.mT
 
         i, j = self._pairs
-        neurons, slopes = layer.value.T.contiguous(), layer.rate.T.contiguous()
-        mixed = (physics_gram[i, j][..., None, :] * neurons).addcmul_(physics[i, j][..., None, :], slopes)
-        products = mixed.flatten(0, -2) @ layer.value
-        products.addmm_(torch.mul(physics[j, i][..., None, :], neurons, out=mixed).flatten(0, -2), layer.rate)
-        matrix = weights.new_zeros(*weights.shape, n, layer.width)
-        blocks = matrix.permute(2, 4, 0, 1, 3, 5)  # a view, [X, X, B, E, H, H]
-        blocks[i, j] = products.view(*mixed.shape[:-1], layer.width)
-        own = on_physics[..., None] * self._stiffness + (on_initial * self._tied)[..., None] * self._anchor
-        blocks.diagonal().add_(own[..., None])
+        matrix = self.device.zeros(*weights.shape, n, layer.width)
+        blocks = _ordered(matrix, 2, 4, 0, 1, 3, 5)  # a view, [X, X, B, E, H, H]
+        blocks[i, j] = layer.products(by_physics[i, j], pulled[i, j], pulled[j, i])
+        own = on_physics[..., None] * layer.stiffness + (on_initial * self._tied)[..., None] * layer.anchor
+        own += (damping / self._experiments)[:, None, None, None] * layer.identity
+        for state in range(n):
+            blocks[state, state] += own
         if not (self._direct and self._data_blocks):
-            self._data_blocks = [
-                (self._seen.mT * data_gram[pair][:, :, None]) @ self._seen for pair in self._data_pairs
-            ]
+            self._data_blocks = [(self._seen.mT * by_data[pair][:, :, None]) @ self._seen for pair in self._data_pairs]
         for pair, block in zip(self._data_pairs, self._data_blocks, strict=True):
-            blocks[pair].add_(block)
+            blocks[pair] += block
         links = None
         if self._pieces > 1:  # a piece's first residuals also depend on the end of the piece before it
-            earlier, end = initial_gram[:n].roll(-1, -1), layer.value[-1]
-            blocks += earlier[:, :n, ..., None, None] * torch.outer(end, end)
-            border += earlier[:, n:].permute(2, 3, 0, 1)[..., None] * end
-            links = torch.einsum("ijbe,h,g->beihjg", (initial[:, :n] * on_initial)[..., 0], layer.value[0], end)
-            links = links.flatten(2, 3).flatten(3).unflatten(1, (-1, self._pieces))
-        matrix, border = matrix.flatten(2, 3).flatten(3), border.mT.flatten(2, 3)
-        return Normal(matrix, links, border, corner.permute(2, 3, 0, 1), self._binding, terms)
+            later, end = xp.roll(by_initial[:n], -1, -2), layer.value[-1]
+            blocks += later[:, :n, ..., None] * (end[:, None] * end)
+            border += _ordered(later[:, n:], 2, 3, 0, 1, 4) * end
+            links = _ordered(entered[:, :n] * layer.value[0], 2, 3, 0, 4, 1)
+            links = links.reshape(len(q), -1, self._pieces, n * layer.width, n)
+        matrix, border = _merged(_merged(matrix, 4), 2), _merged(border.mT, 2)
+        return Normal(matrix, border, corner, links, self._ends, self._binding, damping, terms, roughness)
+
+    @staticmethod
+    def _times(array: Array, matrix: Array) -> Array:
+        """As one product of matrices, which is faster than many."""
+        return (array.reshape(-1, len(matrix)) @ matrix).reshape(*array.shape[:-1], -1)

@@ -1,62 +1,52 @@
-"""A system's expressions as torch functions."""
+"""A system's expressions as functions of a network's half-trained curves, in NumPy or in torch."""
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
+from types import ModuleType
 from typing import Any
 
-import torch
 from sympy import Expr
-from torch import Tensor
 
+from pinnbio.device import Array
 from pinnbio.problem.codegen import function_of
 from pinnbio.problem.equations import Equations
 
 
-def _exp(x: Tensor) -> Tensor:
-    return x.clamp_max(0.42 * math.log(torch.finfo(x.dtype).max)).exp()
+@cache
+def library(xp: ModuleType) -> dict[str, Any]:
+    def exp(x: Array) -> Array:
+        return xp.exp(x.clip(max=0.42 * math.log(xp.finfo(x.dtype).max)))
 
+    def log(x: Array) -> Array:
+        """A curve may dip below zero. log|x| has the same derivative, and keeps training alive."""
+        return xp.log(abs(x).clip(min=xp.finfo(x.dtype).tiny ** 0.5))
 
-def _log(x: Tensor) -> Tensor:
-    """A half-trained curve may dip below zero. log|x| has the same derivative, and keeps training alive."""
-    return x.abs().clamp_min(torch.finfo(x.dtype).tiny ** 0.5).log()
+    def power(base: Array | float, exponent: Array | float) -> Array:
+        return exp(exponent * math.log(base)) if isinstance(base, float) else exp(exponent * log(base)) * (base > 0)
 
+    def kink(gap: Array, a: Array | float, b: Array | float) -> Array:
+        return xp.where(gap > 0, xp.full_like(gap, a) if isinstance(a, float) else a, b)
 
-def _power(base: Tensor | float, exponent: Tensor | float) -> Tensor:
-    if not isinstance(base, Tensor):
-        return _exp(torch.as_tensor(exponent) * math.log(base))
-    return _exp(exponent * _log(base)) * (base > 0)
-
-
-def _kink(gap: Tensor, a: Tensor | float, b: Tensor | float) -> Tensor:
-    return torch.where(gap > 0, a if isinstance(a, Tensor) else torch.full_like(gap, a), b)
-
-
-TENSORS: dict[str, Any] = {
-    "exp": _exp,
-    "log": _log,
-    "power": _power,
-    "kink": _kink,
-    "sin": torch.sin,
-    "cos": torch.cos,
-    "tanh": torch.tanh,
-}
+    return {"exp": exp, "log": log, "power": power, "kink": kink, "sin": xp.sin, "cos": xp.cos, "tanh": xp.tanh}
 
 
 @lru_cache(maxsize=256)
-def _generated(equations: Equations, expressions: tuple[Expr, ...]) -> Any:
-    return function_of(equations.arguments, expressions, TENSORS)
+def _generated(equations: Equations, expressions: tuple[Expr, ...], xp: ModuleType) -> Any:
+    return function_of(equations.arguments, expressions, library(xp))
 
 
 class Formulas:
     """Evaluates expressions at times `t`. The other arguments list their quantities along their first axis."""
 
-    def __init__(self, equations: Equations, expressions: Sequence[Expr]) -> None:
-        self._function = _generated(equations, tuple(expressions))
+    def __init__(self, equations: Equations, expressions: Sequence[Expr], xp: ModuleType) -> None:
+        self.each, self._xp = _generated(equations, tuple(expressions), xp), xp
 
-    def __call__(self, t: Tensor, x: Tensor, p: Tensor, c: Tensor) -> Tensor:
+    def __call__(self, t: Array, x: Array, p: Array, c: Array) -> Array:
         """The values, stacked along a new first axis, each in the shape of one state."""
-        like = x[0]
-        values = self._function(t, *x, *p, *c)
-        filled = [v.expand_as(like) if isinstance(v, Tensor) else torch.full_like(like, v) for v in values]
-        return torch.stack(filled) if filled else like.new_zeros(0, *like.shape)
+        xp, like = self._xp, x[0]
+        filled = [
+            xp.full_like(like, value) if isinstance(value, float) else xp.broadcast_to(value, like.shape)
+            for value in self.each(t, *x, *p, *c)
+        ]
+        return xp.stack(filled) if filled else x[:0]

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-import torch
 
+from pinnbio.device import Array, Device
 from pinnbio.shapes import Floats
 
 SHARPNESS = 0.3  # a neuron's slope times the gap to its neighbour
@@ -54,19 +54,31 @@ class Layer:
     Neighbouring neurons are nearly alike, so they are mixed to be orthonormal on the grid.
     """
 
-    def __init__(self, width: int, device: torch.device) -> None:
-        self.width, self.points = width, POINTS_PER_NEURON * width + 16
+    def __init__(self, width: int, device: Device) -> None:
+        self.device, self.width, self.points = device, width, POINTS_PER_NEURON * width + 16
         even = np.linspace(0, 1, self.points)
         self.grid = 0.7 * even + 0.15 * (1 - np.cos(np.pi * even))  # denser at the ends, where the neurons are freest
         gaps = width - 2 - 2 * OVERHANG
         self._centres, self._slope = (np.arange(width - 1) - OVERHANG) / gaps, SHARPNESS * gaps
         neurons = self._neurons(self.grid)
         self.mixing = np.linalg.inv(np.linalg.qr(neurons, mode="r")) * self.points**0.5
-        self.value = torch.as_tensor(neurons @ self.mixing, device=device)
-        self.rate = torch.as_tensor(self._slope * (1 - neurons**2) @ self.mixing, device=device)
-        self.smoothing = self.value @ self.value.T / self.points  # keeps what the neurons can express of a curve
+        value, rate = neurons @ self.mixing, self._slope * (1 - neurons**2) @ self.mixing
         hats = (1 - np.abs(SKETCH[:, None] - self.grid) / SKETCH[1]).clip(0)
-        self.projection = self.value.new_tensor(hats) @ self.value / self.points  # from a curve on SKETCH to weights
+        self.projection = hats @ value / self.points  # from a curve on SKETCH to weights
+        # This keeps what the neurons cannot express of a curve.
+        self.roughening = device.put(np.eye(self.points) - value @ value.T / self.points)
+        self.value, self.rate, self.identity = device.put(value), device.put(rate), device.put(np.eye(width))
+        self.stiffness, self.anchor = device.put(rate.T @ rate), device.put(np.outer(value[0], value[0]))
+        self._neurons_first = device.put(np.stack([value.T, rate.T]).copy())
+
+    def products(self, both: Array, left: Array, right: Array) -> Array:
+        """[..., H, H]: sums over the grid of value*value, rate*value and value*rate, under these weights [..., M]."""
+        value, rate = self._neurons_first
+        mixed = both[..., None, :] * value
+        mixed += left[..., None, :] * rate
+        total = mixed.reshape(-1, self.points) @ self.value
+        total += self.device.xp.multiply(right[..., None, :], value, out=mixed).reshape(-1, self.points) @ self.rate
+        return total.reshape(*mixed.shape[:-1], -1)
 
     def _neurons(self, s: Floats) -> Floats:
         hidden = np.tanh(self._slope * (s[..., None] - self._centres))
@@ -78,5 +90,5 @@ class Layer:
 
 
 @lru_cache(maxsize=8)
-def layer_of(width: int, device: torch.device) -> Layer:
+def layer_of(width: int, device: Device) -> Layer:
     return Layer(width, device)

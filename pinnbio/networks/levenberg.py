@@ -2,111 +2,122 @@
 
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from pinnbio.device import Array, Device
 from pinnbio.networks.collocation import Collocation, Normal
+from pinnbio.shapes import Floats, Ints
 
 STEP_SIZES = (1.0, 0.3, 0.1)
 FIRST_DAMPING = 1e-2
 SETTLING = 5  # steps before a hidden state's curve says more about its size than the first guess did
 CALM, SKIP = 0.05, 4  # a step in q below CALM moves a member SKIP places along the schedule
+ROUGH = 0.1  # the share of the physics loss that is roughness, from which more weight would only bend the curve
 INITIAL_WEIGHT = 10.0  # of the initial values, until the physics weight passes it
 
 
 @dataclass(frozen=True)
 class Trained:
-    weights: Tensor  # [B, E, X, H] in the states' own units
-    q: Tensor  # [B, K]
-    history: Tensor  # [B, steps, 3] the loss terms before each step and after the last
-    roughness: Tensor  # [B]
-    steps: Tensor  # [B] after which a member's history only repeats
+    weights: Floats  # [B, E, X, H] in the states' own units
+    q: Floats  # [B, K]
+    history: Floats  # [B, steps, 3] the loss terms before each step and after the last
+    roughness: Floats  # [B] if that ended the rise of the physics weight, and else 0
+    steps: Ints  # [B] after which a member's history only repeats
 
 
 class _Elimination:
-    """Cholesky's factors of the weights' matrix: a block for each experiment, or a chain of blocks for its pieces."""
+    """Solves for the weights: a block for each experiment, or a chain of blocks for its pieces."""
 
-    def __init__(self, normal: Normal) -> None:
-        pieces = 1 if normal.links is None else normal.links.shape[2]
-        blocks, borders = (part.unflatten(1, (-1, pieces)).unbind(2) for part in (normal.weights, normal.border))
-        self._factors: list[Tensor] = []
-        self._links: list[Tensor] = []
-        reduced: list[Tensor] = []
-        for piece, (block, border) in enumerate(zip(blocks, borders, strict=True)):
-            if piece and normal.links is not None:
-                link = torch.linalg.solve_triangular(self._factors[-1], normal.links[:, :, piece].mT, upper=False)
-                block, border = block - link.mT @ link, border - link.mT @ reduced[-1]
-                self._links.append(link)
-            self._factors.append(torch.linalg.cholesky_ex(block)[0])
-            reduced.append(torch.linalg.solve_triangular(self._factors[-1], border, upper=False))
-        self.reduced = torch.stack(reduced, dim=2).flatten(1, 2)
+    def __init__(self, normal: Normal, device: Device) -> None:
+        self._normal, self._xp = normal, device.xp
+        if (links := normal.links) is None:
+            self.border, self.solved = normal.border, device.solve(normal.weights, normal.border)
+            return
+        pieces, count = links.shape[2], normal.border.shape[-1]
+        blocks, borders = (part.reshape(*links.shape[:3], *part.shape[2:]) for part in (normal.weights, normal.border))
+        ends, solved = self._xp.broadcast_to(normal.ends, links[:, :, 0].shape), list[Array]()
+        for piece in range(pieces):
+            if piece:
+                carried = links[:, :, piece] @ (ends.mT @ solved[-1])
+                blocks[:, :, piece] -= carried[..., count:] @ links[:, :, piece].mT
+                borders[:, :, piece] -= carried[..., :count]
+            solved.append(device.solve(blocks[:, :, piece], self._xp.concatenate([borders[:, :, piece], ends], -1)))
+        self.border, self._by_end = borders.reshape(normal.border.shape), [own[..., count:] for own in solved]
+        self.solved = self._xp.stack([own[..., :count] for own in solved], 2).reshape(normal.border.shape)
 
-    def back(self, pull: Tensor) -> Tensor:
-        steps: list[Tensor] = []
-        for piece, own in reversed(list(enumerate(pull.unflatten(1, (-1, len(self._factors))).unbind(2)))):
-            own = own - self._links[piece] @ steps[-1] if steps else own
-            steps.append(torch.linalg.solve_triangular(self._factors[piece].mT, own, upper=True))
-        return torch.stack(steps[::-1], dim=2).flatten(1, 2)
+    def back(self, pull: Array) -> Array:
+        steps, links = self.solved @ pull, self._normal.links
+        if links is not None:
+            steps = steps.reshape(*links.shape[:-1], 1)
+            for piece in reversed(range(1, links.shape[2])):
+                steps[:, :, piece - 1] -= self._by_end[piece - 1] @ (links[:, :, piece].mT @ steps[:, :, piece])
+        return steps
 
 
-def _summed(blocks: Tensor, binding: Tensor | None, count: int) -> Tensor:
+def _summed(blocks: Array, binding: Array | None, count: int, device: Device) -> Array:
     """The pieces' blocks [B, E, slots, slots + 1] as one system [B, K, K + 1]."""
     if binding is None:
         return blocks.sum(1)
-    columns = torch.cat([binding, torch.full_like(binding[..., :1], count)], dim=-1)
-    places = (binding[..., None] * (count + 1) + columns[..., None, :]).flatten(1)
-    return (
-        blocks.new_zeros(len(blocks), count * (count + 1))
-        .scatter_add_(1, places, blocks.flatten(1))
-        .view(-1, count, count + 1)
-    )
+    columns = device.xp.concatenate([binding, device.xp.full_like(binding[..., :1], count)], -1)
+    total, members = device.zeros(len(blocks), count, count + 1), device.put(range(len(blocks)))[:, None, None]
+    for piece in range(blocks.shape[1]):
+        total[members, binding[:, piece, :, None], columns[:, piece, None]] += blocks[:, piece]
+    return total
 
 
-def _step(normal: Normal, damping: Tensor, q: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
+def _step(normal: Normal, q: Array, limits: tuple[Array, Array], device: Device) -> tuple[Array, Array]:
     """The damped step. Each experiment's weights are eliminated first, which leaves a small system in q."""
-    normal.weights.diagonal(dim1=-2, dim2=-1).add_(damping[:, None, None] / normal.weights.shape[1])
-    elimination, binding = _Elimination(normal), normal.binding
-    reduced = elimination.reduced
-    schur = _summed(normal.corner - reduced[..., :-1].mT @ reduced, binding, q.shape[1])
+    xp, (low, high), binding = device.xp, limits, normal.binding
+    elimination = _Elimination(normal, device)
+    schur = _summed(normal.corner - elimination.border[..., :-1].mT @ elimination.solved, binding, q.shape[1], device)
     gradient = schur[..., -1]
-    free = ~(((q <= low) & (gradient > 0)) | ((q >= high) & (gradient < 0)))
-    curvature = schur[..., :-1] * (free[:, :, None] & free[:, None]) + torch.diag_embed(damping[:, None].expand_as(q))
-    dq = -torch.linalg.solve_ex(curvature, gradient * free)[0]
-    shrink = 1 / dq.abs().amax(1, keepdim=True).clamp_min(1)  # no parameter moves by more than a factor of e
-    dq = (q + dq * shrink).clamp(low, high) - q
-    own = dq[:, None] if binding is None else dq.gather(1, binding.flatten(1)).view_as(binding)
-    return -elimination.back(
-        reduced @ torch.cat([own, shrink[:, None].expand(-1, own.shape[1], 1)], dim=2)[..., None]
-    ), dq
+    free = ~xp.where(gradient > 0, q <= low, q >= high)
+    curvature = schur[..., :-1] * (free[:, :, None] & free[:, None])
+    curvature += normal.damping[:, None, None] * xp.eye(q.shape[1], dtype=q.dtype, device=device.name)
+    dq = device.solve(curvature, (gradient * free)[..., None])[..., 0]
+    shrink = 1 / xp.amax(abs(dq), 1).clip(min=1)[:, None]  # no parameter moves by more than a factor of e
+    dq = xp.minimum(xp.maximum(q - dq * shrink, low), high) - q
+    pull = device.zeros(*normal.corner.shape[:2], normal.corner.shape[-1], 1)
+    pull[..., :-1, 0] = dq[:, None] if binding is None else dq[device.put(range(len(q)))[:, None, None], binding]
+    pull[..., -1, 0] = shrink
+    return -elimination.back(pull), dq
 
 
-def train(problem: Collocation, weights: Tensor, q: Tensor, low: Tensor, high: Tensor, schedule: Tensor) -> Trained:
+@np.errstate(all="ignore")
+def train(problem: Collocation, weights: Array, q: Array, limits: tuple[Array, Array], schedule: Floats) -> Trained:
     """Train through the `schedule` of physics weights, keeping q within its limits.
 
-    A member whose step changes little has converged at that weight, and skips ahead.
+    A member whose step changes little has converged at that weight, and skips ahead. One whose network is too narrow
+    for more weight stays at its own, and ends once it has converged there.
     """
-    members, last = torch.arange(len(q), device=q.device), len(schedule) - 1
-    sizes, damping = q.new_tensor(STEP_SIZES), torch.full_like(q[:, 0], FIRST_DAMPING)
-    change = q.new_tensor([0.2, 2.0, 2.0, 10.0])  # of the damping, by the size taken or, last, by none
-    emphases = torch.stack([torch.ones_like(schedule), schedule, schedule.clamp_min(INITIAL_WEIGHT)], dim=1)
-    position, steps, history = torch.zeros_like(members), torch.zeros_like(members), []
+    device, xp = problem.device, problem.device.xp
+    members, last = device.put(range(len(q))), len(schedule) - 1
+    sizes, damping = device.put(STEP_SIZES)[:, None, None], device.put([FIRST_DAMPING] * len(q))
+    change = device.put([0.2, 2.0, 2.0, 10.0])  # of the damping, by the size taken or, last, by none
+    emphases = device.put(np.column_stack([np.ones_like(schedule), schedule, schedule.clip(INITIAL_WEIGHT)]))
+    level, position, steps, roughness, history = 0 * members, 0 * members, 0 * members, 0 * damping, list[Array]()
     while (running := position <= last).any():
-        emphasis = emphases[position.clamp_max(last)]
-        weights = problem.rescale(weights, running & (steps >= SETTLING))
-        normal = problem.linearise(weights, q, emphasis)
-        dw, dq = _step(normal, damping, q, low, high)
-        tried_weights = torch.cat([weights + sizes.view(-1, 1, 1, 1, 1) * dw.view_as(weights), weights[None]])
-        tried_q = torch.cat([q + sizes.view(-1, 1, 1) * dq, q[None]])
-        terms = torch.cat([problem.terms(tried_weights[:-1], tried_q[:-1]), normal.terms[None]])
-        cost = (terms * emphasis).sum(-1).nan_to_num(nan=torch.inf, posinf=torch.inf)
-        least, taken = cost[:-1].min(0)
-        taken = taken.where(running & (least < cost[-1]), len(sizes))
-        weights, q = tried_weights[taken, members], tried_q[taken, members]
-        calm = (dq.abs().amax(1) < CALM) & (damping < FIRST_DAMPING) & (cost[0] < 1.01 * cost[-1])
-        damping = (damping * change[taken]).clamp(1e-10, 1e6)
-        position += torch.where(calm, SKIP, 1)
+        emphasis = emphases[level.clip(max=last)]
+        if len(history) >= SETTLING:
+            weights = problem.rescale(weights, running)
+        normal = problem.linearise(weights, q, emphasis, damping)
+        dw, dq = _step(normal, q, limits, device)
+        tried_weights, tried_q = weights + sizes[..., None, None] * dw.reshape(weights.shape), q + sizes * dq
+        terms = problem.terms(tried_weights, tried_q)
+        cost, before = (terms * emphasis).sum(-1), (normal.terms * emphasis).sum(-1)
+        cost, before = xp.where(cost < np.inf, cost, np.inf), xp.where(before < np.inf, before, np.inf)
+        best = cost.argmin(0)
+        moved = running & (cost[best, members] < before)
+        weights = xp.where(moved[:, None, None, None], tried_weights[best, members], weights)
+        q = xp.where(moved[:, None], tried_q[best, members], q)
+        calm = (xp.amax(abs(dq), 1) < CALM) & (damping < FIRST_DAMPING) & (cost[0] < 1.01 * before)
+        damping = (damping * change[xp.where(moved, best, -1)]).clip(1e-10, 1e6)
+        rough = normal.roughness > ROUGH * normal.terms[:, 1]
+        roughness = xp.where(running, normal.roughness * rough, roughness)
+        position += xp.where(calm, xp.where(rough, last + 1, SKIP), 1)
+        level += xp.where(calm, SKIP, 1) * ~rough
         steps += running
         history.append(normal.terms)
-    history.append(terms[taken, members])
-    roughness = problem.roughness(weights, q)
-    return Trained(weights * problem.scale.permute(1, 2, 0, 3), q, torch.stack(history, dim=1), roughness, steps)
+    history.append(xp.where(moved[:, None], terms[best, members], normal.terms))
+    unscaled = weights * problem.scale[..., 0, 0].T[:, None, :, None]
+    return Trained(*map(device.get, (unscaled, q, xp.stack(history, 1), roughness, steps)))

@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pinnbio.device import Device
 from pinnbio.networks.mlp import Passes
 from pinnbio.networks.probes import Probes
 from pinnbio.networks.terms import KINDS, Context, schedule, squared_error
 from pinnbio.problem.gates import Gate
+from pinnbio.recipe import Recipe
 from pinnbio.shapes import Floats
 
 
@@ -25,25 +27,34 @@ class Evaluation:
     record: Tensor
 
 
+def _weights(recipe: Recipe, loss: Mapping[str, float]) -> tuple[Floats, Floats]:
+    """The terms' weights [terms, epochs], and how they add up to each name in the recipe [terms, names, epochs]."""
+    terms = {name: term for name, term in recipe.terms.items() if term.kind != "group"}
+    own = {name: loss.get(name, 1.0) * schedule(term, recipe.epochs) for name, term in recipe.terms.items()}
+    weights = [own[name] * (own[term.within] if term.within else 1) for name, term in terms.items()]
+    shares = [[own[a] * (term.within == b) + (a == b) for b in recipe.terms] for a, term in terms.items()]
+    return np.array(weights), np.array(shares)
+
+
 class Objective:
     """A member's values are its weights, then its ODE parameters' coordinates. Only `active` members are computed."""
 
-    def __init__(self, context: Context, loss: Mapping[str, float], parameters: int) -> None:
+    def __init__(self, context: Context, losses: Sequence[Mapping[str, float]], parameters: int) -> None:
+        """`losses` are each member's weights of the terms."""
         self.batch, self.recipe = batch, recipe = context.batch, context.recipe
         like, self.architecture = batch.surrogate.scale, batch.surrogate.architecture
         self._members = len(batch.problems)
         self.active = torch.arange(self._members, device=like.device)
         terms = {name: term for name, term in recipe.terms.items() if term.kind != "group"}
         self._terms = [KINDS[term.kind](term, context) for term in terms.values()]
-        own = {name: loss.get(name, 1.0) * schedule(term, recipe.epochs) for name, term in recipe.terms.items()}
-        weights = [own[name] * (own[term.within] if term.within else 1) for name, term in terms.items()]
-        self.weights = like.new_tensor(np.array(weights).T)  # [epochs, terms]
-        # How the terms add up to each name in the recipe: [terms, names, epochs].
-        self._shares = np.array([[own[a] * (t.within == b) + (a == b) for b in recipe.terms] for a, t in terms.items()])
+        alike = {tuple(loss.items()): loss for loss in losses}
+        self._weighing = [list(alike).index(tuple(loss.items())) for loss in losses]
+        weights, self._shares = zip(*(_weights(recipe, loss) for loss in alike.values()), strict=True)
+        self.weights = like.new_tensor(np.array(weights)[self._weighing].T)  # [epochs, terms, B]
         self.columns = len(terms) + 2 + parameters
 
-        gated = recipe.stopping.implausible is not None
-        self._gates = [Gate(gate, batch.problems, like.device) for gate in batch.model.spec.gates.values() if gated]
+        gated, device = recipe.stopping.implausible is not None, Device(like.device.type, "torch")
+        self._gates = [Gate(gate, batch.problems, device) for gate in batch.model.spec.gates.values() if gated]
         probes = [batch.data, *(probe for probe, _ in self._terms), *([batch.grid] if self._gates else [])]
         self._probes = Probes(probes, batch.surrogate)
         self._passes = Passes(self.architecture, self._members, self._probes.points, self._probes.tangents, like)
@@ -69,7 +80,7 @@ class Objective:
         values[:, self.ode].clamp_(self.gather(self._low), self.gather(self._high))
 
     def __call__(self, values: Tensor, random: Tensor, weights: Tensor, gradient: Tensor) -> Evaluation:
-        """Evaluate with the uniform numbers [B, draws] and the terms' `weights` [1, terms], and write `gradient`."""
+        """Evaluate with the uniform numbers [B, draws] and the terms' `weights` [1, terms, B], and write `gradient`."""
         batch, (numbers, units) = self.batch, random.tensor_split([self._probes.draws], dim=1)
         mask = self.architecture.dropout(self.gather(units), self.recipe.dropout, values) if units.numel() else None
         used = values if mask is None else values * mask
@@ -80,7 +91,7 @@ class Objective:
             p = (self._unit * torch.where(self._signed, q.sinh(), q.exp())).T[..., None]
             readings = read(outputs, p)
             losses = torch.stack([loss(readings[probe], p) for probe, loss in self._terms])
-            total = (weights.T * losses).sum(0)
+            total = (weights[0] * losses).sum(0)
             by_output, by_q = torch.autograd.grad(total.sum(), (outputs, q), materialize_grads=True)
         self._passes.backward(used, self.gather(by_output).contiguous(), gradient)
         gradient[:, self.ode] = self.gather(by_q) * (self.recipe.parameter_rate > 0)
@@ -96,10 +107,12 @@ class Objective:
         watched = self._validation(data, p) if self._validation else total
         return Evaluation(total, watched, r2, plausible, torch.cat([losses, total[None], watched[None], p[..., 0]]))
 
-    def history(self, record: Floats, epochs: int, parameters: Sequence[str]) -> tuple[dict[str, Floats], ...]:
+    def history(
+        self, member: int, record: Floats, epochs: int, parameters: Sequence[str]
+    ) -> tuple[dict[str, Floats], ...]:
         """One member's losses and parameters from its `record` [rounds, columns], whose first `epochs` are Adam's."""
         count, rounds = len(self._terms), np.arange(len(record))
-        shares = self._shares[..., np.where(rounds < epochs, rounds, -1)]
+        shares = self._shares[self._weighing[member]][..., np.where(rounds < epochs, rounds, -1)]
         losses = dict(zip(self.recipe.terms, np.einsum("et,tne->ne", record[:, :count], shares), strict=True))
         losses |= {"total": record[:, count]} | ({"validation": record[:, count + 1]} if self._validation else {})
         return losses, dict(zip(parameters, record[:, count + 2 :].T, strict=False))

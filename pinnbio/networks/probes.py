@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pinnbio.networks.formulas import TENSORS
+from pinnbio.networks.formulas import library
 from pinnbio.networks.surrogate import Surrogate
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import GRID_TIMES, grid_rows, padded
@@ -98,7 +98,7 @@ class Batch:
         if self._counted is not None:
             now = now - earlier[0] * self._counted
         if self._logged is not None:
-            now = torch.where(self._logged, TENSORS["log"](now), now)
+            now = torch.where(self._logged, library(torch)["log"](now), now)
         residuals = (now - self.value) * self.present
         return residuals if self._beyond is None else residuals * (residuals * self._beyond <= 0)
 

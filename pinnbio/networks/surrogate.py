@@ -51,7 +51,7 @@ class Surrogate:
         self.arguments, conditions = Arguments(equations, problems, like), problems[0].model.conditions
         sizes = [1 + len(conditions) + bool(equations.jumps), *[training.width] * training.depth, len(equations.states)]
         self.architecture = Architecture(sizes, training.activation)
-        self.outputs = Formulas(equations, equations.outputs)
+        self.outputs = Formulas(equations, equations.outputs, torch)
         self.low, self.high, self.offset, self.scale = (
             like.new_tensor(np.array([getattr(frame, field.name) for frame in frames])).T[..., None]
             for field in fields(Frame)

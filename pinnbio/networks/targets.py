@@ -85,14 +85,12 @@ class Targets:
     def _mean(self, values: Floats) -> Floats:
         return self._total(self._precision * values) / np.where(self._mass > 0, self._mass, 1)
 
-    def cost(self, predicted: Floats) -> float:
-        """The network's data term for a curve that gives these values [R]."""
+    def misfit(self, predicted: Floats) -> tuple[float, float]:
+        """For a curve with these values [R]: the data term per observable, and how neighbouring residuals correlate."""
         gap = predicted - self._values
-        return float(
-            np.square(
-                self.weight * self._mean(_running_totals(self.problem, gap) if self.problem.windows else gap)
-            ).sum()
-        )
+        gap = self.weight * self._mean(_running_totals(self.problem, gap) if self.problem.windows else gap)
+        gap = gap[self.weight > 0]
+        return float(gap @ gap / self._shape[1]), float(gap[1:] @ gap[:-1] / (gap @ gap or 1))
 
     @cached_property
     def _sketcher(self) -> Sampler:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pinnbio.errors import InputError, suggest
-from pinnbio.networks.formulas import TENSORS, Formulas
+from pinnbio.networks.formulas import Formulas, library
 from pinnbio.networks.probes import Batch, Probe, Reading
 from pinnbio.problem.gates import at_lower, next_lower
 from pinnbio.problem.problem import Problem
@@ -95,7 +95,7 @@ def data(_: Term, context: Context) -> tuple[Probe, Loss]:
 
     def loss(reading: Reading, p: Tensor) -> Tensor:
         z = precision * torch.where(
-            logged > 0, TENSORS["log"](p[..., 0] / centre.where(logged > 0, 1)), p[..., 0] - centre
+            logged > 0, library(torch)["log"](p[..., 0] / centre.where(logged > 0, 1)), p[..., 0] - centre
         )
         return error(reading, p) * (1 + torch.where(pointed > 0, 2 * z.abs(), z.square()).sum(0) / count)
 
@@ -110,7 +110,7 @@ def physics(term: Term, context: Context) -> tuple[Probe, Loss]:
     surrogate, model = context.batch.surrogate, context.batch.model
     equations, scale = surrogate.equations, surrogate.scale
     partials = {place: value for place, value in equations.rate_jacobian.items() if place[1] < len(scale)}
-    rates, jacobian = Formulas(equations, equations.rates), Formulas(equations, list(partials.values()))
+    rates, jacobian = Formulas(equations, equations.rates, torch), Formulas(equations, list(partials.values()), torch)
     row, column = torch.tensor(list(partials), dtype=torch.long, device=scale.device).view(-1, 2).T
     rows = (torch.arange(len(scale), device=scale.device)[:, None] == row).to(scale.dtype)
     low, length = surrogate.low, surrogate.high - surrogate.low
@@ -143,7 +143,7 @@ def physics(term: Term, context: Context) -> tuple[Probe, Loss]:
 
 def initial(term: Term, context: Context) -> tuple[Probe, Loss]:
     surrogate = context.batch.surrogate
-    values = Formulas(surrogate.equations, surrogate.equations.initial)
+    values = Formulas(surrogate.equations, surrogate.equations.initial, torch)
     length = surrogate.high - surrogate.low
     length[0] = 0
 

@@ -157,8 +157,8 @@ class Trainer:
         """For each member, its losses and its parameters over the epochs that it ran, and then over L-BFGS."""
         record, polish = self._record.permute(2, 0, 1).cpu().numpy(), slice(self.recipe.epochs, None)
         return [
-            self.objective.history(np.concatenate([own[:epochs], own[polish]], dtype=float), epochs, parameters)
-            for own, epochs in zip(record, self.monitor.epochs.tolist(), strict=True)
+            self.objective.history(member, np.concatenate([own[:epochs], own[polish]], dtype=float), epochs, parameters)
+            for member, (own, epochs) in enumerate(zip(record, self.monitor.epochs.tolist(), strict=True))
         ]
 
 

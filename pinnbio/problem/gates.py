@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from pinnbio.device import CPU, Array, Device
 from pinnbio.problem.problem import Problem
 from pinnbio.problem.spec import GateSpec
 from pinnbio.shapes import GRID_TIMES, Floats, Ints
@@ -23,53 +22,54 @@ def next_lower(settings: Floats, condition: int) -> Ints:
     return lower
 
 
-def at_lower(curves: Tensor, lower: Tensor) -> Tensor:
+def at_lower(curves: Array, lower: Array) -> Array:
     """`curves` [..., B, E, T] at the experiments `lower` [B, E]."""
+    if isinstance(curves, np.ndarray):
+        return np.take_along_axis(curves, np.broadcast_to(lower[..., None], curves.shape), -2)
     return curves.gather(-2, lower[..., None].expand_as(curves))
 
 
 class Gate:
     """One gate, for members whose problems have equally many experiments."""
 
-    def __init__(self, spec: GateSpec, problems: Sequence[Problem], device: torch.device | None = None) -> None:
-        def per_member(values: object) -> Tensor:
-            return torch.as_tensor(np.array(values), device=device)
-
+    def __init__(self, spec: GateSpec, problems: Sequence[Problem], device: Device = CPU) -> None:
+        self._xp, per_member = device.xp, device.put
         self.spec, model = spec, problems[0].model
         first = 0 if spec.of is None else model.variable(spec.of)
         self._variables = slice(first, len(model.states) if spec.of is None else first + 1)
         self._skipped = per_member([problem.at(problem.data.experiments, spec.skip) for problem in problems])[..., None]
         times = np.array([problem.times(GRID_TIMES) for problem in problems])[:, None]
         self._step = per_member(times[..., 1:2] - times[..., :1])
-        self._window = per_member(times >= times[..., -1:] - (spec.window or 0) * (1 + 1e-9))
+        window = times >= times[..., -1:] - (spec.window or 0) * (1 + 1e-9)
+        self._window, self._count = per_member(window), per_member(window.sum(-1, keepdims=True))
         if spec.condition is not None:
             condition = model.condition(spec.condition)
             self._lower = per_member([next_lower(problem.data.experiments, condition) for problem in problems])
 
-    def __call__(self, curves: Tensor) -> Tensor:
+    def __call__(self, curves: Array) -> Array:
         """How far [B] the worst point of `curves` [V, B, E, T] lies past the limit. A member passes at 0 or less."""
-        spec, y = self.spec, curves[self._variables]
+        spec, y, xp = self.spec, curves[self._variables], self._xp
         match spec.kind:
             case "range":
                 beyond = [sign * (y - limit) for sign, limit in ((-1, spec.min), (1, spec.max)) if limit is not None]
-                excess = torch.maximum(beyond[0], beyond[-1])
+                excess = xp.maximum(beyond[0], beyond[-1])
             case "slope":
-                excess = y.diff().abs() / self._step - (spec.max or 0)
+                excess = abs(xp.diff(y)) / self._step - (spec.max or 0)
             case "steadiness":
-                share = self._window / self._window.sum(-1, keepdim=True, dtype=y.dtype)
-                centred = y - (y * share).sum(-1, keepdim=True)
-                excess = (centred.square() * share).sum(-1, keepdim=True).sqrt() - (spec.max or 0)
+                centred = y - (y * self._window).sum(-1)[..., None] / self._count
+                excess = ((centred**2 * self._window).sum(-1)[..., None] / self._count) ** 0.5 - (spec.max or 0)
             case "falling":
                 excess = y[..., -1:] - y[..., :1] - spec.tolerance
             case "monotone":
                 rise = y - at_lower(y, self._lower)
                 excess = (rise if spec.direction == "decreasing" else -rise) - spec.tolerance
-        excess = excess - ROUNDING * y.abs().amax((-2, -1), keepdim=True) / (self._step if spec.kind == "slope" else 1)
-        return excess.masked_fill(self._skipped, -torch.inf).amax((0, 2, 3))
+        size = xp.amax(abs(y), (-2, -1))[..., None, None] / (self._step if spec.kind == "slope" else 1)
+        return xp.amax(xp.where(self._skipped, -np.inf, excess - ROUNDING * size), (0, 2, 3))
 
     def excess(self, curves: Floats) -> float:
         """The same for one member's curves [E, T, V]."""
-        return float(self(torch.as_tensor(curves).permute(2, 0, 1)[:, None]))
+        with np.errstate(all="ignore"):
+            return float(self(curves.transpose(2, 0, 1)[:, None])[0])
 
     def reason(self, excess: float) -> str:
         spec, name = self.spec, self.spec.of or "a state"

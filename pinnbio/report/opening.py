@@ -74,6 +74,8 @@ def load(run_folder: str | Path) -> Result:
     """The result that a finished fit wrote to this folder."""
     folder = Path(run_folder).expanduser()
     record = read_record(folder)
+    if record.get("status") == "shard_complete":
+        raise InputError(f"'{folder}' is one shard of a run. Join the shards first: pinnbio merge='{folder.parent}'")
     if record.get("status") not in ("complete", "no_answer"):
         raise InputError(f"The run in '{folder}' has not finished. Go on with it: pinnbio resume='{folder}'")
     if not (folder / "members.csv").exists():

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from importlib.metadata import version
@@ -18,13 +19,14 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 LIBRARIES = ("torch", "numpy", "scipy", "sympy", "pandas", "numba")
-FINISHED = ("complete", "no_answer")
+CHECKPOINTS = "checkpoints"
+FINISHED = ("complete", "no_answer", "shard_complete")
 
 
 @contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
     """Another path to write to, which takes this one's place once it is whole."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         yield partial
         partial.replace(path)
@@ -59,9 +61,9 @@ def read_record(folder: Path) -> dict[str, Any]:
 
 
 class RunRecord:
-    def __init__(self, folder: Path, resuming: bool = False) -> None:
+    def __init__(self, folder: Path, resuming: bool = False, entries: Mapping[str, Any] | None = None) -> None:
         self.folder, self.resuming = folder, resuming and (folder / "run.json").exists()
-        self._entries: dict[str, Any] = read_record(folder) if self.resuming else {"format": FORMAT}
+        self._entries: dict[str, Any] = read_record(folder) if self.resuming else {"format": FORMAT, **(entries or {})}
         if not resuming:
             refuse_used_folder(folder)
 
@@ -97,6 +99,8 @@ class RunRecord:
                 raise _used(self.folder)
             if self._entries.get("data_sha256", digest) != digest:
                 raise InputError(f"The table in '{self.folder}' has changed since the run began. Start a new run.")
+            for path in self.folder.glob(".*.partial"):  # left by a kill
+                path.unlink()
             self._entries.pop("error", None)
             started = self._entries.get("started", datetime.now().astimezone().isoformat(timespec="seconds"))
             simulated = bool(problem and problem.simulated)
@@ -106,7 +110,7 @@ class RunRecord:
             try:
                 yield
             except BaseException as error:
-                self.finish("interrupted" if isinstance(error, KeyboardInterrupt) else "failed", error=str(error))
+                self.finish("failed" if isinstance(error, Exception) else "interrupted", error=str(error))
                 raise
 
     def finish(self, status: str, **entries: Any) -> None:

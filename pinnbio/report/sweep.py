@@ -33,7 +33,7 @@ def _main_row(folder: Path) -> dict[str, object]:
 def compare(jobs: Mapping[Path, Mapping[str, str]], draw: bool) -> str:
     """Write the comparison beside the jobs, each given with the values that set it apart. Returns it as text."""
     rows = [{"job": folder.name, **values, **_main_row(folder)} for folder, values in jobs.items()]
-    table, (first, keys) = pd.DataFrame(rows), next(iter(jobs.items()))
+    table, first, keys = pd.DataFrame(rows), next(iter(jobs)), max(jobs.values(), key=len)
     write_table(first.parent / "sweep.csv", table)
     if draw:
         write_file(first.parent / "sweep.png", _figure(table, list(keys) or ["job"]))

@@ -26,12 +26,13 @@ class Tether:
 
 
 class Shooting:
-    """Descents that arrive at an optimum which an earlier one found share its last, costly steps."""
+    """Descents that arrive at one optimum share their last, costly steps. Those that start together share all."""
 
     def __init__(self, problem: Problem, best: float = np.inf, allowance: float = np.inf) -> None:
         """`best` is the least value of an earlier round. Descents that trail it end after this `allowance` of work."""
         self.objective, self._best, self._allowance = Objective(problem), best, allowance
         self._known: list[Point] = []
+        self._ways: list[tuple[Floats, Point]] = []  # from a start to its end
         self._shaping = np.array([k not in self.objective.scales for k in range(len(problem.model.searched))])
 
     def _joined(self, q: Floats) -> Point | None:
@@ -69,6 +70,15 @@ class Shooting:
 
     def refine(self, q: Floats, tether: Tether | None = None) -> Point:
         """Descend from `q`. Raises `SolverError` if `q` cannot be solved."""
+        if tether:
+            return self._descended(q, tether)
+        for start, end in self._ways:
+            if np.abs((q - start) * self._shaping).max() < BESIDE:
+                return end
+        self._ways.append((q, end := self._descended(q, None)))
+        return end
+
+    def _descended(self, q: Floats, tether: Tether | None) -> Point:
         objective, bounds = self.objective, self.objective.space.bounds
         worth_polishing = min([self._best - CRAWL, *(known.value + HOPELESS for known in self._known)])
         # SDs estimated far from the optimum favour whichever observable happens to fit, so the first pass has none.

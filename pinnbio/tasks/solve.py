@@ -33,8 +33,8 @@ def _by_mlp(problem: Problem, p: Floats, states: Floats, settings: Settings, adv
     recipe = settings.paper.model_copy(update=held)
     scale, start = np.abs(states).max(axis=(0, 1)), problem.space.coordinates(p)
     frame = Frame.of(problem, recipe, states[:, 0].mean(axis=0), np.where(scale > 0, scale, 1))
-    jobs = [Job(problem, problem, problem.model.full, seed, start, frame) for seed in settings.seeds.all]
-    members = train_all(jobs, recipe, settings.loss, {}, Run(settings, advance))
+    jobs = [Job(problem, problem, problem.model.full, seed, start, frame, settings.loss) for seed in settings.seeds.all]
+    members = train_all(jobs, recipe, {}, Run(settings, advance))
     return [member.network for member in members if member.network]
 
 

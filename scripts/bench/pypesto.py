@@ -8,7 +8,7 @@ import os
 import statistics
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -17,7 +17,7 @@ from typing import Any
 import torch
 
 from pinnbio import configure
-from pinnbio.checkpoints import Checkpoints
+from pinnbio.checkpoints import Checkpoints, Work
 from pinnbio.methods import METHODS
 from pinnbio.methods.member import FOLLOWING, Run
 from pinnbio.parallel import spread
@@ -39,13 +39,14 @@ class _Watcher(Checkpoints):
         super().__init__()
         self._target, self._deadline, self.arrivals = target, deadline, 0
 
-    def remembered(self, key: str, work: Callable[[], Any]) -> Any:
-        members = work()
+    def through(self, name: str, cuts: Sequence[int], work: Work, run_all: Any = map) -> Iterator[Any]:
+        teams = work(range(cuts[-1]))
+        members = [member for team in teams for member in team]
         arrived = [FOLLOWING not in member["detail"] for member in members if member["value"] < self._target]
         self.arrivals = max(sum(arrived), bool(arrived))
         if arrived or time.process_time() > self._deadline:
             raise _Stop
-        return members
+        return iter(teams)
 
 
 def _ours(name: str, method: str, target: float) -> tuple[float, int]:

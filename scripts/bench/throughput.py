@@ -27,7 +27,7 @@ def _compare(device: str, members: int, epochs: int) -> str:
     """Ours is timed whole: set-up, graph capture, gates in every epoch and collecting the results."""
     no_stopping = [f"paper.stopping.{rule}={10**6}" for rule in ("implausible", "degraded")]
     problem, settings = configure("method=paper", f"seeds={members}", f"paper.epochs={epochs}", *no_stopping)
-    jobs, pilots = prepare([problem], settings)
+    jobs, pilots = prepare([problem], Run(settings))
     plain = PlainRenin(torch.tensor(pilots[jobs[0].seen][..., 0], dtype=torch.float32, device=device))
 
     def loop() -> None:
@@ -35,7 +35,7 @@ def _compare(device: str, members: int, epochs: int) -> str:
             plain.epoch(epoch)
 
     def batched() -> None:
-        train_all(jobs, settings.paper, settings.loss, pilots, Run(settings.model_copy(update={"device": device})))
+        train_all(jobs, settings.paper, pilots, Run(settings.model_copy(update={"device": device})))
 
     loop()
     rounds = [(_seconds(loop) / 100, _seconds(batched) / (members * epochs)) for _ in range(ROUNDS)]

@@ -1,22 +1,19 @@
-"""One job of a command: from its config to its folder and its lines in the terminal."""
+"""Each task of a job: from its config to its folder and its lines in the terminal."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import pandas as pd
-from tqdm import tqdm
 
 from pinnbio.analysis.notes import TRUE_SOLUTION
-from pinnbio.checkpoints import Checkpoints
 from pinnbio.cli.config import Config
+from pinnbio.cli.fitting import Fit, progress
 from pinnbio.planning import Plan
-from pinnbio.report.folder import write_figures, write_inputs, write_results, write_table
+from pinnbio.report.folder import write_figures, write_inputs, write_table
 from pinnbio.report.record import FINISHED, RunRecord, write_file
-from pinnbio.report.summary import describe_input, describe_result, readable, wrapped
+from pinnbio.report.summary import readable, wrapped
 from pinnbio.result import Result
-from pinnbio.study import carry_out
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,18 +30,6 @@ class Outcome:
     figures: Callable[[], Mapping[str, "Figure"]] = dict  # drawn only if they are wanted
 
 
-@contextmanager
-def _progress(stages: int) -> Iterator[Callable[[str, float], None]]:
-    shape = "{desc:7}{percentage:3.0f}%|{bar:30}| {elapsed}"
-    with tqdm(total=stages, bar_format=shape, leave=False, disable=None) as bar:
-
-        def advance(stage: str, share: float) -> None:
-            bar.set_description_str(stage, refresh=False)
-            bar.update(min(share, stages - bar.n))
-
-        yield advance
-
-
 def _text(*tables: pd.DataFrame, digits: int = 4) -> str:
     return "\n\n".join(readable(table, digits).to_string(index=False) for table in tables)
 
@@ -58,21 +43,7 @@ def _write(outcome: Outcome, record: RunRecord, report: bool) -> None:
 
 def _fit(plan: Plan, config: Config, record: RunRecord) -> Result:
     """A prediction or a design that has no earlier run to use fits first, and adds its files to the fit's."""
-    problem, checkpoints = plan.problem, Checkpoints(record.folder / "checkpoints")
-    print(wrapped(describe_input(problem)), flush=True)
-    with record.claimed(config.task, problem):
-        write_inputs(record.folder, problem.model.spec, problem, config.saved())
-        try:
-            with _progress(len(config.methods) + 1) as advance:
-                result = carry_out(plan, advance, checkpoints)
-            write_results(record.folder, result, config.report)
-        except BaseException as error:
-            checkpoints.flush()
-            error.add_note(f"To go on: pinnbio resume='{record.folder}'")
-            raise
-        print(f"\n{describe_result(result)}")
-        record.finish("complete" if result.has_answer else "no_answer", device=result.device, notes=result.notes)
-        checkpoints.clear()
+    result = Fit(plan, config, record).alone()
     if config.task in ("predict", "design") and result.has_answer:
         outcome = _afterwards(result, config)
         tables = {name.replace("predictions", "predicted"): table for name, table in outcome.tables.items()}
@@ -115,7 +86,7 @@ def _from_run(config: Config, record: RunRecord) -> None:
         print(f"\nThe fit behind this has {len(result.notes)} note(s) on what to distrust. They are in run.json.")
 
 
-def _compare(config: Config, record: RunRecord) -> bool:
+def _compare(config: Config, record: RunRecord) -> None:
     from pinnbio.report import tasks as draw
     from pinnbio.report.opening import load
     from pinnbio.report.page import Section, render_page
@@ -159,7 +130,6 @@ def _compare(config: Config, record: RunRecord) -> bool:
             write_file(record.folder / "report.html", render_page("Comparison of models", sections))
         answered = any(result.has_answer for result in results.values())
         record.finish("complete" if answered else "no_answer", notes=[words])
-    return answered
 
 
 def _explore(config: Config, record: RunRecord) -> None:
@@ -170,7 +140,7 @@ def _explore(config: Config, record: RunRecord) -> None:
     measured = config.problem() if config.data or config.bundled_file or config.petab else None
     spec = measured.model.spec if measured else config.own_spec
     problem = layout_of(spec, config.simulate, measured)
-    with _progress(1) as advance:
+    with progress(1) as advance:
         if config.task == "simulate":
             data, truth = simulate(problem, config.simulate)
             outcome = Outcome(
@@ -200,16 +170,15 @@ def _explore(config: Config, record: RunRecord) -> None:
         record.finish("complete", **({"simulated": True} if config.task == "simulate" else {}))
 
 
-def run_job(config: Config, record: RunRecord) -> bool:
-    """Whether the job has an answer."""
-    answered = True
+def run_task(config: Config, record: RunRecord) -> None:
     if config.task in ("simulate", "solve", "sensitivity"):
         _explore(config, record)
     elif config.task == "compare":
-        answered = _compare(config, record)
+        _compare(config, record)
     elif config.run:
         _from_run(config, record)
+    elif config.shard is not None:
+        Fit(Plan.of(config.problem(), config), config, record).share(config.shard)
     else:
-        answered = _fit(Plan.of(config.problem(), config), config, record).has_answer
+        _fit(Plan.of(config.problem(), config), config, record)
     print(f"\nResults: {record.folder}", flush=True)
-    return answered
