@@ -52,7 +52,7 @@ class Holdout(Schema):
 
 
 class PinnSettings(Schema):
-    widths: list[Annotated[int, Field(ge=16, le=256)]] = Field(default=[32, 64, 128], min_length=1)
+    widths: list[Annotated[int, Field(ge=16, le=256)]] = Field(default=[20, 32, 64, 128], min_length=1)
     steps: int = Field(default=30, ge=5, le=10_000)
 
 

@@ -103,8 +103,8 @@ def test_each_solver_based_method_recovers_the_truth(case, method):
 def test_the_default_network_alone_is_close(case, arrays):
     model, table, truth = CASES[case]()
     problem, settings = load_problem(model, table), Settings(seeds=3)
-    attempt(stages := stages_of(first_starts(problem, settings.seeds)), 32, settings.pinn.steps, arrays)
-    best = min((stage.attempts[0] for stage in stages), key=lambda one: one.history[-1].sum())
+    attempt(dict.fromkeys(stages := stages_of(first_starts(problem, settings.seeds)), 32), settings.pinn.steps, arrays)
+    best = min((stage.attempts[0] for stage in stages), key=lambda one: one.loss)
     assert problem.searched.values(best.q) == pytest.approx(list(truth.values()), rel=1e-3)
 
 

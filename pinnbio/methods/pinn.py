@@ -10,6 +10,7 @@ from pinnbio.methods.attempts import Stage, attempt, stages_of
 from pinnbio.methods.member import TIE, Advance, Member, Run, Saved, refined
 from pinnbio.methods.search import refine_all, search, shot
 from pinnbio.methods.starts import Start
+from pinnbio.methods.widening import AGREEMENT, explains_little
 from pinnbio.networks.collocation import TERMS
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import PinnSettings, Settings
@@ -27,7 +28,7 @@ class _Search:
 
     stage: Stage
     members: list[Member] = field(default_factory=list)
-    cost: float = np.inf  # of the best
+    value: float = np.inf  # of the best
     settled: bool = False
 
     def refine(self, shooting: Shooting, from_start: bool = False) -> None:
@@ -42,12 +43,12 @@ class _Search:
             history=dict(zip(TERMS, last.history.T, strict=True)),
             weights={"output_weights": last.weights, "warp": warp},
         )
-        best = min((one.value for one in self.members), default=np.inf)
         self.members.append(member := refined(member, shooting, start.q if from_start else last.q))
-        if member.score is not None and member.value < best + TIE:
-            self.cost, pattern = targets.misfit(member.score.predicted)
-            confirmed = pattern < PATTERN or member.value > best - TIE
-            self.settled = self.cost < (LOOSE_FIT if confirmed else CLOSE_FIT)
+        if member.score is not None and member.value < self.value + TIE:
+            cost, pattern = targets.misfit(member.score.predicted)
+            confirmed = pattern < PATTERN or member.value > self.value - TIE
+            self.settled = cost < (LOOSE_FIT if confirmed else CLOSE_FIT) and not explains_little(member)
+            self.value = min(self.value, member.value)
 
     def next_width(self, widths: Sequence[int]) -> int | None:
         """A wider network follows one that was too narrow. Any other gets one more attempt."""
@@ -59,21 +60,35 @@ class _Search:
         return wider if wider and attempts[-1].roughness > RESOLVED else width if len(attempts) == 1 else None
 
     def outcome(self) -> Member:
-        best, work = min(one.value for one in self.members), sum(one.work for one in self.members)
-        return replace(next(one for one in self.members if one.value <= best + 1e-3), work=work)
+        first = next(one for one in self.members if one.value <= self.value + 1e-3)
+        return replace(first, work=sum(one.work for one in self.members))
+
+
+def _agreed(searches: Sequence[_Search]) -> list[_Search]:
+    """Those of a group that share the best fit and owe it to no lack of neurons, if they are half of all."""
+    best = min(one.value for one in searches)
+    leading = [one for one in searches if one.value < best + TIE]
+    sound = [one for one in leading if one.settled or one.stage.attempts[-1].roughness < RESOLVED]
+    return sound if searches[0].stage.start.problem.labels and len(sound) >= max(len(searches) / 2, AGREEMENT) else []
 
 
 def _finish(stages: Sequence[Stage], shooting: Shooting, settings: PinnSettings) -> list[Member]:
-    """Members that their first network does not settle try further ones, and at last their start."""
-    pending = searches = list(map(_Search, stages))
-    while pending:
-        for one in pending:
+    """Members that their first network does not settle try further ones, and at last their start.
+
+    Groups are many. One whose members agree trains no further networks, and if that fit is settled, its other members
+    stay where their networks left them, unless they fit better.
+    """
+    pending, agreed = (searches := list(map(_Search, stages))), list[_Search]()
+    while pending and not agreed:
+        for one in sorted(pending, key=lambda one: one.stage.attempts[-1].loss):
             one.refine(shooting)
-        widths = [(one, width) for one in pending if (width := one.next_width(settings.widths))]
-        for width in sorted({width for _, width in widths}):
-            attempt([one.stage for one, own in widths if own == width], width, settings.steps)
-        pending = [one for one, _ in widths]
-    for one in searches:
+            agreed = _agreed(searches)
+            if any(other.settled for other in agreed):
+                shooting.hurry(agreed[0].value)
+        widths = {one.stage: width for one in pending if not agreed and (width := one.next_width(settings.widths))}
+        attempt(widths, settings.steps)
+        pending = [one for one in pending if one.stage in widths]
+    for one in () if any(one.settled for one in agreed) else searches:
         if not one.settled:
             one.refine(shooting, from_start=True)
     return [one.outcome() for one in searches]
@@ -83,7 +98,8 @@ def _members(starts: Sequence[Start], settings: Settings, advance: Advance) -> l
     """A tether, or an earlier optimum, leads a later member to a basin in place of a network."""
     fresh = [place for place, start in enumerate(starts) if not (start.tether or start.following)]
     stages = dict(zip(fresh, stages_of([starts[place] for place in fresh]), strict=True))
-    attempt(list(stages.values()), settings.pinn.widths[0], settings.pinn.steps, choose_device(settings.device))
+    widths = {stage: stage.first_width(settings.pinn.widths) for stage in stages.values()}
+    attempt(widths, settings.pinn.steps, choose_device(settings.device))
     advance(0.5)
 
     def finish(team: Sequence[int], shooting: Shooting) -> list[Member]:

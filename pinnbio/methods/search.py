@@ -35,7 +35,7 @@ def _teams(starts: Sequence[Start]) -> list[list[int]]:
     for problem, alike in groupby(range(len(starts)), lambda place: starts[place].problem):
         places = list(alike)
         size = 1 if np.isfinite(starts[places[0]].best) else HEAVY_TEAM if is_heavy(problem) else TEAM
-        size = len(places) if problem.labels else size
+        size = 4 * TEAM if problem.labels else size
         teams += [places[first : first + size] for first in range(0, len(places), size)]
     return teams
 

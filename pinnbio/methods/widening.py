@@ -19,7 +19,7 @@ ALLOWANCE = 10  # times the work of a typical member. A few slow solves would ot
 PARENTS = 6  # the best distinct optima, from which members set out again
 
 
-def _explains_little(member: Member) -> bool:
+def explains_little(member: Member) -> bool:
     assert member.score is not None
     return not member.problem.noise.r_squared(member.score.residuals) > 0.5
 
@@ -36,7 +36,7 @@ def goes_on(members: Sequence[Member], seeds: Seeds) -> bool:
         return False
     agreeing = [member for member in members if np.isfinite(member.value) and member.value <= best.value + TIE]
     plateau = best.idle and len(best.problem.data) > 2 * len(best.problem.model.searched)
-    if sum(FOLLOWING not in member.detail for member in agreeing) < AGREEMENT or (plateau and _explains_little(best)):
+    if sum(FOLLOWING not in member.detail for member in agreeing) < AGREEMENT or (plateau and explains_little(best)):
         return True
     if len(members) == seeds.count and seeds.patience == 1:
         return len(agreeing) < seeds.count / 2 or plateau

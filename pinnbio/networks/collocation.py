@@ -141,6 +141,7 @@ class Collocation:
         self._unit = per_member(lambda one: one.problem.searched.unit)
         self._signed = per_member(lambda one: one.problem.searched.signed)
         self._hidden = per_member(lambda one: one.sizes == 0)
+        self._any_hidden = not all(one.sizes.all() for one in distinct)
         self._experiments, self._binding = self._time.shape[1], None
         self._earlier = device.put(np.roll(range(self._experiments), 1))
         self._shares = device.put([1, 1 / (self._experiments * layer.points), 1 / self._experiments])
@@ -159,8 +160,18 @@ class Collocation:
         self._data_blocks: list[Array] = []
         self._ends = device.put(np.kron(np.eye(states), device.get(layer.value[-1:]).T))
 
+    def keep(self, members: Array) -> None:
+        """Drop all but these."""
+        for name in ("_t", "_pace", "_time", "_seen", "_tied", "_unit", "_signed", "_hidden", "_binding"):
+            setattr(self, name, None if (array := getattr(self, name)) is None else array[members])
+        for name in ("scale", "_c", "_c_seen", "_c_entry", "_value", "_weight", "_unmeasured"):
+            setattr(self, name, getattr(self, name)[:, members])
+        self._data_blocks = [block[members] for block in self._data_blocks]
+
     def rescale(self, weights: Array, running: Array) -> Array:
         """Let each hidden state's scale follow its curve, which could otherwise shrink to evade the physics."""
+        if not self._any_hidden:
+            return weights
         size = self._xp.amax(abs(weights @ self.layer.value.T), (1, 3)).clip(1 / RESCALE, RESCALE)
         size = self._xp.where(self._hidden & running[:, None], size, 1.0)
         self.scale = self.scale * size.T[..., None, None]

@@ -1,7 +1,8 @@
 """The default network's hidden layer: tanh neurons, fixed and evenly laid out over warped time."""
 
+import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from pinnbio.shapes import Floats
 SHARPNESS = 0.3  # a neuron's slope times the gap to its neighbour
 OVERHANG = 4  # neurons beyond each end, without which the ends are resolved far worse than the middle
 POINTS_PER_NEURON = 2
+TABULATED = 32  # a width up to which the products of all neurons fit in the cache, and repay many members
 SKETCH = np.linspace(0, 1, 129)  # the positions at which first guesses are drawn
 
 
@@ -71,9 +73,17 @@ class Layer:
         self.stiffness, self.anchor = device.put(rate.T @ rate), device.put(np.outer(value[0], value[0]))
         self._neurons_first = device.put(np.stack([value.T, rate.T]).copy())
 
+    @cached_property
+    def _table(self) -> Array:
+        pairs = ((self.value, self.value), (self.rate, self.value), (self.value, self.rate))
+        return self.device.xp.concatenate([a[:, :, None] * b[:, None] for a, b in pairs]).reshape(3 * self.points, -1)
+
     def products(self, both: Array, left: Array, right: Array) -> Array:
         """[..., H, H]: sums over the grid of value*value, rate*value and value*rate, under these weights [..., M]."""
         value, rate = self._neurons_first
+        if self.width <= TABULATED and math.prod(both.shape[:-1]) > self.width / 2:
+            weights = self.device.xp.concatenate([both, left, right], -1).reshape(-1, 3 * self.points)
+            return (weights @ self._table).reshape(*both.shape[:-1], self.width, self.width)
         mixed = both[..., None, :] * value
         mixed += left[..., None, :] * rate
         total = mixed.reshape(-1, self.points) @ self.value

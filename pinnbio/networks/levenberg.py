@@ -6,10 +6,11 @@ import numpy as np
 
 from pinnbio.device import Array, Device
 from pinnbio.networks.collocation import Collocation, Normal
-from pinnbio.shapes import Floats, Ints
+from pinnbio.shapes import Floats
 
 STEP_SIZES = (1.0, 0.3, 0.1)
-FIRST_DAMPING = 1e-2
+FIRST_DAMPING, DAMPING_CHANGES = 1e-2, (0.2, 2.0, 2.0, 10.0)  # by the size of step taken or, last, by none
+LEAVING = 0.15  # the share of a batch that must have ended before it shrinks
 SETTLING = 5  # steps before a hidden state's curve says more about its size than the first guess did
 CALM, SKIP = 0.05, 4  # a step in q below CALM moves a member SKIP places along the schedule
 ROUGH = 0.1  # the share of the physics loss that is roughness, from which more weight would only bend the curve
@@ -18,11 +19,32 @@ INITIAL_WEIGHT = 10.0  # of the initial values, until the physics weight passes 
 
 @dataclass(frozen=True)
 class Trained:
-    weights: Floats  # [B, E, X, H] in the states' own units
-    q: Floats  # [B, K]
-    history: Floats  # [B, steps, 3] the loss terms before each step and after the last
-    roughness: Floats  # [B] if that ended the rise of the physics weight, and else 0
-    steps: Ints  # [B] after which a member's history only repeats
+    """One member's network."""
+
+    weights: Floats  # [E, X, H] in the states' own units
+    q: Floats
+    history: Floats  # [steps + 1, 3] the loss terms before each step and after the last
+    roughness: float  # if the network was too narrow for more physics weight, and else 0
+
+    @property
+    def loss(self) -> float:
+        return total if (total := float(self.history[-1].sum())) < np.inf else np.inf
+
+
+@dataclass
+class _State:
+    """Of the members [B] that are still in the batch."""
+
+    weights: Array
+    q: Array
+    low: Array
+    high: Array
+    damping: Array
+    roughness: Array
+    level: Array  # the place of its physics weight in the schedule
+    position: Array  # and the share of the schedule that it has used up
+    steps: Array
+    history: Array  # [B, schedule + 1, 3]
 
 
 class _Elimination:
@@ -83,41 +105,53 @@ def _step(normal: Normal, q: Array, limits: tuple[Array, Array], device: Device)
     return -elimination.back(pull), dq
 
 
-@np.errstate(all="ignore")
-def train(problem: Collocation, weights: Array, q: Array, limits: tuple[Array, Array], schedule: Floats) -> Trained:
-    """Train through the `schedule` of physics weights, keeping q within its limits.
+def _advance(problem: Collocation, own: _State, emphases: Array, sizes: Array, change: Array) -> None:
+    """One step of each member that is running.
 
-    A member whose step changes little has converged at that weight, and skips ahead. One whose network is too narrow
+    A member whose step changes little has converged at its weight, and skips ahead. One whose network is too narrow
     for more weight stays at its own, and ends once it has converged there.
     """
-    device, xp = problem.device, problem.device.xp
-    members, last = device.put(range(len(q))), len(schedule) - 1
-    sizes, damping = device.put(STEP_SIZES)[:, None, None], device.put([FIRST_DAMPING] * len(q))
-    change = device.put([0.2, 2.0, 2.0, 10.0])  # of the damping, by the size taken or, last, by none
+    xp, last, members = problem.device.xp, len(emphases) - 1, problem.device.put(np.arange(len(own.q)))
+    running, emphasis = own.position <= last, emphases[own.level.clip(max=last)]
+    weights = problem.rescale(own.weights, running & (own.steps >= SETTLING))
+    normal = problem.linearise(weights, own.q, emphasis, own.damping)
+    dw, dq = _step(normal, own.q, (own.low, own.high), problem.device)
+    tried_weights, tried_q = weights + sizes[..., None, None] * dw.reshape(weights.shape), own.q + sizes * dq
+    terms = xp.concatenate([problem.terms(tried_weights, tried_q), normal.terms[None]])
+    cost = (terms * emphasis).sum(-1)
+    cost = xp.where(cost < np.inf, cost, np.inf)
+    best = cost[:-1].argmin(0)
+    moved = running & (cost[best, members] < cost[-1])
+    own.weights = xp.where(moved[:, None, None, None], tried_weights[best, members], weights)
+    own.q, taken = xp.where(moved[:, None], tried_q[best, members], own.q), xp.where(moved, best, -1)
+    own.history[members, own.steps] = normal.terms
+    own.steps += running
+    own.history[members, own.steps] = terms[taken, members]
+
+    calm = (xp.amax(abs(dq), 1) < CALM) & (own.damping < FIRST_DAMPING) & (cost[0] < 1.01 * cost[-1])
+    rough = normal.roughness > ROUGH * normal.terms[:, 1]
+    own.damping = (own.damping * change[taken]).clip(1e-10, 1e6)
+    own.roughness = xp.where(running, normal.roughness * rough, own.roughness)
+    own.position += xp.where(calm, xp.where(rough, last + 1, SKIP), 1)
+    own.level += xp.where(calm, SKIP, 1) * ~rough
+
+
+@np.errstate(all="ignore")
+def train(problem: Collocation, weights: Floats, q: Floats, limits: Floats, schedule: Floats) -> list[Trained]:
+    """Train through the `schedule` of physics weights, keeping q within its `limits` [2, B, K]."""
+    device, places, zeros, trained = problem.device, np.arange(len(q)), np.zeros(len(q), int), {}
+    first = (weights, q, *limits, zeros + FIRST_DAMPING, zeros + 0.0, zeros, zeros, zeros)
+    own = _State(*map(device.put, first), device.zeros(len(q), len(schedule) + 1, 3))
     emphases = device.put(np.column_stack([np.ones_like(schedule), schedule, schedule.clip(INITIAL_WEIGHT)]))
-    level, position, steps, roughness, history = 0 * members, 0 * members, 0 * members, 0 * damping, list[Array]()
-    while (running := position <= last).any():
-        emphasis = emphases[level.clip(max=last)]
-        if len(history) >= SETTLING:
-            weights = problem.rescale(weights, running)
-        normal = problem.linearise(weights, q, emphasis, damping)
-        dw, dq = _step(normal, q, limits, device)
-        tried_weights, tried_q = weights + sizes[..., None, None] * dw.reshape(weights.shape), q + sizes * dq
-        terms = problem.terms(tried_weights, tried_q)
-        cost, before = (terms * emphasis).sum(-1), (normal.terms * emphasis).sum(-1)
-        cost, before = xp.where(cost < np.inf, cost, np.inf), xp.where(before < np.inf, before, np.inf)
-        best = cost.argmin(0)
-        moved = running & (cost[best, members] < before)
-        weights = xp.where(moved[:, None, None, None], tried_weights[best, members], weights)
-        q = xp.where(moved[:, None], tried_q[best, members], q)
-        calm = (xp.amax(abs(dq), 1) < CALM) & (damping < FIRST_DAMPING) & (cost[0] < 1.01 * before)
-        damping = (damping * change[xp.where(moved, best, -1)]).clip(1e-10, 1e6)
-        rough = normal.roughness > ROUGH * normal.terms[:, 1]
-        roughness = xp.where(running, normal.roughness * rough, roughness)
-        position += xp.where(calm, xp.where(rough, last + 1, SKIP), 1)
-        level += xp.where(calm, SKIP, 1) * ~rough
-        steps += running
-        history.append(normal.terms)
-    history.append(xp.where(moved[:, None], terms[best, members], normal.terms))
-    unscaled = weights * problem.scale[..., 0, 0].T[:, None, :, None]
-    return Trained(*map(device.get, (unscaled, q, xp.stack(history, 1), roughness, steps)))
+    sizes, change = device.put(STEP_SIZES)[:, None, None], device.put(DAMPING_CHANGES)
+    while len(places):
+        _advance(problem, own, emphases, sizes, change)
+        if (done := device.get(own.position) >= len(schedule)).mean() >= LEAVING:
+            unscaled = own.weights * problem.scale[..., 0, 0].T[:, None, :, None]
+            parts = [device.get(part)[done] for part in (unscaled, own.q, own.history, own.steps, own.roughness)]
+            for place, final, found, history, steps, roughness in zip(places[done], *parts, strict=True):
+                trained[place] = Trained(final, found, history[: steps + 1], float(roughness))
+            places, kept = places[~done], device.put(np.flatnonzero(~done))
+            own = _State(*(array[kept] for array in vars(own).values()))
+            problem.keep(kept)
+    return [trained[place] for place in range(len(q))]

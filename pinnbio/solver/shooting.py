@@ -13,6 +13,8 @@ from pinnbio.solver.objective import Objective, Point
 
 BESIDE, WITHIN_ONE_SE = 0.01, 0.1  # distances in every coordinate at which a descent joins a known optimum
 HOPELESS = 1.0  # in log-likelihood: an optimum this far behind the best is not polished
+FLAT = 1.0  # a standard error of the coordinates, past which an optimum is a valley
+LEVEL = 0.01  # in log-likelihood: a height above its floor at which a descent has arrived
 # A descent ends when so many steps gain less than CRAWL, or close less than the share PACE of its gap to the best.
 WATCHED, CRAWL, PACE = 8, 0.005, 0.05
 
@@ -32,8 +34,13 @@ class Shooting:
         """`best` is the least value of an earlier round. Descents that trail it end after this `allowance` of work."""
         self.objective, self._best, self._allowance = Objective(problem), best, allowance
         self._known: list[Point] = []
+        self._floors: list[float] = []  # of valleys, in a group. Those are too many to follow each descent along one.
         self._ways: list[tuple[Floats, Point]] = []  # from a start to its end
         self._shaping = np.array([k not in self.objective.scales for k in range(len(problem.model.searched))])
+
+    def hurry(self, best: float) -> None:
+        """From now on, a descent that trails this value ends where it starts."""
+        self._best, self._allowance = best, -1
 
     def _joined(self, q: Floats) -> Point | None:
         for known in self._known:
@@ -43,6 +50,11 @@ class Shooting:
                 return known
         return None
 
+    def _is_level(self, point: Point) -> bool:
+        return any(-CRAWL < point.value - floor < LEVEL for floor in self._floors) and (
+            gain_nearby(point, self.objective.space.bounds) < CRAWL
+        )
+
     def _stop(self, gain: float, best: float) -> Callable[[Point], bool]:
         """At a known optimum, or when a descent crawls: along a valley to nowhere, or too slowly to catch up."""
         values: list[float] = []
@@ -51,7 +63,7 @@ class Shooting:
             values.append(point.value)
             slow = len(values) > WATCHED and values[-1 - WATCHED] - point.value < max(gain, PACE * (point.value - best))
             spent = self.objective.sampler.work > self._allowance and not point.value < best < np.inf
-            return slow or spent or self._joined(point.q) is not None
+            return slow or spent or self._is_level(point) or self._joined(point.q) is not None
 
         return stop
 
@@ -95,7 +107,13 @@ class Shooting:
                 and not objective.noise.is_within(point.score, 0.01)
             ):
                 return point
+            if self._allowance < 0 and point.value > self._best + HOPELESS:
+                return point
             point = descend(at, point, bounds, precision, self._stop(CRAWL, self._best))
+            if precision is COARSE and self._is_level(point):
+                return point
             q = point.q
         self._known.append(point)
+        if objective.problem.labels and np.linalg.svd(point.root, compute_uv=False).min() < 1 / FLAT:
+            self._floors.append(point.value)
         return point

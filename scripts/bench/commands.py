@@ -20,10 +20,10 @@ def _measure(arguments: list[str]) -> tuple[float, float]:
     return time.perf_counter() - began, usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
 
 
-def measure(command: list[str]) -> tuple[float, float]:
+def measure(command: list[str], folder: str | None = None, device: str = "cpu") -> tuple[float, float]:
     """Seconds, and the gigabytes of its largest process."""
-    with tempfile.TemporaryDirectory() as folder:
-        return _measure(["-m", "pinnbio.train", *command, "device=cpu", f"hydra.run.dir={folder}"])
+    with tempfile.TemporaryDirectory() as scratch:
+        return _measure(["-m", "pinnbio.train", *command, f"device={device}", f"hydra.run.dir={folder or scratch}"])
 
 
 def run() -> Iterator[str]:
