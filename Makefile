@@ -45,7 +45,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 
 $(PEERS)/.installed: constraints.txt
 	$(PYTHON) -m venv $(PEERS)
-	$(PEERS)/bin/pip install --quiet --constraint constraints.txt torch "deepxde==1.15.*"
+	$(PEERS)/bin/pip install --quiet --constraint constraints.txt torch "deepxde==1.15.*" "pina-mathlab==0.3.*"
 	touch $@
 
 $(PYPESTO)/.installed:

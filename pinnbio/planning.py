@@ -13,7 +13,7 @@ from pinnbio.problem.groups import hold_out, split, with_starts
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Settings
 
-WORTH_A_GPU = 1000  # members of pinn, fewer of which a CPU has trained by the time a GPU has started
+WORTH_A_GPU = 20_000  # members of pinn. With fewer, starting a GPU takes much of the time that it would save.
 
 
 def _device(settings: Settings, groups: int) -> str:

@@ -209,7 +209,7 @@ def saved_config(folder: Path) -> Config:
     )
 
 
-def configure(*overrides: str) -> tuple["Problem", Settings]:
+def configure(*overrides: str) -> tuple["Problem", Config]:
     """The problem and the settings that the command line would run with these arguments."""
     arguments = Arguments(overrides)
     with initialize_config_dir(str(CONF), version_base="1.3"):

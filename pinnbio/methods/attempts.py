@@ -86,7 +86,9 @@ def attempt(widths: Mapping[Stage, int], steps: int, device: Device = CPU) -> No
     def work(batch: list[Stage]) -> list[Trained]:
         return halving(partial(_trained, layer_of(widths[batch[0]], device), steps), batch)
 
-    alike = list(batches(widths, lambda one: (one.shape, widths[one]), lambda one: one.size(widths[one]), device.budget))
+    alike = list(
+        batches(widths, lambda one: (one.shape, widths[one]), lambda one: one.size(widths[one]), device.budget)
+    )
     for batch, attempts in zip(alike, (spread if device == CPU else map)(work, alike), strict=True):
         for stage, own in zip(batch, attempts, strict=True):
             stage.attempts.append(own)

@@ -1,5 +1,6 @@
-"""A `pinn` member's network stage against DeepXDE: CPU time to 0.1% parameter error on SIR, on one thread."""
+"""A `pinn` member's network stage against DeepXDE and PINA: CPU time to 0.1% parameter error, on one thread."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -9,7 +10,13 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-SEEDS = 5
+import numpy as np
+
+from pinnbio import configure
+from pinnbio.methods.attempts import attempt, stages_of
+from pinnbio.methods.starts import first_starts
+
+MODELS, PEERS, SEEDS = ("tumor", "gene", "sir"), ("DeepXDE", "PINA"), 5
 
 
 def _child(*command: object) -> tuple[float, bool]:
@@ -27,36 +34,41 @@ def _summary(name: str, runs: list[tuple[float, bool]]) -> tuple[float, str]:
     return median, f"{name}: {median:.3g} s, arrived in {sum(arrived for _, arrived in runs)} of {len(runs)} runs"
 
 
+def _peers(model: str, python: str) -> Iterator[tuple[float, str]]:
+    problem, config = configure(f"model={model}")
+    truth, script = config.simulate.truth, Path(__file__).with_name("pinn_peers.py")
+    parameters = json.dumps({name: [one.start, float(truth[name])] for name, one in problem.model.parameters.items()})
+    with tempfile.TemporaryDirectory() as folder:
+        (table := Path(folder, "table.csv")).write_bytes(problem.table.content)
+        for peer in PEERS:
+            yield _summary(
+                peer, [_child(python, "-P", script, peer, model, table, seed, parameters) for seed in range(SEEDS)]
+            )
+
+
 def run() -> Iterator[str]:
-    from pinnbio import configure
-
-    peer, theirs = os.environ.get("PINNBIO_PEER_PYTHON"), None
-    if peer:
-        with tempfile.TemporaryDirectory() as folder:
-            (table := Path(folder, "sir.csv")).write_bytes(configure("model=sir")[0].table.content)
-            script = Path(__file__).with_name("deepxde_sir.py")
-            theirs, line = _summary("DeepXDE", [_child(peer, script, table, seed) for seed in range(SEEDS)])
-        yield line
-    else:
-        yield "DeepXDE: not run, PINNBIO_PEER_PYTHON is not set"
-    for name, members in (("one member alone", 1), ("per member of ten", 10)):
-        ours, line = _summary(name, [_child(sys.executable, "-m", __name__, members) for _ in range(SEEDS)])
-        yield line + (f", ratio {theirs / ours:.3g}" if theirs else "")
+    if not (python := os.environ.get("PINNBIO_PEER_PYTHON")):
+        yield "The peers are not run, since PINNBIO_PEER_PYTHON is not set."
+    for model in MODELS:
+        peers = list(_peers(model, python)) if python else []
+        yield from (f"{model:6}{line}" for _, line in peers)
+        for name, members in (("one member alone", 1), ("per member of ten", 10)):
+            ours, line = _summary(name, [_child(sys.executable, "-m", __name__, model, members) for _ in range(SEEDS)])
+            yield f"{model:6}{line}" + (f", ratio {min(peers)[0] / ours:.3g}" if peers else "")
 
 
-def _time_members(count: int) -> None:
-    """The whole stage counts, with its code generation, even where an earlier step was close enough."""
-    from pinnbio import configure
-    from pinnbio.methods.pinn import search_networks
-    from pinnbio.methods.starts import first_starts
-
-    problem, settings = configure("model=sir", f"seeds.count={count}", "seeds.spread=1", "device=cpu")
-    began = time.process_time()
-    searches = search_networks(first_starts(problem, settings.seeds), settings, lambda _: None)
-    seconds = (time.process_time() - began) / count
-    found = [problem.searched.values(min(search.attempts, key=lambda one: one.loss).q) for search in searches]
-    print(seconds, all(abs(beta / 0.5 - 1) < 1e-3 and abs(gamma / 0.05 - 1) < 1e-3 for beta, gamma in found))
+def _time_members(model: str, count: int) -> None:
+    """Whole networks count, one width after another, and so does generating the model's code."""
+    problem, config = configure(f"model={model}", f"seeds.count={count}", "seeds.spread=1")
+    truth, began = [float(config.simulate.truth[name]) for name in problem.model.parameters], time.process_time()
+    stages = stages_of(first_starts(problem, config.seeds))
+    for width in (width for width in config.pinn.widths if width >= stages[0].first_width(config.pinn.widths)):
+        attempt(dict.fromkeys(stages, width), config.pinn.steps)
+        found = [problem.searched.values(stage.attempts[-1].q) for stage in stages]
+        if arrived := np.allclose(found, truth, rtol=1e-3, atol=0):
+            break
+    print((time.process_time() - began) / count, arrived)
 
 
 if __name__ == "__main__":
-    _time_members(int(sys.argv[1]))
+    _time_members(sys.argv[1], int(sys.argv[2]))

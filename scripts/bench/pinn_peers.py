@@ -1,0 +1,152 @@
+"""DeepXDE or PINA, tuned, on an inverse problem. This runs in the peers' environment.
+
+Arguments: the library, the model, its table, a seed, and JSON with each parameter's start and true value.
+The last line printed has the CPU seconds until every parameter stays within 0.1%, or the whole run's, and which it was.
+"""
+
+import json
+import logging
+import os
+import sys
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.ndimage import median_filter
+from torch import Tensor
+
+LAYERS, POINTS, ADAM, RATE = [32, 32, 32], 100, 100, 0.01
+BUDGET, STAYS = 10, 300  # CPU seconds, and the evaluations within 0.1% after which a run may end
+# The length to which time is scaled, and the factor on the residuals: the best of those tried on each model.
+TUNED = {"tumor": (5, 1), "gene": (5, 1), "sir": (10, 3)}
+RATES: dict[str, Callable[..., Sequence[Tensor]]] = {
+    "tumor": lambda X, alpha, K: [alpha * X * (K / X.clamp_min(1e-3)).log()],
+    "gene": lambda M, P, k_m, gamma_m, k_p, gamma_p: [50 * k_m - gamma_m * M, k_p * M - gamma_p * P],
+    "sir": lambda s, i, _, beta, gamma: [-(new := beta * s * i), new - gamma * i, gamma * i],
+}
+
+
+class Finished(Exception):
+    pass
+
+
+class Problem:
+    """States are scaled to 1, and each parameter is its start times the exponential of an unknown."""
+
+    def __init__(self, model: str, table: str, parameters: Mapping[str, Sequence[float]]) -> None:
+        rows = np.genfromtxt(table, delimiter=",", skip_header=1)[:, :-1]  # the last column says that it is simulated
+        self._rates, (self.end, self._weight) = RATES[model], TUNED[model]
+        self._scale, self._span = np.abs(rows[:, 1:]).max(axis=0).tolist(), float(rows[:, 0].max()) / self.end
+        self.times, self.values, self.names = rows[:, :1] / self._span, rows[:, 1:] / self._scale, list(parameters)
+        self._start, self._truth = np.array(list(parameters.values())).T
+        self.began, self.trace, self._close = time.process_time(), list[tuple[float, float]](), 0
+
+    def residuals(self, y: Tensor, logs: Sequence[Tensor], slope: Callable[[int], Any]) -> list[Tensor]:
+        """Every call is noted."""
+        p = [start * log.exp() for start, log in zip(self._start.tolist(), logs, strict=True)]
+        self.trace.append((time.process_time() - self.began, np.abs([one.item() for one in p] / self._truth - 1).max()))
+        self._close = (self._close + 1) * (self.trace[-1][1] < 1e-3)
+        if self._close > STAYS or self.trace[-1][0] > BUDGET:
+            raise Finished
+        states = [y[:, i : i + 1] * scale for i, scale in enumerate(self._scale)]
+        rates = self._rates(*states, **dict(zip(self.names, p, strict=True)))
+        return [self._weight * (slope(i) / self._span - rate / self._scale[i]) for i, rate in enumerate(rates)]
+
+
+def deepxde(problem: Problem) -> None:
+    os.environ["DDE_BACKEND"] = "pytorch"
+    import deepxde as dde
+
+    dde.config.set_default_float("float64")
+    problem.began = time.process_time()
+    logs, states = [dde.Variable(0.0) for _ in problem.names], problem.values.shape[1]
+    observed = [dde.icbc.PointSetBC(problem.times, problem.values[:, [i]], component=i) for i in range(states)]
+    data = dde.data.PDE(
+        dde.geometry.TimeDomain(0, problem.end),
+        lambda t, y: problem.residuals(y, logs, lambda state: dde.grad.jacobian(y, t, i=state)),
+        observed,
+        num_domain=POINTS,
+    )
+    model = dde.Model(data, dde.nn.FNN([1, *LAYERS, states], "tanh", "Glorot uniform"))
+    model.compile("adam", lr=RATE, external_trainable_variables=logs)
+    model.train(iterations=ADAM)
+    dde.optimizers.set_LBFGS_options(maxiter=10**5, gtol=1e-14)
+    model.compile("L-BFGS", external_trainable_variables=logs)
+    model.train()
+
+
+def pina(problem: Problem) -> None:
+    from lightning.pytorch import Callback
+    from pina import Condition, LabelTensor, Trainer
+    from pina.domain import CartesianDomain
+    from pina.equation import Equation
+    from pina.model import FeedForward
+    from pina.optim import TorchOptimizer
+    from pina.problem import InverseProblem, TimeDependentProblem
+    from pina.solver import PhysicsInformedSingleModelSolver
+
+    problem.began, states = time.process_time(), [f"y{i}" for i in range(problem.values.shape[1])]
+
+    def residuals(t: Any, y: Any, unknown: Mapping[str, Tensor]) -> Any:
+        y = y.as_subclass(Tensor)  # labelled tensors are slower
+
+        def slope(state: int) -> Any:
+            return torch.autograd.grad(y[:, state].sum(), t, create_graph=True)[0].as_subclass(Tensor)
+
+        return torch.cat(problem.residuals(y, [unknown[name] for name in problem.names], slope), dim=1)
+
+    class Inverse(TimeDependentProblem, InverseProblem):
+        output_variables, temporal_domain = states, CartesianDomain({"t": [0, problem.end]})
+        unknown_parameter_domain = CartesianDomain({name: [-10, 10] for name in problem.names})
+        domains = {"span": temporal_domain}
+        conditions = {
+            "physics": Condition(domain="span", equation=Equation(residuals)),
+            "data": Condition(
+                input=LabelTensor(torch.tensor(problem.times), ["t"]),
+                target=LabelTensor(torch.tensor(problem.values), states),
+            ),
+        }
+
+    class ToLBFGS(Callback):
+        """PINA's own switch of optimisers leaves out the unknown parameters."""
+
+        def on_train_epoch_start(self, trainer: Any, solver: Any) -> None:
+            if trainer.current_epoch == ADAM:
+                values = [*solver.model.parameters(), *inverse.unknown_parameters.values()]
+                tolerances = {"tolerance_grad": 1e-14, "tolerance_change": 0}
+                trainer.strategy.optimizers = [
+                    torch.optim.LBFGS(values, max_iter=1000, line_search_fn="strong_wolfe", **tolerances)  # type: ignore[arg-type]
+                ]
+
+    (inverse := Inverse()).discretise_domain(POINTS, "grid")
+    for unknown in inverse.unknown_parameters.values():
+        unknown.data.zero_()
+    network = FeedForward(1, len(states), layers=LAYERS, func=torch.nn.Tanh)
+    for layer in filter(lambda layer: isinstance(layer, torch.nn.Linear), network.modules()):
+        torch.nn.init.xavier_uniform_(layer.weight)
+        torch.nn.init.zeros_(layer.bias)
+    solver = PhysicsInformedSingleModelSolver(inverse, network, TorchOptimizer(torch.optim.Adam, lr=RATE))
+    quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
+    Trainer(solver, max_epochs=10**4, accelerator="cpu", precision=64, callbacks=[ToLBFGS()], **quiet).train()
+
+
+def main(library: str, model: str, table: str, seed: str, parameters: str) -> None:
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    torch.set_num_threads(1)
+    torch.set_default_dtype(torch.float64)
+    torch.manual_seed(int(seed))
+    torch.optim.Adam([torch.zeros(1, requires_grad=True)])  # the first optimiser imports modules, which is not timed
+    with suppress(Finished):
+        {"DeepXDE": deepxde, "PINA": pina}[library](problem := Problem(model, table, json.loads(parameters)))
+    seconds, errors = np.array(problem.trace).T
+    last = np.flatnonzero(~(median_filter(errors, 5) < 1e-3))[-1]  # a line search's stray trial is not held against it
+    print(seconds[min(last + 1, len(seconds) - 1)], last + 1 < len(seconds))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
