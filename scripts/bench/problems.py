@@ -109,6 +109,59 @@ PROBLEMS: dict[str, Callable[[], Problem]] = {
     ),
     "pinene (measured)": _pinene,
 }
+EASY = ("SIR", "pinene (measured)")  # which have one optimum
+
+# Written after the method was tuned, and never used to tune it.
+UNTUNED: dict[str, Callable[[], Problem]] = {
+    "Rössler": _simulated(
+        {"x": "-y - z", "y": "x + a*y", "z": "b + z*(x - c)"},
+        [1, -5, 0.1],
+        {"a": 0.2, "b": 0.2, "c": 4},
+        "xyz",
+        (25, 60),
+        0.03,
+    ),
+    "Lengyel-Epstein": _simulated(
+        {"u": "a - u - c*u*v/(1 + u^2)", "v": "b*u*(1 - v/(1 + u^2))"},
+        [1, 3],
+        {"a": 10, "b": 2, "c": 4},
+        "uv",
+        (20, 50),
+        0.05,
+    ),
+    "Schnakenberg": _simulated(
+        {"u": "g*(a - u + u^2*v)", "v": "g*(b - u^2*v)"}, [0.5, 1.5], {"a": 0.1, "b": 0.7, "g": 1}, "u", (35, 50), 0.05
+    ),
+    "Hastings-Powell": _simulated(
+        {
+            "x": "x*(1 - x) - a*x*y/(1 + 3*x)",
+            "y": "a*x*y/(1 + 3*x) - b*y*z/(1 + 2*y) - c*y",
+            "z": "b*y*z/(1 + 2*y) - d*z",
+        },
+        [0.6, 0.3, 8],
+        {"a": 5, "b": 0.1, "c": 0.4, "d": 0.01},
+        "xyz",
+        (60, 50),
+        0.05,
+    ),
+    "May-Leonard": _simulated(
+        {"x": "r*x*(1 - x - a*y - b*z)", "y": "r*y*(1 - y - a*z - b*x)", "z": "r*z*(1 - z - a*x - b*y)"},
+        [0.6, 0.3, 0.1],
+        {"r": 1, "a": 0.5, "b": 1.5},
+        "xy",
+        (70, 40),
+        0.05,
+    ),
+    "Wilson-Cowan": _simulated(
+        {"E": "r*(1/(1 + exp(2 - a*E + b*I)) - E)", "I": "r*(1/(1 + exp(5 - c*E)) - I)"},
+        [0.2, 0.1],
+        {"r": 1, "a": 14, "b": 10, "c": 10},
+        "EI",
+        (25, 50),
+        0.05,
+    ),
+    "pendulum": _simulated({"x": "v", "v": "-g*sin(x) - d*v"}, [2, 0], {"g": 4, "d": 0.1}, "x", (15, 40), 0.05),
+}
 
 
 SEVEN_TIMES = np.array([0, 30, 60, 90, 150, 240, 360.0])  # the amino-acid paper's, in minutes
