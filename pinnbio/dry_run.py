@@ -42,7 +42,8 @@ def _always_zero(problem: Problem) -> Flags:
 
 def without_impossible(problem: Problem) -> tuple[Problem, list[str]]:
     """Before anything happens, a model may be 0 whatever its parameters. Returns what is left to fit, and notes."""
-    data, spec, logged = problem.data, problem.model.spec, problem.noise.logged
+    data, spec = problem.data, problem.model.spec
+    logged = np.array([one.logged for one in spec.observables.values()])[data.observable]
     if not (spec.doses or logged.any()) or not (zero := _always_zero(problem)).any():
         return problem, []
     peak = np.zeros(len(spec.observables))

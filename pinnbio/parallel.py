@@ -1,5 +1,6 @@
 """Spreading independent pieces of work over the cores. A piece's result never depends on where it ran."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -40,6 +41,7 @@ def one_thread() -> AbstractContextManager[object]:
 
 
 def _start_worker() -> None:
+    gc.freeze()  # or collecting would touch, and so copy, all that it shares with its parent
     os.environ["OMP_NUM_THREADS"] = "1"  # for a torch that is yet to be imported
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -99,7 +99,7 @@ def _findings(plans: Sequence[Plan], progress: Progress, kept: Checkpoints, shar
                 progress(stage, share * len(places) / len(groups))
 
         with one_thread(), kept.within(f"from{places.start}to{places.stop}", by_members) as inner:
-            return _study(groups[places.start : places.stop], advance, inner)
+            return _study([(groups[one][0], groups[one][1].copied()) for one in places], advance, inner)
 
     run_all = partial(spread, prepare=partial(compile_rates, first.problem.model.search)) if apart else map
     for found in kept.through("groups", [*range(0, len(groups), size), len(groups)], work, run_all):
@@ -134,9 +134,10 @@ def _assemble(plan: Plan, findings: Iterator[Findings]) -> Result:
             networks |= {f"{len(notes)}/{name}": array for name, array in found["networks"].items()}
             notes.append([*plan.remarks[len(notes)], *found["notes"]])
             answered |= found["answered"]
-    tables = {
-        name: pd.concat([one for one in own if len(one)] or own[:1], ignore_index=True) for name, own in frames.items()
-    }
+    tables = {}
+    for name in COLUMNS:
+        own = frames.pop(name)
+        tables[name] = pd.concat([one for one in own if len(one)] or own[:1], ignore_index=True)
     members, count = tables["members"], len(plan.problem.layout.each)
     tables["members"] = members[[*members.columns[:count], *sorted(members.columns[count:], key=member_section)]]
     return Result(plan.problem, plan.settings, plan.device, tables, _merged_notes(plan, notes), networks, answered)

@@ -1,6 +1,8 @@
 """Cross-validation: leaving out one level of a condition, some subjects, or some times, in turn."""
 
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -60,6 +62,12 @@ class Folds:
                     raise InputError(
                         f"Without {key} = {name}, a level of {per} has no data for its own parameters. Use lodo=time."
                     )
+
+    def copied(self) -> "Folds":
+        """With a problem of its own, so that what a fit caches there is freed after it."""
+        folds = copy(self)
+        folds.problem = replace(self.problem, data=replace(self.problem.data))
+        return folds
 
     def problems(self, solved: bool) -> list[Problem]:
         """The folds of a method whose curves are, or are not, the solver's."""

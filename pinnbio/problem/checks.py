@@ -119,5 +119,5 @@ def _check_increments(problem: Problem) -> None:
 
 
 def _check_limits(problem: Problem) -> None:
-    if problem.noise.censored.all():
+    if problem.data.beyond.all():
         raise InputError("Every value lies beyond a detection limit, so there is nothing to fit. Add measured ones.")

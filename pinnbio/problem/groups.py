@@ -32,12 +32,13 @@ def split(problem: Problem) -> list[Problem]:
     headers, nothing, groups = [table.headers[column] for column in columns], np.empty(0, dtype=np.intp), []
     measured = _rows_by_group(problem, problem.data, columns) | dict.fromkeys(problem.account.unmeasured, nothing)
     fed = {} if inputs is None else _rows_by_group(problem, inputs, columns)
+    by_level = model.spec.uses("per")
     for labels, rows in measured.items():
         data = problem.data[rows]
         groups.append(
             replace(
                 problem,
-                model=model.at_levels(model.labels, data.experiments) if data and model.spec.uses("per") else model,
+                model=model.at_levels(model.labels, data.experiments) if data and by_level else model,
                 data=data,
                 inputs=None if inputs is None else inputs[fed.get(labels, nothing)],
                 labels=dict(zip(headers, labels, strict=True)),

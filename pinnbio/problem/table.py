@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -87,7 +87,8 @@ class Table:
         """Measurements, each with its `value` and with the sign `beyond` of a cell such as <50."""
         text = self._numerals(column).loc[lines]
         signs = {"<": -1, "\N{LESS-THAN OR EQUAL TO}": -1, ">": 1, "\N{GREATER-THAN OR EQUAL TO}": 1}
-        limited = text.str.contains(_LIMIT + r"[-+.,]?\d")
+        limited = pd.Series([cell[:1] in signs for cell in text.tolist()], lines, bool)
+        limited[limited] = text[limited].str.contains(_LIMIT + r"[-+.,]?\d")
         values = self._parse(column, text.mask(limited, text[limited].str.replace(_LIMIT, "", regex=True)))
         beyond = text[limited].str[0].map(signs).reindex(lines, fill_value=0)
         return pd.DataFrame({"value": values, "beyond": beyond.astype(float)}, lines)
@@ -107,8 +108,8 @@ class Table:
             for line, cell in present[present.str.fullmatch(doubtful)].items():
                 reason = "could hold a decimal mark or a thousands separator. Save the numbers without separators."
                 raise self.fault(line, column, cell, reason)
-        plain = present.str.replace("[. ']" if mark == "," else "[, ']", "", regex=True).str.replace(",", ".")
-        values = plain.astype(float)
+        plain = str.maketrans(",", ".", ". '") if mark == "," else str.maketrans("", "", ", '")
+        values = pd.Series("\n".join(present.tolist()).translate(plain).split(), present.index, object).astype(float)
         for line in values.index[np.isinf(values)]:
             raise self.fault(line, column, text[line], "is too large. Correct it.")
         return np.asarray(cells.map(pd.Series(values.to_numpy(), present)), dtype=float)
@@ -118,6 +119,8 @@ class Table:
 
     def _numerals(self, column: int) -> pd.Series:
         cells = self.cells[column]
+        if (joined := "".join(cells.tolist())).isascii() and "'" not in joined:
+            return cells
         spaces = dict.fromkeys("\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}", " ")
         plain = str.maketrans({"\N{MINUS SIGN}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'", **spaces})
         return cells.map({cell: cell.translate(plain).lstrip("'") for cell in cells.unique()}).astype(str)
@@ -125,13 +128,15 @@ class Table:
     @cached_property
     def _decimal_mark(self) -> str | None:
         """The mark by which more cells are numbers than by the other, or None where no cell tells them apart."""
-        votes = dict.fromkeys(_WITH_MARK, 0)
-        for column in self.cells:
-            text = self._numerals(column).drop_duplicates().str.replace(_LIMIT, "", regex=True)
-            point, comma = (text.str.fullmatch(pattern) for pattern in _WITH_MARK.values())
-            votes["."] += int((point & ~comma).sum())
-            votes[","] += int((comma & ~point).sum())
-        return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+
+        def only_by(mark: str, other: str, cells: Iterable[str]) -> Iterator[str]:
+            own, rival = (re.compile(f"(?:{_LIMIT})?(?:{_WITH_MARK[one]})").fullmatch for one in (mark, other))
+            return (cell for cell in cells if own(cell) and not rival(cell))
+
+        cells = [cell for column in self.cells for cell in self._numerals(column).unique().tolist()]
+        commas = len(list(only_by(",", ".", (cell for cell in cells if "," in cell or cell.count(".") > 1))))
+        points = len(list(islice(only_by(".", ",", cells), commas + 1)))  # more would change nothing
+        return "," if commas > points else "." if points else None
 
 
 def _why_no_number(cell: str) -> str:
@@ -213,18 +218,20 @@ def parse_table(content: bytes, origin: str, wanted: Sequence[str]) -> Table:
     top = _header_line(rows, wanted)[1]
     headers = [cell.strip() for cell in rows[top]] if rows else []
     _check_size(origin, len(rows), len(headers))
-    body = {line: [cell.strip() for cell in row] for line, row in enumerate(rows[top + 1 :], top + 2)}
-    body = {line: row for line, row in body.items() if any(row) and row != headers and not row[0].startswith("# ")}
-    if not body:
+    lines = []
+    for line, row in enumerate(rows[top + 1 :], top + 2):
+        row[:] = map(str.strip, row)
+        if any(row) and row != headers and not row[0].startswith("# "):
+            if any(row[len(headers) :]):
+                raise InputError(
+                    f"{origin}, line {line} has more cells than the header. "
+                    "With decimal commas, separate the columns by semicolons; otherwise give each column a header."
+                )
+            row[len(headers) :] = [""] * (len(headers) - len(row))
+            lines.append(line)
+    if not lines:
         raise InputError(f"'{origin}' has no rows of data under a header. Check the file.")
-    for line, row in body.items():
-        if any(row[len(headers) :]):
-            raise InputError(
-                f"{origin}, line {line} has more cells than the header. "
-                "With decimal commas, separate the columns by semicolons; otherwise give each column a header."
-            )
-        row[len(headers) :] = [""] * (len(headers) - len(row))
-    cells = pd.DataFrame(list(body.values()), list(body), dtype=str)
+    cells = pd.DataFrame([rows[line - 1] for line in lines], lines, dtype=str)
     return Table(origin, headers, cells, content, suffix if suffix in (".xlsx", ".tsv") else ".csv", separator)
 
 

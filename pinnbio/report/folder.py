@@ -74,11 +74,16 @@ def write_figures(folder: Path, figures: Mapping[str, "Figure"], formats: tuple[
 
 
 def write_results(folder: Path, result: Result, report: bool) -> None:
-    np.savez(archive := io.BytesIO(), allow_pickle=False, **result.networks)
-    write_file(folder / "networks.npz", archive.getvalue())
-    names = [name for name, table in result.tables.items() if name in TABLES or not table.empty]
-    large = sum(table.size for table in result.tables.values()) > 1e6
-    list(spread(lambda name: write_table(folder / f"{name}.csv", result.tables[name]), names, heavy=large))
+    def write(name: str) -> None:
+        if name == "networks":
+            np.savez(archive := io.BytesIO(), allow_pickle=False, **result.networks)
+            write_file(folder / "networks.npz", archive.getvalue())
+        else:
+            write_table(folder / f"{name}.csv", result.tables[name])
+
+    sizes = {name: table.size for name, table in result.tables.items() if name in TABLES or not table.empty}
+    sizes["networks"] = 50 * len(result.networks)  # about as slow as so many cells
+    list(spread(write, sorted(sizes, key=lambda name: -sizes[name]), heavy=sum(sizes.values()) > 1e6))
     if report:
         from pinnbio.report.figures import draw_all
         from pinnbio.report.run_page import run_page

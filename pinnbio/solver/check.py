@@ -24,7 +24,7 @@ def _runge_kutta(course: Course, first: Trajectory, state: Floats, times: Floats
             state.ravel(),
             method="Radau" if stiff else "DOP853",
             t_eval=times[1:],
-            rtol=1e-7 if stiff else 1e-9,
+            rtol=1e-7 if stiff else 1e-8,
             atol=1e-11 * first.size.ravel(),
             max_step=(times[-1] - times[0]) / 100 if forced else np.inf,
         )

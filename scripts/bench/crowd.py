@@ -12,7 +12,7 @@ from scipy.integrate import solve_ivp
 
 from scripts.bench.commands import BARE, measure
 
-TIMES = np.linspace(0, 100, 21)
+TIMES = np.linspace(0, 100, 11)
 KNOWN = [f"model.states.{name}.initial={value}" for name, value in (("S", 0.99), ("I", 0.01), ("R", 0))]
 
 
