@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 
 PAPER = $(BIN)/python -m scripts.papers $(if $(QUICK),--quick) $(if $(OUT_DIR),--out "$(OUT_DIR)")
 
-.PHONY: run install test lint bench bench-petab paper paper-renin paper-ode-pinn paper-amino-acids
+.PHONY: run install gpu test test-gpu lint bench bench-gpu bench-petab paper paper-renin paper-ode-pinn paper-amino-acids
 
 run: install  # the renin study, or another command: make run ARGS="model=sir"
 	$(BIN)/pinnbio $(ARGS)
@@ -16,6 +16,12 @@ install: $(VENV)/.installed
 test: install
 	$(BIN)/pytest $(ARGS)
 
+test-gpu: gpu
+	$(BIN)/pytest -m gpu $(ARGS)
+
+gpu: install
+	@$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('PyTorch finds no CUDA GPU here.')"
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -23,6 +29,9 @@ lint: install
 
 bench: install $(PEERS)/.installed
 	PINNBIO_PEER_PYTHON=$(PEERS)/bin/python $(BIN)/python -m scripts.bench $(ARGS)
+
+bench-gpu: gpu
+	$(BIN)/python -m scripts.bench throughput sweep crowd
 
 bench-petab: install $(PYPESTO)/.installed  # AMICI needs a C++ compiler, swig and libopenblas-dev
 	PINNBIO_PYPESTO_PYTHON=$(PYPESTO)/bin/python $(BIN)/python -m scripts.bench $(or $(ARGS),petab pypesto)

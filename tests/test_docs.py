@@ -17,7 +17,7 @@ COMMANDS = [shlex.split(line, comments=True)[1:] for line in re.findall(r"^pinnb
 
 @pytest.mark.parametrize(
     "arguments",
-    [words for words in COMMANDS if not any("data=" in word or "run=" in word for word in words)],
+    [words for words in COMMANDS if not any(re.match("(data|run|merge)=", word) for word in words)],
     ids=" ".join,
 )
 def test_commands_compose(arguments):

@@ -5,10 +5,10 @@ from importlib import import_module
 
 from pinnbio.train import limit_idle_threads
 
-PARTS = ("commands", "scaling", "throughput", "network_stage", "basins", "coverage", "design")  # and petab, pypesto
+PARTS = "network_stage basins far_starts easy curves throughput sweep crowd commands scaling coverage design"
 
 limit_idle_threads()  # as the command line does
-for part in sys.argv[1:] or PARTS:
+for part in sys.argv[1:] or PARTS.split():
     module = import_module(f"scripts.bench.{part}")
     print(f"\n{module.__doc__}", flush=True)
     for line in module.run():

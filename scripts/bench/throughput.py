@@ -13,6 +13,7 @@ from pinnbio.methods.paper import prepare
 from scripts.bench.plain_renin import PlainRenin
 
 ROUNDS = 3
+NO_STOPPING = [f"paper.stopping.{rule}={10**6}" for rule in ("implausible", "degraded")]
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -25,8 +26,7 @@ def _seconds(work: Callable[[], object]) -> float:
 
 def _compare(device: str, members: int, epochs: int) -> str:
     """Ours is timed whole: set-up, graph capture, gates in every epoch and collecting the results."""
-    no_stopping = [f"paper.stopping.{rule}={10**6}" for rule in ("implausible", "degraded")]
-    problem, settings = configure("method=paper", f"seeds={members}", f"paper.epochs={epochs}", *no_stopping)
+    problem, settings = configure("method=paper", f"seeds={members}", f"paper.epochs={epochs}", *NO_STOPPING)
     jobs, pilots = prepare([problem], Run(settings))
     plain = PlainRenin(torch.tensor(pilots[jobs[0].seen][..., 0], dtype=torch.float32, device=device))
 
