@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from pinnbio.errors import InputError
 from pinnbio.report.record import write_file
 
 INTERVAL = 2.0  # seconds between two writes
@@ -43,8 +44,8 @@ def _pack(tree: Any) -> bytes:
     return json.dumps(tree, default=place).encode() + b"\n" + raw.getvalue()
 
 
-def _unpack(content: bytes) -> Any:
-    text, _, raw = content.partition(b"\n")
+def read_checkpoint(path: Path) -> Any:
+    text, newline, raw = path.read_bytes().partition(b"\n")
 
     def revive(entries: dict[str, Any]) -> Any:
         if not (entries.keys() == {"array"} and isinstance(entries["array"], list)):
@@ -52,7 +53,10 @@ def _unpack(content: bytes) -> Any:
         at, kind, shape = entries["array"]
         return np.frombuffer(raw, kind, int(np.prod(shape)), at).reshape(shape).copy()
 
-    return json.loads(text, object_hook=revive)
+    try:
+        return json.loads(text if newline else b"", object_hook=revive)
+    except (ValueError, TypeError):
+        raise InputError(f"'{path}' is damaged. Restore it, or delete it to have its work done again.") from None
 
 
 class Checkpoints:
@@ -73,7 +77,7 @@ class Checkpoints:
             raise
 
     def load(self, key: str) -> Any:
-        return _unpack(path.read_bytes()) if self._folder and (path := self._folder / f"{key}.bin").exists() else None
+        return read_checkpoint(path) if self._folder and (path := self._folder / f"{key}.bin").exists() else None
 
     def save(self, key: str, tree: Callable[[], Any], final: bool = True) -> None:
         """Work that is not `final` is asked for only when a write is due."""

@@ -16,9 +16,11 @@ import torch
 import yaml
 
 import pinnbio
+from pinnbio.cli import fitting
 from pinnbio.methods import attempts, mlp
 from pinnbio.schema import read_yaml
 from scripts.bench.problems import model_of
+from tests.helpers import estimates
 
 PAPER = ["method=paper", "paper.epochs=40", "paper.width=8", "select.id=0"]
 
@@ -96,7 +98,7 @@ def test_missing_shards_are_named_and_resumed(command, files):
     shutil.rmtree("parts/4")
     refused = command("merge=parts")
     assert (refused.status, Path("parts/merged").exists()) == (2, False)
-    assert "shard 1 of the run with '3'" in refused.err
+    assert "shard 1, seeds.first=50" in refused.err
     assert "unfinished jobs are 4" in refused.err
     assert command("resume=parts").status == 0
     assert command("merge=parts").table("sweep")["seeds.first"].tolist() == [0, 50]
@@ -106,11 +108,59 @@ def test_missing_shards_are_named_and_resumed(command, files):
 def test_shards_run_by_hand(command, files):
     for shard, more in ((0, []), (2, []), (1, ["seeds=5"])):
         command(*files, "each=id", "shards=3", f"shard={shard}", f"hydra.run.dir=parts/s{shard}", *more)
-    assert "shard 1 of the run with 's0'" in command("merge=parts").err  # since other settings make another run
+    assert "differ in their seeds" in command("merge=parts").err
     shutil.rmtree("parts/s1")
+    assert "Missing: shard 1." in command("merge=parts").err
     command(*files, "each=id", "shards=3", "shard=1", "hydra.run.dir=parts/s1")
     assert len(command("merge=parts").table("parameters")) == 14
     assert "numbered from 0" in command(*files, "shards=3", "shard=3").err
+
+
+def test_a_merge_takes_nothing_damaged_or_stale(command, files):
+    def shards(*more):
+        for shard in range(2):
+            shutil.rmtree(f"parts/{shard}", ignore_errors=True)
+            command(*files, "each=id", "shards=2", f"shard={shard}", f"hydra.run.dir=parts/{shard}", *more)
+
+    shards()
+    whole = (path := next(Path("parts/1/checkpoints").glob("*.bin"))).read_bytes()
+    path.write_bytes(whole[:-8])
+    assert f"{path}' is damaged" in command("merge=parts").err
+    path.write_bytes(whole)
+    assert [command("merge=parts").status for _ in range(2)] == [0, 0]
+    shards("select.id=[1,2]")
+    assert "from other shards" in command("merge=parts").err
+
+
+def test_a_batch_resumes_only_from_checkpoints_of_the_same_data(command, files, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(fitting, "write_results", interrupt)
+        assert "resume='parts'" in command(*files, "select.id=0", "-m", "seeds.first=0,9", "hydra.run.dir=parts").err
+    pd.read_csv("t.csv").eval("y = 10 * y").to_csv("t.csv", index=False)
+    for job in "01":
+        shutil.rmtree(Path("parts", job))
+    assert command("resume=parts").status == 0
+    assert estimates(pinnbio.load("parts/0"))["y0"] == pytest.approx(50, rel=0.01)
+    assert not list(Path("parts").glob("checkpoints*"))
+
+
+def test_batched_jobs_keep_their_own_levels(command, files):
+    per = ["model.parameters.y0.per=id", "paper.width=8", "paper.epochs=5", "intervals=none", "baselines=[]"]
+    for first in (0, 2):
+        pd.read_csv("t.csv").query(f"{first} <= id < {first + 2}").to_csv(f"{first}.csv", index=False)
+    arguments = [
+        files[0],
+        "data=0.csv,2.csv",
+        *files[2:],
+        "method=paper",
+        *per,
+        "hydra.sweep.subdir=job${hydra.job.num}",
+    ]
+    assert command("-m", *arguments, "hydra.run.dir=parts").status == 0
+    assert set(pinnbio.load("parts/job1").history.query("kind == 'parameter'")["name"]) == {"k", "y0[2]", "y0[3]"}
 
 
 def launch(tmp_path, *arguments):

@@ -21,7 +21,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pinnbio.cli import CONF
 from pinnbio.cli.arguments import GROUPS, Arguments, is_for_launcher, sweep_values
 from pinnbio.cli.config import Config, saved_config
-from pinnbio.cli.jobs import BAD_INPUT, Job, run_all
+from pinnbio.cli.jobs import Job, run_all
 from pinnbio.cli.sweeps import SWEEP, conclude, read_sweep
 from pinnbio.errors import InputError
 from pinnbio.report.record import read_record, refuse_used_folder, write_file
@@ -42,7 +42,11 @@ def resume(folder: Path, more: Sequence[str]) -> int:
             f"The sweep in '{folder}' uses ${{...}}, which is not read from a file. Resume each numbered job by itself."
         )
     with chdir(origin if origin.is_dir() else folder):
-        return Command([*plain, *more, f"hydra.run.dir={folder}"], resuming=True).run()
+        try:
+            command = Command([*plain, *more, f"hydra.run.dir={folder}"], resuming=True)
+        except InputError as error:
+            raise InputError(f"{error} Or resume each numbered job by itself, which needs no other file.") from None
+        return command.run()
 
 
 def _take_cores(launcher: Any, jobs: int) -> None:
@@ -74,7 +78,16 @@ class Command:
                 self._folder = Path(folder)
                 if not self._resuming:
                     refuse_used_folder(self._folder)  # before Hydra writes a sweep's multirun.yaml into it
+        try:
+            self._launch()
+            status = run_all(self._jobs) if self._jobs else 0
+        except KeyboardInterrupt as error:
+            if (self._folder / SWEEP).exists():
+                error.__notes__ = [f"To go on: pinnbio resume='{self._folder}'"]  # in place of one job's
+            raise
+        return max(status, conclude(self._folder)) if (self._folder / SWEEP).exists() else status
 
+    def _launch(self) -> None:
         def task(composed: DictConfig) -> None:
             self._launched(composed)
 
@@ -93,8 +106,6 @@ class Command:
             ) from None
         finally:
             sys.argv = typed
-        status = run_all(self._jobs) if self._jobs else 0
-        return max(status, conclude(self._folder)) if (self._folder / SWEEP).exists() else status
 
     def _config(self, composed: DictConfig, built_in: Sequence[str]) -> Config:
         typed = self._arguments.values
@@ -116,7 +127,7 @@ class Command:
         swept = built_in | {key: values for key, values in arguments.values.items() if len(values) > 1}
         values = dict(override.lstrip("+").partition("=")[::2] for override in runtime.overrides.task)
         job.labels = {key: arguments.labels.get(values[key], values[key].strip("'")) for key in swept}
-        job.heading = f"Job {runtime.job.num}: {' '.join(f'{key}={value}' for key, value in job.labels.items())}"
+        job.number = runtime.job.num
         job.resuming = True  # the sweep's folder was new, so a job that has begun was pre-empted or stopped
         self._folder, count = Path(runtime.sweep.dir), math.prod(map(len, swept.values()))
         if not (self._folder / SWEEP).exists():
@@ -126,5 +137,4 @@ class Command:
             self._jobs.append(job)
         else:
             _take_cores(runtime.launcher, count)
-            if run_all([job]) == BAD_INPUT:
-                print(f"Job {runtime.job.num} failed.", file=sys.stderr)
+            run_all([job])

@@ -102,6 +102,8 @@ class Arguments:
         launcher, (shards, *more) = self.values.get("hydra/launcher", [""])[0], self.values.get("shards", [""])
         if (extra := LAUNCHERS.get(launcher)) and not find_spec(extra):
             raise InputError(f"hydra/launcher={launcher} needs an extra: pip install 'pinnbio[{extra}]'")
+        if self.values.get("hydra.launcher.n_jobs") == ["0"]:
+            raise InputError("hydra.launcher.n_jobs=0 would run nothing. Give a number of jobs, or -1 for every core.")
         if more:
             raise InputError("shards= takes one number, as in shards=8.")
         if sharding := shards.isdecimal() and 1 < int(shards) <= MOST_SHARDS and "shard" not in self.values:

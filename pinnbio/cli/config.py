@@ -1,7 +1,9 @@
 """A composed config, validated and turned into a problem with its settings."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
+from hashlib import sha256
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -14,7 +16,7 @@ from pinnbio.cli import CONF
 from pinnbio.cli.arguments import MOST_SHARDS, Arguments
 from pinnbio.errors import InputError, suggest
 from pinnbio.problem.spec import ModelSpec, ParameterSpec
-from pinnbio.schema import read_yaml
+from pinnbio.schema import read_bytes, read_yaml
 from pinnbio.settings import Settings, TableSettings
 from pinnbio.tasks.settings import Design, Prediction, Sensitivity, Simulation
 
@@ -84,6 +86,8 @@ class Config(Settings, TableSettings):
         plain: Any = OmegaConf.to_container(composed, resolve=True)
         config = cls.parse(plain, "The settings")
         config._refuse_unread(typed)
+        if config.shards > 1 and config.shard is None:
+            raise InputError(f"Shards are launched from the command line. Type shards={config.shards} there.")
         # What the user typed beats what a built-in model brings for its simulation.
         truth, times = config.simulate.truth, config.simulate.times
         if config.task not in FITTING:
@@ -207,6 +211,19 @@ def saved_config(folder: Path) -> Config:
     return Config.parse(
         given | {"model": read_yaml(folder / "model.yaml") if given.get("model") else None}, str(folder / "config.yaml")
     )
+
+
+def identity(folder: Path) -> dict[str, Any]:
+    """All that decides the numbers of the fit in this folder. Each file is there as its hash."""
+    config = saved_config(folder)
+    files = {
+        key: sha256(read_bytes(Path(path))).hexdigest() for key in ("data", "starts") if (path := getattr(config, key))
+    }
+    return config.model_dump(mode="json", exclude={"shard", "device", "report"}) | files
+
+
+def digest(identities: object) -> str:
+    return sha256(json.dumps(identities).encode()).hexdigest()[:16]
 
 
 def configure(*overrides: str) -> tuple["Problem", Config]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from pinnbio.checkpoints import Checkpoints
-from pinnbio.cli.config import Config
+from pinnbio.cli.config import Config, digest, identity
 from pinnbio.planning import Plan
 from pinnbio.report.folder import write_inputs, write_results
 from pinnbio.report.record import CHECKPOINTS, FINISHED, RunRecord
@@ -82,12 +82,13 @@ def together(fits: Sequence[Fit], headings: Sequence[str]) -> None:
     """Fit a sweep's jobs as one batch. Finished ones keep their places in it, so that the rest keep their numbers."""
     first, plans = fits[0], [fit.plan for fit in fits]
     print(f"\nFitting {len(fits)} jobs as one batch.", flush=True)
-    name = f"{CHECKPOINTS}-{first.record.folder.name}-{len(fits)}"
-    with ExitStack() as stack, _resumable(first.record.folder.parent, name) as checkpoints:
+    with ExitStack() as stack:
         claims = [stack.enter_context(ExitStack()) for _ in fits]
         for fit, claim in zip(fits, claims, strict=True):
             if fit.record.status not in FINISHED:
                 claim.enter_context(fit.claimed())
+        name = f"{CHECKPOINTS}-{digest([identity(fit.record.folder) for fit in fits])}"
+        checkpoints = stack.enter_context(_resumable(first.record.folder.parent, name))
         with progress(len(first.config.methods) + 1) as advance:
             for fit, claim, heading, result in zip(
                 fits, claims, headings, carry_out(plans, advance, checkpoints), strict=True

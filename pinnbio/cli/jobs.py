@@ -22,21 +22,22 @@ class Job:
     configure: Callable[[], Config]
     resuming: bool = False
     labels: dict[str, str] = field(default_factory=dict)  # the values that set it apart in its sweep
-    heading: str = ""
+    number: int | None = None  # in its sweep
+
+    @property
+    def heading(self) -> str:
+        return f"Job {self.number}: {' '.join(f'{key}={value}' for key, value in self.labels.items())}"
 
     def opened(self) -> tuple[Config, RunRecord]:
         """A run that has begun goes on by its own saved settings."""
-        config, record = (
-            self.configure(),
-            RunRecord(self.folder, self.resuming, {"labels": self.labels} if self.labels else {}),
-        )
-        return saved_config(self.folder) if record.resuming and (
-            self.folder / "config.yaml"
-        ).exists() else config, record
+        config, entries = self.configure(), {} if self.number is None else {"job": self.number, "labels": self.labels}
+        record = RunRecord(self.folder, self.resuming, entries)
+        begun = record.resuming and (self.folder / "config.yaml").exists()
+        return saved_config(self.folder) if begun else config, record
 
     def run(self, errors: set[str]) -> int:
         """The exit status. `errors` have been printed before."""
-        if self.heading:
+        if self.number is not None:
             print(f"\n{self.heading}", flush=True)
         try:
             config, record = self.opened()

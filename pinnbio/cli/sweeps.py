@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,11 @@ from typing import Any
 import yaml
 
 from pinnbio import __version__
-from pinnbio.cli.config import saved_config
+from pinnbio.cli.config import identity, saved_config
 from pinnbio.cli.jobs import BAD_INPUT, NO_ANSWER, Job, run_all
 from pinnbio.errors import InputError, listed
 from pinnbio.report.record import CHECKPOINTS, FINISHED, RunRecord, read_record, write_file
-from pinnbio.schema import read_bytes, read_yaml
+from pinnbio.schema import read_yaml
 
 SWEEP, MERGED = "sweep.json", "merged"
 Records = Mapping[Path, Mapping[str, Any]]
@@ -31,11 +32,14 @@ def read_sweep(folder: Path) -> tuple[list[str], Path, int]:
 
 def _records(folder: Path) -> Records:
     """Of each job. One that never began has an empty one."""
-    if (folder / SWEEP).exists():
-        jobs = [folder / str(number) for number in range(read_sweep(folder)[2])]
-    else:
-        jobs = sorted(path.parent for path in folder.glob("*/run.json") if path.parent.name != MERGED)
-    return {job: read_record(job) if (job / "run.json").exists() else {} for job in jobs}
+    paths = sorted(path.parent for path in folder.rglob("run.json") if path.relative_to(folder).parts[0] != MERGED)
+    records = {job: read_record(job) for job in paths if not job.name.startswith(".")}
+    if not (folder / SWEEP).exists():
+        return {job: record for job, record in records.items() if job.parent == folder}
+    numbered = {record.get("job"): job for job, record in records.items()}
+    jobs = [numbered.get(number, folder / str(number)) for number in range(read_sweep(folder)[2])]
+    by_hand = [job for job in records if job.parent == folder and job not in jobs]
+    return {job: records.get(job, {}) for job in jobs + by_hand}
 
 
 def _unfinished(records: Records) -> list[str]:
@@ -54,53 +58,80 @@ def _compare(records: Records) -> int:
 def conclude(folder: Path) -> int:
     """Once a sweep's jobs have run. Returns the exit status."""
     records = _records(folder)
-    status, unfinished = _compare(records), _unfinished(records)
-    if unfinished and (folder / ".submitit").is_dir():
-        print(f"\nUnfinished: job {listed(unfinished)}. What they printed is in {folder / '.submitit'}.")
-    elif not unfinished and any(record["status"] == "shard_complete" for record in records.values()):
-        print(f"\nEvery shard is done. To join them: pinnbio merge='{folder}'")
-    return BAD_INPUT if unfinished else status
+    if unfinished := _unfinished(records):
+        logs = f" What they printed is in {folder / '.submitit'}." * (folder / ".submitit").is_dir()
+        print(f"\nUnfinished: job {listed(unfinished)}.{logs}")
+        return max(_compare(records), BAD_INPUT)
+    for leftover in folder.glob(f"{CHECKPOINTS}-*"):  # of a batch whose jobs were resumed apart
+        shutil.rmtree(leftover)
+    if any(record["status"] == "shard_complete" for record in records.values()):
+        missing = _missing(_runs(records))
+        print(
+            f"\nStill missing: {missing}."
+            if missing
+            else f"\nEvery shard is done. To join them: pinnbio merge='{folder}'"
+        )
+    return _compare(records)
 
 
-def _runs(records: Records) -> tuple[list[dict[int, Path]], list[str]]:
-    """Each run's finished shards by their numbers, and the names of those that are missing."""
-    runs: dict[tuple[str, int], dict[int, Path]] = {}
+@dataclass
+class _Run:
+    first: Path
+    identity: dict[str, Any]
+    labels: dict[str, str]
+    finished: dict[int, Path] = field(default_factory=dict)  # by the shard's number
+
+
+def _runs(records: Records) -> list[_Run]:
+    """The runs that these jobs are shards of. Shards with the same values in their sweep must be of one run."""
+    runs: dict[str, _Run] = {}
     for job, record in records.items():
-        if (job / "config.yaml").exists() and (config := saved_config(job)).shard is not None:
+        if (job / "config.yaml").exists() and (shard := saved_config(job).shard) is not None:
             if (made_by := record.get("versions", {}).get("pinnbio")) != __version__:
                 raise InputError(f"'{job}' is from pinnbio {made_by}. Merge it with that release, not {__version__}.")
             labels = {key: value for key, value in record.get("labels", {}).items() if key != "shard"}
-            starts = config.starts and read_bytes(Path(config.starts))
-            settings = config.model_dump_json(exclude={"shard", "data", "starts", "device"})
-            own = runs.setdefault((repr((settings, record.get("data_sha256"), starts, labels)), config.shards), {})
-            own |= {config.shard: job} if record["status"] in FINISHED else {}
-    missing = [
-        f"shard {listed(list(map(str, absent)), 50)}" + f" of the run with '{min(own.values()).name}'" * (len(runs) > 1)
-        if own
-        else "every shard" + " of one run" * (len(runs) > 1)
-        for (_, count), own in runs.items()
-        if (absent := sorted(set(range(count)) - set(own)))
-    ]
-    return list(runs.values()), missing
+            run = runs.setdefault(repr(labels), _Run(job, own := identity(job), labels))
+            if changed := [key for key in own if own[key] != run.identity[key]]:
+                raise InputError(
+                    f"The shards '{run.first}' and '{job}' differ in their {listed(changed)}, so they are not of one "
+                    "run. Remove the wrong ones, and run them again as the others were."
+                )
+            run.finished |= {shard: job} if record["status"] in FINISHED else {}
+    return list(runs.values())
 
 
-def _joined(shards: Sequence[Path], folder: Path) -> Job:
+def _missing(runs: Sequence[_Run]) -> str:
+    absent = [(run, [str(one) for one in range(run.identity["shards"]) if one not in run.finished]) for run in runs]
+    return "; ".join(
+        f"shard {listed(shards, 50)}" + "".join(f", {key}={value}" for key, value in run.labels.items())
+        for run, shards in absent
+        if shards
+    )
+
+
+def _joined(run: _Run, folder: Path) -> Job:
     """A run that has done all that its shards did. It takes its place only once it is whole."""
+    from pinnbio.checkpoints import read_checkpoint
+
     if not folder.exists():
         shutil.rmtree(draft := folder.with_name(f".{folder.name}.partial"), ignore_errors=True)
         draft.mkdir(parents=True)
-        config, record = read_yaml(shards[0] / "config.yaml"), read_record(shards[0])
+        config, record = read_yaml(run.first / "config.yaml"), read_record(run.first)
         for name in filter(None, map(config.get, ("model", "data", "starts"))):
-            shutil.copy(shards[0] / Path(name).name, draft)
-        for shard in filter(lambda shard: (shard / CHECKPOINTS).is_dir(), shards):
-            shutil.copytree(shard / CHECKPOINTS, draft / CHECKPOINTS, dirs_exist_ok=True)
+            shutil.copy(run.first / Path(name).name, draft)
+        for kept in filter(Path.is_dir, (shard / CHECKPOINTS for shard in run.finished.values())):
+            for path in kept.rglob("*.bin"):
+                read_checkpoint(path)  # so that a damaged one is named where it lies
+            shutil.copytree(kept, draft / CHECKPOINTS, dirs_exist_ok=True)
         whole = {key: value for key, value in config.items() if key not in ("shard", "shards")}
         # What is left to do needs no GPU, and the machine that merges may have none.
         whole["device"] = "auto" if config.get("device") == "cuda" else config.get("device", "auto")
         write_file(draft / "config.yaml", yaml.safe_dump(whole, sort_keys=False, allow_unicode=True))
-        labels = {key: value for key, value in record.get("labels", {}).items() if key != "shard"}
-        RunRecord(draft, True, record | {"labels": labels}).finish("interrupted")
+        record.pop("job", None)
+        RunRecord(draft, True, record | {"labels": run.labels}).finish("interrupted")
         draft.rename(folder)
+    elif identity(folder) != run.identity | {"shards": 1}:
+        raise InputError(f"'{folder}' is from other shards, and a run never overwrites anything. Move it away.")
     return Job(folder, partial(saved_config, folder), resuming=True)
 
 
@@ -108,16 +139,19 @@ def merge(folder: Path, more: Sequence[str]) -> int:
     """Join the shards in this folder into its folder `merged`, and compare a sweep's runs. Returns the exit status."""
     if more:
         raise InputError("merge=FOLDER takes its settings from the shards, and no others. Remove them.")
-    records = _records(folder)
-    runs, missing = _runs(records)
-    if not (runs or (folder / SWEEP).exists()):
+    records, sweep = _records(folder), (folder / SWEEP).exists()
+    runs, unfinished = _runs(records), _unfinished(records) * sweep
+    if not (runs or sweep):
         raise InputError(f"'{folder}' holds no shards. Name the folder that has one folder for each.")
-    if missing or (_unfinished(records) and (folder / SWEEP).exists()):
-        jobs = f" The unfinished jobs are {listed(_unfinished(records), 50)}." * bool(_unfinished(records))
-        advice = f"To run them: pinnbio resume='{folder}'" if (folder / SWEEP).exists() else "Run or resume them first."
-        raise InputError(f"Nothing was merged.{''.join(f' Missing: {one}.' for one in missing)}{jobs} {advice}")
+    if (missing := _missing(runs)) or unfinished:
+        advice = (
+            f"The unfinished jobs are {listed(unfinished, 50)}. To run them: pinnbio resume='{folder}'"
+            if unfinished
+            else "Run or resume each into a folder of its own in this one."
+        )
+        raise InputError(f"Nothing was merged.{f' Missing: {missing}.' * bool(missing)} {advice}")
     if not runs:
         return _compare(records)
     folders = [folder / MERGED / str(rank) for rank in range(len(runs))] if len(runs) > 1 else [folder / MERGED]
-    status = max(run_all([_joined(list(own.values()), one)]) for own, one in zip(runs, folders, strict=True))
+    status = max(run_all([_joined(run, one)]) for run, one in zip(runs, folders, strict=True))
     return max(status, _compare({one: read_record(one) for one in folders})) if len(runs) > 1 else status

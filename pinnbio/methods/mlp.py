@@ -47,7 +47,7 @@ def trainer_for(jobs: Sequence[Job], recipe: Recipe, pilots: Mapping[Problem, Fl
     return Trainer(objective, [job.seed for job in jobs], np.array([job.start for job in jobs]))
 
 
-def _outcomes(trainer: Trainer, parameters: Sequence[str]) -> list[Saved]:
+def _outcomes(trainer: Trainer, parameters: Sequence[Sequence[str]]) -> list[Saved]:
     """What `_member` takes, for each member."""
     flat, snapshots, endings = trainer.flat.cpu().numpy(), trainer.snapshots(), trainer.monitor.ending.tolist()
     return [
@@ -83,7 +83,7 @@ def train_all(jobs: Sequence[Job], recipe: Recipe, pilots: Mapping[Problem, Floa
             for share in trainer.run():
                 run.advance(share * len(batch) / len(jobs))
                 checkpoints.save(key, trainer.state, final=False)
-        return _outcomes(trainer, list(batch[0].seen.model.parameters))
+        return _outcomes(trainer, [list(job.seen.model.parameters) for job in batch])
 
     device = choose_device(run.settings.device)
     alike = list(batches(jobs, shape, size, device.budget))

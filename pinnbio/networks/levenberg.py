@@ -141,7 +141,7 @@ def train(problem: Collocation, weights: Floats, q: Floats, limits: Floats, sche
     """Train through the `schedule` of physics weights, keeping q within its `limits` [2, B, K]."""
     device, places, zeros, trained = problem.device, np.arange(len(q)), np.zeros(len(q), int), {}
     first = (weights, q, *limits, zeros + FIRST_DAMPING, zeros + 0.0, zeros, zeros, zeros)
-    own = _State(*map(device.put, first), device.zeros(len(q), len(schedule) + 1, 3))
+    own = _State(*map(device.put, [*first, np.zeros((len(q), len(schedule) + 1, 3))]))
     emphases = device.put(np.column_stack([np.ones_like(schedule), schedule, schedule.clip(INITIAL_WEIGHT)]))
     sizes, change = device.put(STEP_SIZES)[:, None, None], device.put(DAMPING_CHANGES)
     while len(places):

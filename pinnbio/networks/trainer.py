@@ -153,11 +153,13 @@ class Trainer:
         """The values before each of the recipe's `snapshots`. An epoch that was never reached has the last ones."""
         return {epoch: self._snapshots.get(epoch, self.flat).cpu() for epoch in self.recipe.snapshots}
 
-    def histories(self, parameters: Sequence[str]) -> list[tuple[dict[str, Floats], ...]]:
+    def histories(self, parameters: Sequence[Sequence[str]]) -> list[tuple[dict[str, Floats], ...]]:
         """For each member, its losses and its parameters over the epochs that it ran, and then over L-BFGS."""
         record, polish = self._record.permute(2, 0, 1).cpu().numpy(), slice(self.recipe.epochs, None)
         return [
-            self.objective.history(member, np.concatenate([own[:epochs], own[polish]], dtype=float), epochs, parameters)
+            self.objective.history(
+                member, np.concatenate([own[:epochs], own[polish]], dtype=float), epochs, parameters[member]
+            )
             for member, (own, epochs) in enumerate(zip(record, self.monitor.epochs.tolist(), strict=True))
         ]
 

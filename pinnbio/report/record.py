@@ -52,7 +52,9 @@ def read_record(folder: Path) -> dict[str, Any]:
     try:
         record = dict(json.loads((folder / "run.json").read_bytes()))
     except (OSError, ValueError, TypeError):
-        raise InputError(f"'{folder}' is not a run's folder: it has no readable run.json. Check the path.") from None
+        inner = sorted(path.parent.name for path in folder.glob("*/run.json"))
+        advice = f"Name one of those in it, such as '{inner[-1]}'." if inner else "Check the path."
+        raise InputError(f"'{folder}' is not a run's folder: it has no readable run.json. {advice}") from None
     if record.get("format") != FORMAT:
         raise InputError(
             f"'{folder}' has the format {record.get('format')}, and this release reads {FORMAT}. Upgrade pinnbio."

@@ -19,7 +19,7 @@ KNOWN = [f"model.states.{name}.initial={value}" for name, value in (("S", 0.99),
 def _epidemics(path: Path, count: int) -> np.ndarray:
     """Simulated, with noise of SD 0.005. Returns their values of beta."""
     random = np.random.default_rng(0)
-    beta, gamma = [[0.5], [0.05]] * random.lognormal(0, 0.3, (2, count))
+    beta, gamma = np.array([[0.5], [0.05]]) * random.lognormal(0, 0.3, (2, count))
 
     def rates(_: float, x: np.ndarray) -> np.ndarray:
         new, over = beta * x[:count] * x[count : 2 * count], gamma * x[count : 2 * count]

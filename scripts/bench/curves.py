@@ -1,4 +1,4 @@
-"""The 684 curves of aa_supro: the whole command without intervals or report, beside a SciPy loop from as many starts."""
+"""The 684 curves of aa_supro: the command without intervals or report, beside a SciPy loop from as many starts."""
 
 import tempfile
 import time

@@ -26,7 +26,7 @@ def _right(problem: Problem) -> tuple[int, float]:
 
 
 def run() -> Iterator[str]:
-    counts = []
+    counts: list[int] = []
     for name, found in on_each(_right, {name: one for name, one in (PROBLEMS | UNTUNED).items() if name not in EASY}):
         yield f"{name:26} " + (f"{found[0]} of {SEEDS}, {found[1]:.2f} s each" if found else "not run")
         counts += found[:1] if found else []
