@@ -18,6 +18,7 @@ Item = TypeVar("Item")
 Output = TypeVar("Output")
 
 WORTH_FORKING, WORTH_PREPARING = 0.3, 2.0  # seconds of work that is left
+WAVE = 40  # items for each worker
 
 _task: list[Callable[[int], Any]] = []  # workers inherit it, so that it need not be pickled
 
@@ -82,3 +83,10 @@ def spread(
             yield from pool.imap(_run, range(done, len(items)), 1 + (len(items) - done) // (50 * workers))
     finally:
         _task.pop()
+
+
+def in_waves(work: Callable[[Item], Output], items: Sequence[Item], prepare: Callable[[], None]) -> Iterator[Output]:
+    """As `spread`, for bulky results. Each wave has new workers, so neither results nor copied memory pile up."""
+    size = WAVE * cores()
+    for first in range(0, len(items), size):
+        yield from spread(work, items[first : first + size], prepare, heavy=first > 0)

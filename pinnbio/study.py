@@ -20,7 +20,7 @@ from pinnbio.checkpoints import Checkpoints, Shard, ShareDone
 from pinnbio.methods import METHODS
 from pinnbio.methods.member import Member, Run
 from pinnbio.methods.search import is_heavy
-from pinnbio.parallel import cores, one_thread, spread
+from pinnbio.parallel import cores, in_waves, one_thread, spread
 from pinnbio.planning import Plan
 from pinnbio.problem.problem import Problem
 from pinnbio.result import Result
@@ -101,7 +101,7 @@ def _findings(plans: Sequence[Plan], progress: Progress, kept: Checkpoints, shar
         with one_thread(), kept.within(f"from{places.start}to{places.stop}", by_members) as inner:
             return _study([(groups[one][0], groups[one][1].copied()) for one in places], advance, inner)
 
-    run_all = partial(spread, prepare=partial(compile_rates, first.problem.model.search)) if apart else map
+    run_all = partial(in_waves, prepare=partial(compile_rates, first.problem.model.search)) if apart else map
     for found in kept.through("groups", [*range(0, len(groups), size), len(groups)], work, run_all):
         progress("groups", apart * (len(first.settings.methods) + 1) / len(groups))
         yield found
