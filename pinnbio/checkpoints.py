@@ -86,7 +86,7 @@ class Checkpoints:
             self._pending[key] = tree()
         if began > self._due:
             self.flush()
-            self._due = time.monotonic() + max(INTERVAL, PATIENCE * (time.monotonic() - began))
+            self._due = time.monotonic() + max(INTERVAL, 0 if final else PATIENCE * (time.monotonic() - began))
 
     def _stretches(self, name: str) -> dict[int, int]:
         names = [path.stem for path in self._folder.glob("*.bin")] if self._folder else []
@@ -114,7 +114,6 @@ class Checkpoints:
             if places.start not in kept:
                 self.save(key, values.copy)
             yield from values
-        next(fresh, None)  # so that any workers end
         if self.shard:
             self.flush()
             raise ShareDone

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
+from itertools import islice
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -42,7 +43,6 @@ def one_thread() -> AbstractContextManager[object]:
 
 
 def _start_worker() -> None:
-    gc.freeze()  # or collecting would touch, and so copy, all that it shares with its parent
     os.environ["OMP_NUM_THREADS"] = "1"  # for a torch that is yet to be imported
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -76,13 +76,18 @@ def spread(
         prepare()
     workers = min(cores(), len(items) - done)
     _task.append(lambda place: work(items[place]))
+    gc.freeze()  # or collecting, here or in a worker, would touch and so copy all that they share
     try:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of threads that workers never use
             pool = multiprocessing.get_context("fork").Pool(workers, _start_worker)
         with pool:
-            yield from pool.imap(_run, range(done, len(items)), 1 + (len(items) - done) // (50 * workers))
+            results = pool.imap(_run, range(done, len(items)), 1 + (len(items) - done) // (50 * workers))
+            yield from islice(results, len(items) - done - 1)
+            last = next(results)
     finally:
         _task.pop()
+        gc.unfreeze()
+    yield last  # once the workers have ended, since a caller may never ask for more
 
 
 def in_waves(work: Callable[[Item], Output], items: Sequence[Item], prepare: Callable[[], None]) -> Iterator[Output]:

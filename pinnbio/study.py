@@ -148,11 +148,7 @@ def carry_out(
 ) -> Iterator[Result]:
     """Each plan's result. They train as one batch, so they may differ only in their seeds, starts and loss weights."""
     findings = _findings(plans, progress, checkpoints or Checkpoints(), None)
-    for plan in plans:
-        result = _assemble(plan, findings)
-        if plan is plans[-1]:
-            next(findings, None)  # so that any workers end
-        yield result
+    return (_assemble(plan, findings) for plan in plans)
 
 
 def do_share(plan: Plan, shard: Shard, progress: Progress, checkpoints: Checkpoints) -> None:

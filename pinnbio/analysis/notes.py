@@ -56,9 +56,9 @@ def on_members(main: Ensemble, answer: Ensemble | None, first_round: int) -> Ite
         answer.method.solved and (agreeing := sum(FOLLOWING not in one.detail for one in answer.chosen)) < LEAST_MEMBERS
     ):
         yield (
-            f"The search was widened to {count} members, and that did not settle it. "
-            * widened
-            + f"Only {agreeing} of {len(answer.members)} members reached the best optimum by themselves, so a better "
+            f"The search was widened to {count} members, and that did not settle it. " * widened
+            + (f"Only {agreeing} of" if agreeing else "None of the")
+            + f" {len(answer.members)} members reached the best optimum by themselves, so a better "
             "one may exist. Raise seeds.count, or give better starts."
         )
     elif answer.method.solved and not answer.problem.labels and (worse := len(answer.accepted) - len(answer.chosen)):

@@ -19,16 +19,9 @@ from pinnbio.schema import read_bytes
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-TABLES = (
-    "parameters",
-    "metrics",
-    "members",
-    "predictions",
-    "lodo",
-    "residuals",
-    "ensemble",
-    "history",
-)  # even if empty
+# These are written even if they are empty.
+TABLES = ("parameters", "metrics", "members", "predictions", "lodo", "residuals", "ensemble", "history")
+MANY_CELLS, TOO_MANY_CELLS = 1e6, 2e7  # for workers to write, each of which copies the memory of the text that it reads
 FORMULA = r"'*(?:[=@]|[-+][^\d]|[-+]\d.*[^\d.eE+-])"  # the start of text that a spreadsheet would calculate
 
 
@@ -83,7 +76,8 @@ def write_results(folder: Path, result: Result, report: bool) -> None:
 
     sizes = {name: table.size for name, table in result.tables.items() if name in TABLES or not table.empty}
     sizes["networks"] = 50 * len(result.networks)  # about as slow as so many cells
-    list(spread(write, sorted(sizes, key=lambda name: -sizes[name]), heavy=sum(sizes.values()) > 1e6))
+    cells, names = sum(sizes.values()), sorted(sizes, key=lambda name: -sizes[name])
+    list(map(write, names) if cells > TOO_MANY_CELLS else spread(write, names, heavy=cells > MANY_CELLS))
     if report:
         from pinnbio.report.figures import draw_all
         from pinnbio.report.run_page import run_page
