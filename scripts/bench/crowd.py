@@ -1,4 +1,4 @@
-"""10,000 independent SIR fits of one member each, every one checked by the solver: the whole command."""
+"""Many independent SIR fits of one member each, every one checked by the solver: the whole command."""
 
 import os
 import tempfile
