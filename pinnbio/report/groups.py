@@ -50,7 +50,11 @@ def estimates(result: Result) -> Figure | None:
         axes.plot(values, part["rank"], ".", color=colour)
         scale = "log" if values[0] > 0 and spans_decades(values) else "linear"
         axes.set(xlabel=plain(str(name), part["unit"].iloc[0]), ylabel="rank of the group", xscale=scale)
-        axes.set_xlim(axes.get_xlim())  # or one wide interval would hide the rest
+        # Neither one wild group nor one wide interval may hide the rest.
+        if scale == "linear" and 0 < 30 * (typical := float(np.median(np.abs(values)))) < np.abs(values).max():
+            axes.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(typical)))
+            axes.locator_params("x", numticks=5)
+        axes.set_xlim(axes.get_xlim())
         axes.hlines(part["rank"], part["low"], part["high"], color=colour, alpha=0.25, linewidth=0.8)
     figure.suptitle("Estimates across the groups")
     return figure
