@@ -162,3 +162,22 @@ def test_a_file_past_a_limit_is_refused(read, decay, tmp_path):
         file.truncate(300 * 10**6)
     with pytest.raises(InputError, match="200 MB"):
         load_problem(decay[0], tmp_path / "huge.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "layout"),
+    [
+        ("well,time,y\nA,1,5\nB,2,3\nTotal,3,8\n", {"replicates": "well"}),
+        ("well,time,y\nA,1,5\nB,2,3\n\nMEAN:,1.5,4\nSD,0.7,1.4\n", {}),
+        ("time,y\n1,5\n2,3\nAverage,4\n", {}),
+        ("well,time,y\nA,1,5\nA,2,3\n,Sum,8\n", {"each": ["well"]}),
+    ],
+)
+def test_closing_summaries_are_no_measurements(read, text, layout):
+    problem = read(text, **layout)
+    assert (problem.data.time.tolist(), problem.data.value.tolist()) == ([1, 2], [5, 3])
+    assert any(reason.startswith("summary row") for reason in problem.account.left_out)
+
+
+def test_a_subject_may_be_called_like_a_summary(read):
+    assert len(read("strain,time,y\nWistar,1,5\nWistar,2,3\nSD,1,6\nSD,2,4\n", each=["strain"]).data) == 4

@@ -68,6 +68,9 @@ class Reading:
         signals = [layout.input_source(table, name) for name in spec.inputs]
         self._selected = layout.selected(table)
         self._count_rows(sources + signals)
+        if footer := {} if layout.is_long(table) else table.footer():
+            self._left_out[f"summary row: {_some(list(footer.values()))}"] = len(footer)
+            self._selected = self._selected.difference(list(footer))
         seen = [self._observed(name, source) for name, source in zip(spec.observables, sources, strict=True)]
         fed = [self._input(name, source) for name, source in zip(spec.inputs, signals, strict=True)]
         self._keys = self._read_keys(pd.Index(np.unique(np.concatenate([part.index for part in seen + fed]))))

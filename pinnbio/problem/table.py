@@ -22,6 +22,7 @@ from pinnbio.shapes import Floats
 HEADER_SEARCH_ROWS = 100
 MAX_ROWS, MAX_CELLS = 2_000_000, 30_000_000
 MISSING = ["", "na", "n/a", "nan", "#n/a", "null", "none", "-", ".", "\N{EN DASH}", "\N{EM DASH}"]
+SUMMARIES = ["total", "totals", "grand total", "sum", "mean", "average", "avg", "median", "sd", "stdev", "sem"]
 
 _LIMIT = "^[<>\N{LESS-THAN OR EQUAL TO}\N{GREATER-THAN OR EQUAL TO}]=? *"
 _GROUPED = r"[-+]?[1-9]\d{0,2}%s\d{3}"  # 1,234 and 1.234 read either way
@@ -78,6 +79,16 @@ class Table:
 
     def missing(self, column: int) -> pd.Series:
         return self.cells[column].str.lower().isin(MISSING)
+
+    def footer(self) -> dict[int, str]:
+        """The last lines that sum up the rest, with their labels. A subject of such a name has other rows too."""
+        found = {}
+        for line, *row in self.cells.tail(len(SUMMARIES))[::-1].itertuples():
+            column, label = next((column, cell) for column, cell in enumerate(row) if cell)
+            if _folded(label) not in SUMMARIES or (self.cells[column] == label).sum() > 1:
+                break
+            found[line] = label
+        return dict(reversed(found.items()))
 
     @staticmethod
     def is_number(cell: str) -> bool:
