@@ -12,7 +12,7 @@ from pinnbio.networks.mlp import Passes
 from pinnbio.networks.probes import Probes
 from pinnbio.networks.terms import KINDS, Context, schedule, squared_error
 from pinnbio.problem.gates import Gate
-from pinnbio.recipe import Recipe
+from pinnbio.recipe import Recipe, Term
 from pinnbio.shapes import Floats
 
 
@@ -27,9 +27,8 @@ class Evaluation:
     record: Tensor
 
 
-def _weights(recipe: Recipe, loss: Mapping[str, float]) -> tuple[Floats, Floats]:
+def _weights(recipe: Recipe, terms: Mapping[str, Term], loss: Mapping[str, float]) -> tuple[Floats, Floats]:
     """The terms' weights [terms, epochs], and how they add up to each name in the recipe [terms, names, epochs]."""
-    terms = {name: term for name, term in recipe.terms.items() if term.kind != "group"}
     own = {name: loss.get(name, 1.0) * schedule(term, recipe.epochs) for name, term in recipe.terms.items()}
     weights = [own[name] * (own[term.within] if term.within else 1) for name, term in terms.items()]
     shares = [[own[a] * (term.within == b) + (a == b) for b in recipe.terms] for a, term in terms.items()]
@@ -49,7 +48,7 @@ class Objective:
         self._terms = [KINDS[term.kind](term, context) for term in terms.values()]
         alike = {tuple(loss.items()): loss for loss in losses}
         self._weighing = [list(alike).index(tuple(loss.items())) for loss in losses]
-        weights, self._shares = zip(*(_weights(recipe, loss) for loss in alike.values()), strict=True)
+        weights, self._shares = zip(*(_weights(recipe, terms, loss) for loss in alike.values()), strict=True)
         self.weights = like.new_tensor(np.array(weights)[self._weighing].T)  # [epochs, terms, B]
         self.columns = len(terms) + 2 + parameters
 

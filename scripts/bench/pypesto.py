@@ -14,8 +14,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from pinnbio import configure
 from pinnbio.checkpoints import Checkpoints, Work
 from pinnbio.methods import METHODS
@@ -86,7 +84,6 @@ def _theirs(name: str, target: float) -> tuple[float, int]:
 
 def _timed(job: tuple[str, str]) -> tuple[float, int]:
     name, method = job
-    torch.set_num_threads(1)
     os.environ["PINNBIO_WORKERS"] = "1"
     target = nominal(name) + MARGIN
     return _theirs(name, target) if method == "pyPESTO" else _ours(name, method, target)
