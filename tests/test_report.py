@@ -9,6 +9,10 @@ import pytest
 import yaml
 from playwright.sync_api import sync_playwright
 
+import pinnbio
+from pinnbio.cli import starter
+from pinnbio.report import tasks
+
 MARKUP = "<img src=x onerror=alert(1)></script>$\\frac$"
 
 
@@ -70,3 +74,14 @@ def test_groups_can_be_searched_and_their_names_stay_text(command, opened, decay
     assert page.locator(".card:visible").count() == 31
     page.fill("#filter", "onerror")
     assert page.locator(".card:visible strong").all_inner_texts() == [f"id {MARKUP}"]
+
+
+def test_later_figures_say_simulated_and_keep_their_log_axis_to_the_curves():
+    folder = Path(starter.__file__).parent
+    problem = pinnbio.load_problem(folder / "model.yaml", folder / "data.csv")
+    result = pinnbio.fit(problem, pinnbio.Settings(method="nls", intervals="none"))
+    figures = tasks.predicted(problem, result.predict()) | tasks.designed(result, pd.DataFrame({"time": [1.0]}))
+    assert len(figures) == 2
+    for figure in figures.values():
+        assert figure.get_suptitle().endswith("(simulated data)")
+        assert figure.axes[0].get_ylim()[0] > 1e-3

@@ -115,7 +115,7 @@ def _compare(config: Config, record: RunRecord) -> None:
             Outcome(
                 {"comparison": table},
                 f"{_text(shown, digits=5)}\n\n{wrapped(words)}",
-                lambda: {"comparison": draw.compared(table)},
+                lambda: {"comparison": draw.compared(table, first.simulated)},
             ),
             record,
             config.report,

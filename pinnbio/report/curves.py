@@ -66,6 +66,11 @@ def _scale_axes(axes: Axes, model: Model, kind: str, name: str, times: np.ndarra
         axes.set_ylim(values.min() / 3, values.max() * 3)
 
 
+def _apart_from_jumps(curve: pd.DataFrame) -> pd.Series:
+    """The values, but for those an instant after a jump. Rising from 0, they would stretch a log axis."""
+    return curve["value"][~curve["time"].diff().between(0, 1e-8 * curve["time"].abs().max())]
+
+
 def curve_panels(model: Model, table: pd.DataFrame, residuals: pd.DataFrame | None = None) -> Figure | None:
     """A panel for each observable and each state that is not one."""
     repeated = {one.value for one in model.spec.observables.values() if not (one.relative_to or one.increments)}
@@ -123,7 +128,7 @@ def curve_panels(model: Model, table: pd.DataFrame, residuals: pd.DataFrame | No
             kind,
             name,
             times[np.isfinite(times)],
-            curves[kind, name]["value"] if seen is None else seen["observed"],
+            _apart_from_jumps(curves[kind, name]) if seen is None else seen["observed"],
         )
     if table["ode"].notna().any():
         all_axes[0].plot([], [], "--", color="black", linewidth=1, label="the ODE at the same parameters")

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pinnbio.report import curves, groups, trust
-from pinnbio.report.style import COLOURS, MARKERS, MOST_PANELS, panels, plain
+from pinnbio.report.style import COLOURS, MARKERS, MOST_PANELS, entitle, panels, plain
 from pinnbio.report.summary import cell
 from pinnbio.result import Result
 
@@ -90,7 +90,4 @@ def draw_all(result: Result) -> dict[str, Figure]:
     single = (curves.dose_response, curves.time_courses, trust.profiles, lodo, gates, losses)
     wanted = (groups.time_courses, groups.estimates) if result.problem.layout.each else single
     drawn = {draw.__name__: draw(result) for draw in (*wanted, curves.functions, trust.residuals)}
-    figures = {name: figure for name, figure in drawn.items() if figure}
-    for figure in figures.values():
-        figure.suptitle(figure.get_suptitle() + " (simulated data)" * result.problem.simulated)
-    return figures
+    return {name: entitle(one, one.get_suptitle(), result.problem.simulated) for name, one in drawn.items() if one}

@@ -31,6 +31,11 @@ def panels(count: int, columns: int = 3, size: tuple[float, float] = (3.6, 2.8))
     return figure, axes
 
 
+def entitle(figure: Figure, title: str, simulated: bool) -> Figure:
+    figure.suptitle(title + " (simulated data)" * simulated)
+    return figure
+
+
 def legend(figure: Figure) -> None:
     """One legend under the panels, with each label once."""
     entries = {

@@ -9,7 +9,7 @@ from pinnbio.analysis.rows import condition_headers
 from pinnbio.problem.problem import Problem
 from pinnbio.report.curves import curve_panels
 from pinnbio.report.groups import group_panels
-from pinnbio.report.style import COLOURS, MOST_PANELS, panels, plain
+from pinnbio.report.style import COLOURS, MOST_PANELS, entitle, panels, plain
 from pinnbio.report.summary import answer_rows, cell
 from pinnbio.result import Result
 
@@ -47,22 +47,22 @@ def predicted(problem: Problem, table: pd.DataFrame) -> dict[str, Figure]:
     figure = group_panels(problem, table) if problem.layout.each else curve_panels(problem.model, table)
     if figure is None:
         return {}
-    figure.suptitle(f"Predictions {figure.get_suptitle()}".replace("s ", "s in ", bool(problem.layout.each)).strip())
-    return {"predictions": figure}
+    title = f"Predictions in {figure.get_suptitle()}" if problem.layout.each else "Predictions"
+    return {"predictions": entitle(figure, title, problem.simulated)}
 
 
 def designed(result: Result, samples: pd.DataFrame) -> dict[str, Figure]:
     """The fitted curves, with a line at each chosen time."""
     figures = predicted(result.problem, answer_rows(result, "predictions"))
     for figure in figures.values():
-        figure.suptitle("The fit, and when to sample")
+        entitle(figure, "The fit, and when to sample", result.problem.simulated)
         for axes in figure.axes:
             for time in samples["time"].unique():
                 axes.axvline(time, color=COLOURS["paper"], linestyle=":", label="sample")
     return dict(zip(["design"], figures.values(), strict=False))
 
 
-def compared(table: pd.DataFrame) -> Figure:
+def compared(table: pd.DataFrame, simulated: bool) -> Figure:
     shown = {"aicc": "AICc above the best", "bic": "BIC above the best", "held_out_error": "held-out error"}
     figure, all_axes = panels(len(shown), 3, (3.4, 1.2 + 0.3 * len(table)))
     for axes, (column, label) in zip(all_axes, shown.items(), strict=True):
@@ -71,5 +71,4 @@ def compared(table: pd.DataFrame) -> Figure:
         axes.set_yticks(range(len(table)), [plain(name) * (axes is all_axes[0]) for name in table["model"]])
         axes.set(xlabel=label, ylim=(len(table) - 0.5, -0.5))
         axes.margins(x=0.25)
-    figure.suptitle("Less is better")
-    return figure
+    return entitle(figure, "Less is better", simulated)
