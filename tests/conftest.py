@@ -45,6 +45,13 @@ def arrays(request):
     return request.param
 
 
+@pytest.fixture(params=["python", "pyarrow"])
+def string_storage(request):
+    """Where pandas keeps text: in pyarrow when that is installed, and in Python's own strings otherwise."""
+    with pd.option_context("mode.string_storage", request.param):
+        yield
+
+
 @pytest.fixture
 def decay():
     """A model, and a table of its closed-form solution at k = 0.3 and y0 = 5."""

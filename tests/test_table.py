@@ -4,6 +4,8 @@ import pytest
 
 from pinnbio import InputError, load_problem
 
+pytestmark = pytest.mark.usefixtures("string_storage")
+
 
 @pytest.fixture
 def read(tmp_path, decay):

@@ -101,8 +101,9 @@ class Table:
         limited = pd.Series([cell[:1] in signs for cell in text.tolist()], lines, bool)
         limited[limited] = text[limited].str.contains(_LIMIT + r"[-+.,]?\d")
         values = self._parse(column, text.mask(limited, text[limited].str.replace(_LIMIT, "", regex=True)))
-        beyond = text[limited].str[0].map(signs).reindex(lines, fill_value=0)
-        return pd.DataFrame({"value": values, "beyond": beyond.astype(float)}, lines)
+        beyond = np.zeros(len(lines))
+        beyond[limited] = [signs[cell[0]] for cell in text[limited]]
+        return pd.DataFrame({"value": values, "beyond": beyond}, lines)
 
     def numbers(self, column: int, lines: pd.Index) -> Floats:
         """The numbers in these lines of a column, NaN where a cell is missing."""
