@@ -8,10 +8,10 @@ if TYPE_CHECKING:
     from pinnbio.errors import InputError
     from pinnbio.problem.loading import load_problem
     from pinnbio.problem.problem import Problem
-    from pinnbio.report.opening import load
     from pinnbio.result import Result
+    from pinnbio.run.opening import load
+    from pinnbio.run.study import fit
     from pinnbio.settings import Settings
-    from pinnbio.study import fit
 
 __version__ = "0.2.0"
 __all__ = ["InputError", "Problem", "Result", "Settings", "configure", "fit", "load", "load_problem"]
@@ -21,10 +21,10 @@ _HOMES = {
     "InputError": "errors",
     "Problem": "problem.problem",
     "load_problem": "problem.loading",
-    "load": "report.opening",
+    "load": "run.opening",
     "Settings": "settings",
     "Result": "result",
-    "fit": "study",
+    "fit": "run.study",
     "configure": "cli.config",
 }
 

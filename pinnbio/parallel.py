@@ -54,7 +54,7 @@ def _run(place: int) -> Any:
     return _task[-1](place)
 
 
-def spread(
+def parallel_map(
     work: Callable[[Item], Output],
     items: Sequence[Item],
     prepare: Callable[[], None] = lambda: None,
@@ -91,7 +91,7 @@ def spread(
 
 
 def in_waves(work: Callable[[Item], Output], items: Sequence[Item], prepare: Callable[[], None]) -> Iterator[Output]:
-    """As `spread`, for bulky results. Each wave has new workers, so neither results nor copied memory pile up."""
+    """As `parallel_map`, for bulky results. Each wave has new workers, so neither results nor copied memory pile up."""
     size = WAVE * cores()
     for first in range(0, len(items), size):
-        yield from spread(work, items[first : first + size], prepare, heavy=first > 0)
+        yield from parallel_map(work, items[first : first + size], prepare, heavy=first > 0)

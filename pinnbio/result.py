@@ -58,7 +58,7 @@ class Result:
     @cached_property
     def answers(self) -> list[tuple[Problem, Floats]]:
         """Each group that has estimates, as it was fitted, with the values [P] of its parameters."""
-        from pinnbio.planning import Plan
+        from pinnbio.run.planning import Plan
 
         estimates, coefficients, answers = self.by_group("parameters"), self.by_group("coefficients"), []
         for folds in Plan.of(self.problem, self.settings.model_copy(update={"device": "cpu"})).groups:

@@ -1,7 +1,7 @@
 import numpy as np
 
 from pinnbio import Settings, fit, load_problem
-from pinnbio.solver.objective import Objective
+from pinnbio.optimize.objective import Objective
 
 
 def fitted(model, table, columns=None, **settings):

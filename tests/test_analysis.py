@@ -5,8 +5,8 @@ from scipy import optimize, stats
 
 from pinnbio import load_problem
 from pinnbio.device import Device
+from pinnbio.model.spec import GateSpec
 from pinnbio.problem.gates import Gate, next_lower
-from pinnbio.problem.spec import GateSpec
 from scripts.bench.problems import model_of
 from tests.helpers import estimates, fitted, row
 

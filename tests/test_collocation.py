@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from pinnbio import configure, load_problem
-from pinnbio.networks.collocation import Collocation
-from pinnbio.networks.layer import Layer
-from pinnbio.networks.levenberg import _step
-from pinnbio.networks.targets import Targets
+from pinnbio.collocation.equations import Collocation
+from pinnbio.collocation.layer import Layer
+from pinnbio.collocation.levenberg import _step
+from pinnbio.collocation.targets import Targets
 from tests.test_experiments import CASES
 
 

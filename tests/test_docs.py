@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from pinnbio import configure
-from pinnbio.problem.model import Model
-from pinnbio.problem.spec import read_model
+from pinnbio.model.model import Model
+from pinnbio.model.spec import read_model
 
 ROOT = Path(__file__).parents[1]
 TEXT = "\n".join(path.read_text() for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))])

@@ -6,8 +6,8 @@ import pytest
 from scipy.integrate import quad
 
 from pinnbio import InputError, Settings, fit, load_problem
-from pinnbio.methods.attempts import attempt, stages_of
-from pinnbio.methods.starts import first_starts
+from pinnbio.collocation.attempts import attempt, stages_of
+from pinnbio.optimize.starts import first_starts
 from scripts.bench.problems import model_of
 from tests.helpers import assert_gradient_is_right, estimates, fitted
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinnbio import InputError
-from pinnbio.networks.formulas import library
-from pinnbio.problem.codegen import ARRAYS, FLOATS, function_of
-from pinnbio.problem.formula import parse_formula
+from pinnbio.collocation.formulas import library
+from pinnbio.model.formula import parse_formula
+from pinnbio.ode.codegen import ARRAYS, FLOATS, function_of
 
 X, P = sympy.symbols("x0 p0", real=True)
 NAMES = {"x": X, "p": P, "lambda": P, "I": X, "e": P, "gamma": P, "β": P}

@@ -7,8 +7,8 @@ import pytest
 from pinnbio import Settings, configure, fit, load_problem
 from pinnbio.cli import CONF
 from pinnbio.methods import METHODS
-from pinnbio.methods.member import Run
-from pinnbio.networks.trainer import BLOCK
+from pinnbio.mlp.trainer import BLOCK
+from pinnbio.optimize.member import Run
 from scripts.bench.problems import PROBLEMS, model_of
 from tests.helpers import estimates, fitted
 
@@ -19,7 +19,7 @@ SHORT = ["paper.epochs=30", "paper.width=16", "nn.epochs=30", "nn.width=16", "de
 def members(method, *overrides, folds=()):
     problem, settings = configure("baselines=[pinn,paper,nls,de,nn]", *SHORT, *overrides)
     return METHODS[method].fit(
-        [problem, *(problem.without(problem.data.setting[:, 0] == level, "") for level in folds)], Run(settings)
+        [problem, *(problem.without(problem.data.conditions[:, 0] == level, "") for level in folds)], Run(settings)
     )
 
 

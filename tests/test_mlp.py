@@ -3,12 +3,12 @@ import pytest
 import torch
 
 from pinnbio import Settings, configure, fit, load_problem
-from pinnbio.methods.member import Run
-from pinnbio.methods.mlp import trainer_for
 from pinnbio.methods.paper import prepare
-from pinnbio.networks.lbfgs import LBFGS
-from pinnbio.networks.mlp import Architecture, Passes
-from pinnbio.networks.monitor import ENDINGS, Monitor
+from pinnbio.mlp.jobs import trainer_for
+from pinnbio.mlp.lbfgs import LBFGS
+from pinnbio.mlp.monitor import ENDINGS, Monitor
+from pinnbio.mlp.network import Architecture, Passes
+from pinnbio.optimize.member import Run
 from pinnbio.recipe import Training
 from scripts.bench.plain_renin import PlainRenin
 from tests.helpers import estimates, fitted

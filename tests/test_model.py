@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from pinnbio import InputError, Settings, configure, load_problem
-from pinnbio.planning import Plan
-from pinnbio.problem.spec import read_model
+from pinnbio.model.spec import read_model
+from pinnbio.run.planning import Plan
 from tests.helpers import estimates, fitted
 
 

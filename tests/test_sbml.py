@@ -9,7 +9,7 @@ from scipy import stats
 
 import pinnbio
 from pinnbio import InputError, configure, fit
-from pinnbio.methods.starts import first_values
+from pinnbio.optimize.starts import first_values
 
 TIME = np.array([0.5, 1, 2, 3, 4.5])
 

@@ -6,10 +6,10 @@ from scipy.linalg import expm
 from scipy.stats import poisson
 
 from pinnbio import configure, load_problem
-from pinnbio.solver.formulas import SolverError
-from pinnbio.solver.integrate import rates_of
-from pinnbio.solver.objective import Objective
-from pinnbio.solver.sampler import Sampler
+from pinnbio.ode.formulas import SolverError
+from pinnbio.ode.integrate import rates_of
+from pinnbio.ode.sampler import Sampler
+from pinnbio.optimize.objective import Objective
 from scripts.bench.problems import model_of
 from tests.helpers import assert_gradient_is_right, estimates, fitted
 

@@ -134,7 +134,7 @@ def test_a_workbook_with_dates_and_limits(decay, tmp_path):
     )
     table.to_excel(tmp_path / "t.xlsx", index=False)
     problem = load_problem(decay[0], tmp_path / "t.xlsx", each="dose")
-    assert [problem.data.time.tolist(), problem.data.value.tolist(), problem.data.beyond.tolist()] == [
+    assert [problem.data.time.tolist(), problem.data.value.tolist(), problem.data.censoring.tolist()] == [
         [0, 1.5],
         [1.234, 0.5],
         [0, -1],

@@ -6,12 +6,12 @@ import numpy as np
 
 from pinnbio.analysis.ensemble import Ensemble
 from pinnbio.analysis.rows import Part, condition_headers
+from pinnbio.ode.check import independent_curves
+from pinnbio.ode.curves import largest_gap, on_grid, solved_curves, windowed
+from pinnbio.ode.formulas import SolverError
+from pinnbio.ode.sampler import Sampler
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import GRID_TIMES, Floats, grid_rows
-from pinnbio.solver.check import independent_curves
-from pinnbio.solver.curves import largest_gap, on_grid, solved_curves, windowed
-from pinnbio.solver.formulas import SolverError
-from pinnbio.solver.sampler import Sampler
 from pinnbio.uncertainty.bands import bands
 from pinnbio.uncertainty.wald import Wald
 
@@ -41,26 +41,28 @@ def ode_mismatch(ensemble: Ensemble) -> float:
         return np.inf
 
 
-def _bands(ensemble: Ensemble, wald: Wald | None, values: Floats, time: Floats, setting: Floats) -> Floats:
+def _bands(ensemble: Ensemble, wald: Wald | None, values: Floats, time: Floats, conditions: Floats) -> Floats:
     """[4, R, V] as in `bands`. A network's come from dropout or from its members, and allow for no noise."""
     if ensemble.method.solved:
         return (
             np.full((4, *values.shape), np.nan)
             if wald is None
-            else bands(wald, ensemble.problem, values, time, setting)
+            else bands(wald, ensemble.problem, values, time, conditions)
         )
     sample = [thinned for member in ensemble.chosen for thinned in member.thinned]
     sample = sample or [member.curves for member in ensemble.chosen if not ensemble.exploratory]
     sd = (
-        np.std([windowed(ensemble.problem, one)(time, setting) for one in sample], axis=0, ddof=1) if sample else np.nan
+        np.std([windowed(ensemble.problem, one)(time, conditions) for one in sample], axis=0, ddof=1)
+        if sample
+        else np.nan
     )
     return np.array([values + factor * sd for factor in (-1.96, 1.96, np.nan, np.nan)])
 
 
-def curve_parts(problem: Problem, method: str, time: Floats, setting: Floats, **columns: Floats) -> list[Part]:
+def curve_parts(problem: Problem, method: str, time: Floats, conditions: Floats, **columns: Floats) -> list[Part]:
     """Rows of predictions.csv, a part for each variable, from its numeric columns as arrays [R, V]."""
     model, parts = problem.model, []
-    levels = dict(zip(condition_headers(model.conditions, COLUMNS), model.written(setting), strict=True))
+    levels = dict(zip(condition_headers(model.conditions, COLUMNS), model.written(conditions), strict=True))
     for place, name in enumerate(model.variables):
         kept = ~np.isnan(columns["value"][:, place])
         head = {"method": method, "kind": "state" if place < len(model.states) else "observable", "variable": name}
@@ -75,18 +77,18 @@ def band_columns(limits: Floats) -> dict[str, Floats]:
     return dict(zip(("low", "high", "prediction_low", "prediction_high"), limits, strict=True))
 
 
-def ode_curves(ensemble: Ensemble, time: Floats, setting: Floats) -> Floats:
+def ode_curves(ensemble: Ensemble, time: Floats, conditions: Floats) -> Floats:
     """The solver's variables [R, V] at a network's parameters. NaN if the method's own curves are the solver's."""
     if ensemble.method.solved or (solvable := _as_seen(ensemble)) is None:
         return np.full((len(time), len(ensemble.problem.model.variables)), np.nan)
-    return solved_curves(*solvable, time, setting)
+    return solved_curves(*solvable, time, conditions)
 
 
-def _parts(ensemble: Ensemble, wald: Wald | None, time: Floats, setting: Floats) -> list[Part]:
+def _parts(ensemble: Ensemble, wald: Wald | None, time: Floats, conditions: Floats) -> list[Part]:
     problem = ensemble.problem
-    values, ode = (windowed(problem, one)(time, setting) for one in (ensemble.curves, partial(ode_curves, ensemble)))
-    limits = band_columns(_bands(ensemble, wald, values, time, setting))
-    return curve_parts(problem, ensemble.method.name, time, setting, value=values, ode=ode, **limits)
+    values, ode = (windowed(problem, one)(time, conditions) for one in (ensemble.curves, partial(ode_curves, ensemble)))
+    limits = band_columns(_bands(ensemble, wald, values, time, conditions))
+    return curve_parts(problem, ensemble.method.name, time, conditions, value=values, ode=ode, **limits)
 
 
 def with_jumps(problem: Problem, parameters: Floats | None, times: Floats, settings: Floats) -> tuple[Floats, Floats]:
@@ -95,16 +97,16 @@ def with_jumps(problem: Problem, parameters: Floats | None, times: Floats, setti
     if not equations.jumps:
         return grid_rows(times, settings)
     rows, gap = [], 1e-9 * np.abs(times).max()
-    for setting in settings[:, None]:
-        ((block, course),) = Sampler.grid(problem, equations, times, setting).courses(
+    for conditions in settings[:, None]:
+        ((block, course),) = Sampler.grid(problem, equations, times, conditions).courses(
             problem.space.start if parameters is None else parameters
         )
         try:
             sides = [[t, t - gap if jumps[0].seen else t + gap] for t, jumps in course.timetable(block.times).items()]
         except SolverError:
             sides = []
-        rows.append(grid_rows(np.union1d(times, np.clip(sides, times[0], times[-1])), setting))
-    return np.concatenate([time for time, _ in rows]), np.concatenate([setting for _, setting in rows])
+        rows.append(grid_rows(np.union1d(times, np.clip(sides, times[0], times[-1])), conditions))
+    return np.concatenate([time for time, _ in rows]), np.concatenate([conditions for _, conditions in rows])
 
 
 def _grid(ensemble: Ensemble, until: float | None = None, brief: bool = False) -> tuple[Floats, Floats]:
@@ -133,9 +135,9 @@ def snapshots(ensemble: Ensemble) -> list[Part]:
     """The mean network's curves at each of the epochs that were kept."""
     problem, parts = ensemble.problem, []
     for epoch in ensemble.chosen[0].snapshots if ensemble.chosen else ():
-        time, setting = _grid(ensemble)
-        values = np.mean([windowed(problem, one.snapshots[epoch])(time, setting) for one in ensemble.chosen], axis=0)
-        for part in curve_parts(problem, ensemble.method.name, time, setting, value=values):
+        time, conditions = _grid(ensemble)
+        values = np.mean([windowed(problem, one.snapshots[epoch])(time, conditions) for one in ensemble.chosen], axis=0)
+        for part in curve_parts(problem, ensemble.method.name, time, conditions, value=values):
             parts.append({name: column for name, column in part.items() if name not in COLUMNS[5:]} | {"epoch": epoch})
     return parts
 
@@ -159,14 +161,14 @@ def dose_response(ensemble: Ensemble, wald: Wald | None, condition: str) -> list
     """
     data, place = ensemble.problem.data, ensemble.problem.model.condition(condition)
     others, counts = np.unique(np.delete(data.experiments, place, axis=1), axis=0, return_counts=True)
-    levels = np.unique(data.setting[:, place])
+    levels = np.unique(data.conditions[:, place])
     positive = levels[levels > 0]
     between = np.linspace(levels[0], levels[-1], RESPONSE_LEVELS)
     if spans_decades(levels):
         between = np.geomspace(positive[0] / (10 if levels[0] == 0 else 1), positive[-1], RESPONSE_LEVELS)
     levels = np.union1d(between, levels)
-    setting = np.insert(np.tile(others[counts.argmax()], (len(levels), 1)), place, levels, axis=1)
-    parts = _parts(ensemble, wald, np.full(len(levels), data.times[-1]), setting)
+    conditions = np.insert(np.tile(others[counts.argmax()], (len(levels), 1)), place, levels, axis=1)
+    parts = _parts(ensemble, wald, np.full(len(levels), data.times[-1]), conditions)
     return [part for part in parts if part["kind"] == "observable"]
 
 

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from pinnbio.methods import Method
-from pinnbio.methods.member import TIE, Member
+from pinnbio.ode.curves import on_grid, windowed
+from pinnbio.optimize.member import TIE, Member
 from pinnbio.problem.gates import Gate
 from pinnbio.problem.noise import Score
 from pinnbio.shapes import GRID_TIMES, Floats
-from pinnbio.solver.curves import on_grid, windowed
 
 LEAST_MEMBERS = 3  # for ensemble statistics
 SAME_FIT = 1e-5  # in log-likelihood
@@ -98,15 +98,15 @@ class Ensemble:
         """What the best member minimised."""
         return self.chosen[0].value if self.chosen else np.inf
 
-    def curves(self, time: Floats, setting: Floats) -> Floats:
+    def curves(self, time: Floats, conditions: Floats) -> Floats:
         """The method's fit [R, V]."""
-        return np.asarray(np.mean([member.curves(time, setting) for member in self.reported], axis=0))
+        return np.asarray(np.mean([member.curves(time, conditions) for member in self.reported], axis=0))
 
-    def predict(self, time: Floats, setting: Floats) -> Floats:
+    def predict(self, time: Floats, conditions: Floats) -> Floats:
         """The variables [R, V] where nothing was measured. Members that tie on the data may differ there."""
         if not self.chosen:
             return np.full((len(time), len(self.problem.model.variables)), np.nan)
-        curves = np.array([member.curves(time, setting) for member in self.chosen])
+        curves = np.array([member.curves(time, conditions) for member in self.chosen])
         return (
             np.ma.median(np.ma.masked_invalid(curves), axis=0).filled(np.nan) if self.method.solved else curves.mean(0)
         )

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from pinnbio.analysis.rows import Part
-from pinnbio.methods.member import Member, refined
-from pinnbio.parallel import spread
+from pinnbio.ode.formulas import SolverError, linearised
+from pinnbio.optimize.member import Member, refined
+from pinnbio.optimize.shooting import Shooting
+from pinnbio.parallel import parallel_map
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
-from pinnbio.solver.formulas import SolverError, linearised
-from pinnbio.solver.shooting import Shooting
 from pinnbio.uncertainty.wald import Wald
 
 COLUMNS = ["function", "at", "value", "low", "high"]
@@ -59,7 +59,7 @@ def _smoothed(members: Sequence[Member]) -> tuple[Mapping[str, float], list[dict
 def smoothed(ensembles: Sequence[Sequence[Member]]) -> list[list[Member]]:
     """Each problem's members, refined again at the smoothness that the best of them calls for."""
     found = []
-    for members, (roughness, saved) in zip(ensembles, spread(_smoothed, ensembles), strict=True):
+    for members, (roughness, saved) in zip(ensembles, parallel_map(_smoothed, ensembles), strict=True):
         problem = replace(members[0].problem, roughness=roughness)
         found.append([Member.restored(problem, one) for one in saved])
     return found

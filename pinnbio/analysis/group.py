@@ -13,10 +13,10 @@ from pinnbio.analysis.ensemble import SAME_FIT, Ensemble, distance_from_start
 from pinnbio.analysis.lodo import Folds, mean_errors
 from pinnbio.analysis.rows import Part, from_records, stacked
 from pinnbio.methods import PROFILE, nls
-from pinnbio.methods.member import TIE, Member, refined
+from pinnbio.ode.formulas import SolverError
+from pinnbio.optimize.member import TIE, Member, refined
+from pinnbio.optimize.shooting import Shooting
 from pinnbio.settings import Settings
-from pinnbio.solver.formulas import SolverError
-from pinnbio.solver.shooting import Shooting
 from pinnbio.uncertainty.assessment import Assessment, assess, exchanges
 from pinnbio.uncertainty.wald import Wald
 

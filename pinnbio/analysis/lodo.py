@@ -9,11 +9,11 @@ import pandas as pd
 
 from pinnbio.analysis.ensemble import Ensemble
 from pinnbio.analysis.rows import Part
+from pinnbio.data.measurements import Measurements
 from pinnbio.errors import InputError, suggest
-from pinnbio.problem.measurements import Measurements
+from pinnbio.ode.curves import predicted
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Flags, Floats
-from pinnbio.solver.curves import predicted
 
 PLAIN_MEAN = "mean"
 COLUMNS = ["method", "held_out", "observed", "predicted", "error", "observable", "time", "compared", "accepted"]
@@ -24,7 +24,7 @@ def _levels(problem: Problem, key: str) -> np.ndarray:
     """Each measurement's level [R] of what is left out."""
     model, data, replicates = problem.model, problem.data, problem.layout.replicates
     if key in model.conditions:
-        return model.written(data.setting)[model.condition(key)]
+        return model.written(data.conditions)[model.condition(key)]
     if key == "time":
         return data.time
     if replicates and problem.table.find(key) == (column := problem.table.column(replicates, "replicates")):
@@ -57,7 +57,7 @@ class Folds:
                 raise InputError(f"Without {key} = {name}, nothing is left to fit. Set lodo=false.")
             for per in {slot.per for slot in model.slots.values() if slot.per}:
                 if not np.isin(
-                    problem.data.setting[:, model.condition(per)], kept.setting[:, model.condition(per)]
+                    problem.data.conditions[:, model.condition(per)], kept.conditions[:, model.condition(per)]
                 ).all():
                     raise InputError(
                         f"Without {key} = {name}, a level of {per} has no data for its own parameters. Use lodo=time."
@@ -123,7 +123,7 @@ class Folds:
         for experiment, observable in set(zip(held.experiment, held.observable, strict=True)):
             rows = (held.experiment == experiment) & (held.observable == observable)
             usable = kept[kept.observable == observable]
-            alike = (usable.setting == held.experiments[experiment])[:, others].all(axis=1)
+            alike = (usable.conditions == held.experiments[experiment])[:, others].all(axis=1)
             usable, curves = usable[alike] if alike.any() else usable, []
             for own in (usable[usable.experiment == one] for one in range(len(usable.experiments) if usable else 0)):
                 times, rank = np.unique(own.time, return_inverse=True)

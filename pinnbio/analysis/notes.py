@@ -12,7 +12,7 @@ from pinnbio.analysis.lodo import PLAIN_MEAN, mean_errors
 from pinnbio.analysis.rows import Part, stacked
 from pinnbio.errors import listed
 from pinnbio.methods import PROFILE
-from pinnbio.methods.member import FOLLOWING, TIE
+from pinnbio.optimize.member import FOLLOWING, TIE
 from pinnbio.problem.problem import Problem
 from pinnbio.uncertainty.assessment import Assessment
 
@@ -75,9 +75,9 @@ def on_data(problem: Problem) -> Iterator[str]:
     if spec.initial_time is None and len(times) and times[0] > 3 * np.ptp(times) > 0:
         yield "The initial values hold at time 0, long before the first measurement. If not, set 'initial_time'."
     short: dict[str, None] = {}
-    for experiment, setting in enumerate(problem.data.experiments if spec.inputs else ()):
+    for experiment, conditions in enumerate(problem.data.experiments if spec.inputs else ()):
         last = problem.data.time[problem.data.experiment == experiment].max()
-        for name, signal in zip(spec.inputs, problem.signals(setting), strict=True):
+        for name, signal in zip(spec.inputs, problem.signals(conditions), strict=True):
             if signal.times[0] > spec.origin or (signal.linear and signal.times[-1] < last):
                 short[name] = None
     if short:

@@ -10,9 +10,9 @@ from pinnbio.analysis import curves, functions, lodo
 from pinnbio.analysis.diagnostics import Diagnostics
 from pinnbio.analysis.ensemble import LEAST_MEMBERS, Ensemble
 from pinnbio.analysis.rows import Part, condition_headers, from_records
+from pinnbio.ode.curves import Curves, predicted
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
-from pinnbio.solver.curves import Curves, predicted
 from pinnbio.uncertainty.assessment import Assessment
 from pinnbio.uncertainty.quantities import Interval, Quantity, quantities
 from pinnbio.uncertainty.wald import Wald
@@ -197,9 +197,11 @@ def residual_parts(ensemble: Ensemble, diagnostics: Diagnostics | None) -> list[
             names = [model.observables[place] for place in data.observable.tolist()]
             cells = [ensemble.method.name, names, data.time, data.value, data.sd, fit, data.value - fit, ode, name]
             part: Part = dict(zip(COLUMNS["residuals"], cells, strict=True))
-            part |= zip(condition_headers(model.conditions, RESIDUAL_COLUMNS), model.written(data.setting), strict=True)
+            part |= zip(
+                condition_headers(model.conditions, RESIDUAL_COLUMNS), model.written(data.conditions), strict=True
+            )
             judged = diagnostics if name == "fit" else None
-            part["limit"] = [("", "above", "below")[int(side)] for side in data.beyond.tolist()]
+            part["limit"] = [("", "above", "below")[int(side)] for side in data.censoring.tolist()]
             part["standardised"], part["outlier"] = (
                 (judged.standardised, judged.outliers) if judged else (np.nan, False)
             )

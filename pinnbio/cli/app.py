@@ -24,7 +24,7 @@ from pinnbio.cli.config import Config, saved_config
 from pinnbio.cli.jobs import Job, run_all
 from pinnbio.cli.sweeps import SWEEP, conclude, read_sweep
 from pinnbio.errors import InputError
-from pinnbio.report.record import read_record, refuse_used_folder, write_file
+from pinnbio.run.record import read_record, refuse_used_folder, write_file
 
 
 def resume(folder: Path, more: Sequence[str]) -> int:

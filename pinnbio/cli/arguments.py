@@ -14,7 +14,7 @@ from hydra.errors import HydraException
 
 from pinnbio.cli import CONF
 from pinnbio.errors import InputError, suggest
-from pinnbio.problem.spec import read_model
+from pinnbio.model.spec import read_model
 from pinnbio.schema import read_yaml
 
 GROUPS = ("model", "method", "loss", "sweep", "seeds", "device", "budget", "experiment")
@@ -210,7 +210,7 @@ class Arguments:
         """A PEtab problem brings a study of its own, as a built-in model does."""
         if "format_version" not in read_yaml(path):
             return self._store("model", str(path), read_model(path).model_dump(exclude_unset=True), "model")
-        from pinnbio.exchange.petab import spec_of
+        from pinnbio.problem.petab.problem import spec_of
 
         name = self._store("model", str(path), spec_of(path).model_dump(exclude_unset=True), "model")
         study = read_yaml(CONF / "study" / "petab.yaml") | {"petab": str(path)}

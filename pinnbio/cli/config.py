@@ -15,7 +15,7 @@ from pydantic import Field, NonNegativeInt, model_validator
 from pinnbio.cli import CONF
 from pinnbio.cli.arguments import MOST_SHARDS, Arguments
 from pinnbio.errors import InputError, suggest
-from pinnbio.problem.spec import ModelSpec, ParameterSpec
+from pinnbio.model.spec import ModelSpec, ParameterSpec
 from pinnbio.schema import read_bytes, read_yaml
 from pinnbio.settings import Settings, TableSettings
 from pinnbio.tasks.settings import Design, Prediction, Sensitivity, Simulation
@@ -156,13 +156,13 @@ class Config(Settings, TableSettings):
             raise InputError("'seeds.spread' would change nothing: this recipe has its own. Set paper.spread instead.")
 
     def problem(self) -> "Problem":
-        from pinnbio.problem.layout import Layout
+        from pinnbio.data.layout import Layout
+        from pinnbio.data.table import read_table
         from pinnbio.problem.loading import problem_of
-        from pinnbio.problem.table import read_table
 
         layout = Layout(self.columns, self.replicates, self.each, self.select)
         if self.petab is not None:
-            from pinnbio.exchange.petab import table_of
+            from pinnbio.problem.petab.problem import table_of
 
             if self.data is not None:
                 raise InputError("A PEtab problem brings its own measurements. Drop data=.")
@@ -181,7 +181,7 @@ class Config(Settings, TableSettings):
 
     def problems(self) -> dict[str, "Problem"]:
         """Those to compare. Each model reads the entries of `columns` that name something of its own."""
-        from pinnbio.problem.layout import names_in
+        from pinnbio.data.layout import names_in
 
         if self.data is None:
             raise InputError("task=compare needs a table of measurements. Add data=PATH.csv.")

@@ -9,12 +9,12 @@ from tqdm import tqdm
 
 from pinnbio.checkpoints import Checkpoints
 from pinnbio.cli.config import Config, digest, identity
-from pinnbio.planning import Plan
 from pinnbio.report.folder import write_inputs, write_results
-from pinnbio.report.record import CHECKPOINTS, FINISHED, RunRecord
 from pinnbio.report.summary import describe_input, describe_result, wrapped
 from pinnbio.result import Result
-from pinnbio.study import carry_out, do_share
+from pinnbio.run.planning import Plan
+from pinnbio.run.record import CHECKPOINTS, FINISHED, RunRecord
+from pinnbio.run.study import carry_out, do_share
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import Any
 
 from pinnbio.cli.config import Config, saved_config
 from pinnbio.errors import InputError
-from pinnbio.report.record import FINISHED, RunRecord
+from pinnbio.run.record import FINISHED, RunRecord
 
 NO_ANSWER, BAD_INPUT = 1, 2
 MOST_TOGETHER = 200  # jobs in one batch, each of which holds a file open
@@ -83,7 +83,7 @@ def _run_together(jobs: Sequence[Job]) -> set[Path]:
     for batch in (own[at : at + MOST_TOGETHER] for own in alike.values() for at in range(0, len(own), MOST_TOGETHER)):
         if len(batch) > 1 and not all(record.status in FINISHED for *_, record in batch):
             from pinnbio.cli.fitting import Fit, together
-            from pinnbio.planning import Plan
+            from pinnbio.run.planning import Plan
 
             with suppress(InputError):
                 fits = [Fit(Plan.of(config.problem(), config), config, record) for _, config, record in batch]

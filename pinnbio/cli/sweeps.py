@@ -14,7 +14,7 @@ from pinnbio import __version__
 from pinnbio.cli.config import identity, saved_config
 from pinnbio.cli.jobs import BAD_INPUT, NO_ANSWER, Job, run_all
 from pinnbio.errors import InputError, listed
-from pinnbio.report.record import CHECKPOINTS, FINISHED, RunRecord, read_record, write_file
+from pinnbio.run.record import CHECKPOINTS, FINISHED, RunRecord, read_record, write_file
 from pinnbio.schema import read_yaml
 
 SWEEP, MERGED = "sweep.json", "merged"

@@ -9,11 +9,11 @@ import pandas as pd
 from pinnbio.analysis.notes import TRUE_SOLUTION
 from pinnbio.cli.config import Config
 from pinnbio.cli.fitting import Fit, progress
-from pinnbio.planning import Plan
 from pinnbio.report.folder import write_figures, write_inputs, write_table
-from pinnbio.report.record import FINISHED, RunRecord, write_file
 from pinnbio.report.summary import readable, wrapped
 from pinnbio.result import Result
+from pinnbio.run.planning import Plan
+from pinnbio.run.record import FINISHED, RunRecord, write_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -74,7 +74,7 @@ def _afterwards(result: Result, config: Config) -> Outcome:
 
 
 def _from_run(config: Config, record: RunRecord) -> None:
-    from pinnbio.report.opening import load
+    from pinnbio.run.opening import load
 
     result = load(str(config.run))
     outcome = _afterwards(result, config)
@@ -88,8 +88,8 @@ def _from_run(config: Config, record: RunRecord) -> None:
 
 def _compare(config: Config, record: RunRecord) -> None:
     from pinnbio.report import tasks as draw
-    from pinnbio.report.opening import load
     from pinnbio.report.page import Section, render_page
+    from pinnbio.run.opening import load
     from pinnbio.tasks.compare import conclusion, plans, ranking
 
     planned, results = plans(config.problems(), config), {}

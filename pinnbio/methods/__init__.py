@@ -7,8 +7,8 @@ from importlib import import_module
 import numpy as np
 
 from pinnbio.errors import InputError
-from pinnbio.methods.member import Member, Run
-from pinnbio.problem.equations import free_symbols
+from pinnbio.model.equations import free_symbols
+from pinnbio.optimize.member import Member, Run
 from pinnbio.problem.problem import Problem
 
 

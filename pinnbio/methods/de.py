@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import OptimizeResult, differential_evolution
 
-from pinnbio.methods.member import Member, Run, Saved, refined
-from pinnbio.methods.starts import reach
-from pinnbio.parallel import spread
+from pinnbio.optimize.descent import COARSE
+from pinnbio.optimize.member import Member, Run, Saved, refined
+from pinnbio.optimize.shooting import Shooting
+from pinnbio.optimize.starts import reach
+from pinnbio.parallel import parallel_map
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Settings
-from pinnbio.solver.descent import COARSE
-from pinnbio.solver.shooting import Shooting
 
 MARGIN = 10  # the box reaches this much further than the other methods' starts, which may leave theirs
 AGREED = 0.05  # the population's SD, in log-likelihood or in every coordinate, at which the polish takes over
@@ -44,7 +44,7 @@ def fit(problems: Sequence[Problem], run: Run) -> list[Member]:
         return [_evolve(run.of(jobs[place][0]), *jobs[place]) for place in places]
 
     members: list[Member] = []
-    for saved in run.checkpoints.through(run.name, range(len(jobs) + 1), work, spread):
+    for saved in run.checkpoints.through(run.name, range(len(jobs) + 1), work, parallel_map):
         members.append(Member.restored(jobs[len(members)][0], saved))
         run.advance(1 / len(jobs))
     return members

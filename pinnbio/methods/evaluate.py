@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pinnbio.methods.member import Member, Run
+from pinnbio.ode.formulas import SolverError
+from pinnbio.optimize.member import Member, Run
+from pinnbio.optimize.objective import Objective
 from pinnbio.problem.problem import Problem
-from pinnbio.solver.formulas import SolverError
-from pinnbio.solver.objective import Objective
 
 
 def _scored(problem: Problem, seed: int) -> Member:

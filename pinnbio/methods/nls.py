@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from pinnbio.methods.member import Advance, Member, Run, Saved
-from pinnbio.methods.search import refine_all, search, shot
-from pinnbio.methods.starts import Start
+from pinnbio.optimize.member import Advance, Member, Run, Saved
+from pinnbio.optimize.search import refine_all, search, shot
+from pinnbio.optimize.starts import Start
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Settings
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import sympy
 
-from pinnbio.methods.member import Member, Run
-from pinnbio.methods.mlp import Job, train_all
-from pinnbio.networks.surrogate import Frame
-from pinnbio.problem.equations import Equations
+from pinnbio.mlp.jobs import Job, train_all
+from pinnbio.mlp.surrogate import Frame
+from pinnbio.model.equations import Equations
+from pinnbio.optimize.member import Member, Run
 from pinnbio.problem.problem import Problem
 from pinnbio.recipe import Recipe, Term
 

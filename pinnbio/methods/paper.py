@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pinnbio.collocation.targets import sketch
 from pinnbio.errors import InputError
 from pinnbio.methods import nls
-from pinnbio.methods.member import Member, Run
-from pinnbio.methods.mlp import Job, train_all
-from pinnbio.methods.starts import first_values
-from pinnbio.networks.surrogate import Frame
-from pinnbio.networks.targets import sketch
+from pinnbio.mlp.jobs import Job, train_all
+from pinnbio.mlp.surrogate import Frame
+from pinnbio.ode.curves import on_grid
+from pinnbio.ode.sampler import Sampler
+from pinnbio.optimize.member import Member, Run
+from pinnbio.optimize.starts import first_values
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import GRID_TIMES, Floats
-from pinnbio.solver.curves import on_grid
-from pinnbio.solver.sampler import Sampler
 
 
 def pilot_curves(problem: Problem) -> Floats:

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from pinnbio.collocation.attempts import Stage, attempt, stages_of
+from pinnbio.collocation.equations import TERMS
 from pinnbio.device import choose_device
-from pinnbio.methods.attempts import Stage, attempt, stages_of
-from pinnbio.methods.member import TIE, Advance, Member, Run, Saved, refined
-from pinnbio.methods.search import refine_all, search, shot
-from pinnbio.methods.starts import Start
-from pinnbio.methods.widening import AGREEMENT, explains_little
-from pinnbio.networks.collocation import TERMS
+from pinnbio.optimize.member import TIE, Advance, Member, Run, Saved, refined
+from pinnbio.optimize.search import refine_all, search, shot
+from pinnbio.optimize.shooting import Shooting
+from pinnbio.optimize.starts import Start
+from pinnbio.optimize.widening import AGREEMENT, explains_little
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import PinnSettings, Settings
-from pinnbio.solver.shooting import Shooting
 
 MAX_UNKNOWNS = 1024  # output weights per experiment, past which a network is not widened
 RESOLVED = 1e-6  # a roughness below which a wider network has nothing to add

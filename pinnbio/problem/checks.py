@@ -3,7 +3,7 @@
 import numpy as np
 
 from pinnbio.errors import InputError
-from pinnbio.problem.dates import is_clock
+from pinnbio.model.dates import is_clock
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints
 
@@ -26,9 +26,11 @@ def check_inputs(problem: Problem) -> None:
     """Replicates of an input are averaged, which is right only if they are of one signal."""
     if (inputs := problem.inputs) is None:
         return
-    for setting in problem.data.experiments:
-        own = inputs[(inputs.setting == setting).all(axis=1)]
-        for place, (name, signal) in enumerate(zip(problem.model.spec.inputs, problem.signals(setting), strict=True)):
+    for conditions in problem.data.experiments:
+        own = inputs[(inputs.conditions == conditions).all(axis=1)]
+        for place, (name, signal) in enumerate(
+            zip(problem.model.spec.inputs, problem.signals(conditions), strict=True)
+        ):
             samples = own[own.observable == place]
             scatter = np.abs(samples.value - signal.at(samples.time)).sum()
             if scatter > DIFFERENT * np.abs(samples.value).sum():
@@ -48,7 +50,7 @@ def _check_times(problem: Problem) -> None:
             + " Clock times that cross midnight need their dates."
             * is_clock(problem.account.origin)
         )
-    if last == origin and not model.full.before:
+    if last == origin and not model.full.pre_equilibration:
         raise InputError(f"{source} has no measurement after the initial time {origin:g}. Add some.")
     if model.spec.initial_time is None and np.isfinite(first) and last > first > FARTHEST_ORIGIN * (last - first):
         raise InputError(
@@ -67,7 +69,7 @@ def _check_controls(problem: Problem) -> None:
                 f"by the control, or set model.observables.{name}.normalised=false."
             )
         per = None if observable.normalised else problem.model.slots[f"{name}_control"].per
-        level = control.setting[:, problem.model.condition(per)] if per else np.zeros(len(control))
+        level = control.conditions[:, problem.model.condition(per)] if per else np.zeros(len(control))
         levels = [] if observable.normalised else [control[level == one] for one in np.unique(level)]
         if any(_differ(own.experiment, own.value) for own in levels):
             raise InputError(
@@ -119,5 +121,5 @@ def _check_increments(problem: Problem) -> None:
 
 
 def _check_limits(problem: Problem) -> None:
-    if problem.data.beyond.all():
+    if problem.data.censoring.all():
         raise InputError("Every value lies beyond a detection limit, so there is nothing to fit. Add measured ones.")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from pinnbio.device import CPU, Array, Device
+from pinnbio.model.spec import GateSpec
 from pinnbio.problem.problem import Problem
-from pinnbio.problem.spec import GateSpec
 from pinnbio.shapes import GRID_TIMES, Floats, Ints
 
 ROUNDING = 1e-7  # of a curve's size: the solver's error, which must not fail a state that stays at 0

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from pinnbio.data.measurements import Measurements
+from pinnbio.data.table import read_table
 from pinnbio.errors import InputError
-from pinnbio.problem.measurements import Measurements
 from pinnbio.problem.problem import Problem
-from pinnbio.problem.table import read_table
 from pinnbio.settings import Holdout
 from pinnbio.shapes import Ints
 

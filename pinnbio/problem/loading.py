@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pinnbio.data.layout import Layout
+from pinnbio.data.measurements import Measurements
+from pinnbio.data.reading import Reading
+from pinnbio.data.table import Table, read_table
 from pinnbio.errors import InputError
+from pinnbio.model.model import Model
+from pinnbio.model.spec import ModelSpec, read_model
 from pinnbio.problem.checks import check
-from pinnbio.problem.layout import Layout
-from pinnbio.problem.measurements import Measurements
-from pinnbio.problem.model import Model
 from pinnbio.problem.problem import Problem
-from pinnbio.problem.reading import Reading
-from pinnbio.problem.spec import ModelSpec, read_model
-from pinnbio.problem.table import Table, read_table
 
 
 def _with_ranges(spec: ModelSpec, data: Measurements) -> ModelSpec:

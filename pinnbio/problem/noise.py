@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import minimize_scalar
 
+from pinnbio.data.measurements import Measurements
+from pinnbio.model.spec import COUNTS, ModelSpec
 from pinnbio.problem.families import FAMILIES, Family
-from pinnbio.problem.measurements import Measurements
-from pinnbio.problem.spec import COUNTS, ModelSpec
 from pinnbio.shapes import Flags, Floats, Ints
 
 SD_FLOOR = 1e-6  # of the largest value: above the solver's error, so that exact fits tie at a finite likelihood
@@ -53,7 +53,7 @@ class Noise:
 
         specs, self._data = list(spec.observables.values()), data
         self.logged, self.counted = flags([one.logged for one in specs]), flags([one.noise in COUNTS for one in specs])
-        self.by_formula, self.censored = flags([bool(one.sd_formula) for one in specs]), data.beyond != 0
+        self.by_formula, self.censored = flags([bool(one.sd_formula) for one in specs]), data.censoring != 0
         self._any_log, self._any_censored = bool(self.logged.any()), bool(self.censored.any())
         self.measured = self.transformed(data.value)
         self._constant = float(self.measured[self.logged & ~self.censored].sum())  # from log y's density to y's
@@ -86,7 +86,7 @@ class Noise:
         )
 
     def _one_sided(self, residuals: Floats) -> Floats:
-        return np.where(residuals * self._data.beyond > 0, 0, residuals) if self._any_censored else residuals
+        return np.where(residuals * self._data.censoring > 0, 0, residuals) if self._any_censored else residuals
 
     def residuals(self, predicted: Floats) -> Floats:
         return self._one_sided(self.transformed(predicted) - self.measured)
@@ -103,7 +103,7 @@ class Noise:
         nll = family.nll(y, m, s)
         if self._any_censored:
             hidden = self.censored[rows]
-            nll[hidden] = -family.log_tail(y[hidden], m[hidden], s[hidden], self._data.beyond[rows][hidden])
+            nll[hidden] = -family.log_tail(y[hidden], m[hidden], s[hidden], self._data.censoring[rows][hidden])
         return nll
 
     def best_scale(self, pool: Pool, m: Floats, shape: Floats | None = None) -> float:

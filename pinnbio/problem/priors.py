@@ -5,11 +5,11 @@ from copy import copy
 
 import numpy as np
 
+from pinnbio.model.model import Model
+from pinnbio.model.spec import Distribution
+from pinnbio.model.splines import differences
 from pinnbio.problem.families import FAMILIES
-from pinnbio.problem.model import Model
 from pinnbio.problem.space import Space
-from pinnbio.problem.spec import Distribution
-from pinnbio.problem.splines import differences
 from pinnbio.shapes import Floats
 
 FIRST_ROUGHNESS = 0.1  # the SD of a function's differences, over its start, until the data have chosen one

@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 from sympy import Expr
 
+from pinnbio.data.inputs import Signal, signals_in
+from pinnbio.data.layout import Layout
+from pinnbio.data.measurements import Measurements
+from pinnbio.data.reading import Account, stated_sd
+from pinnbio.data.table import Table
 from pinnbio.errors import InputError
-from pinnbio.problem.inputs import Signal, signals_in
-from pinnbio.problem.layout import Layout
-from pinnbio.problem.measurements import Measurements
-from pinnbio.problem.model import Model
+from pinnbio.model.model import Model
+from pinnbio.model.spec import ModelSpec, ObservableSpec
 from pinnbio.problem.noise import Noise
 from pinnbio.problem.priors import Priors
-from pinnbio.problem.reading import Account, stated_sd
 from pinnbio.problem.space import Space
-from pinnbio.problem.spec import ModelSpec, ObservableSpec
-from pinnbio.problem.table import Table
 from pinnbio.shapes import Flags, Floats
 
 SIMULATED = ("origin", "simulated")  # the column and the label that mark a simulated table
@@ -72,7 +72,7 @@ class Problem:
                 start[place] = np.abs(data.value[data.observable == model.levels[slot]]).mean() or 1.0
             elif slot in model.unknown_initial:
                 seen = self.measured(model.full.states[model.unknown_initial[slot]])
-                if seen := seen[self.at(seen.setting, level)] if level else seen:
+                if seen := seen[self.at(seen.conditions, level)] if level else seen:
                     first = seen.value[seen.time.argmin()]
                     if first < -0.1 * np.abs(seen.value).max() and "bounds" not in parameter.model_fields_set:
                         start[place], low[place] = first, -np.inf  # too far below 0 to be noise
@@ -116,8 +116,8 @@ class Problem:
                 windows[place] = observable.window or float(np.median(gaps) if len(gaps) else np.inf)
         return windows
 
-    def signals(self, setting: Floats) -> list[Signal]:
-        return signals_in(self.model, self.inputs, setting)
+    def signals(self, conditions: Floats) -> list[Signal]:
+        return signals_in(self.model, self.inputs, conditions)
 
     def measured(self, state: Expr) -> Measurements:
         """The measurements that are of this state itself."""
@@ -132,7 +132,7 @@ class Problem:
     def controls(self, observable: int) -> Flags:
         """The measurements [R] of an observable in its control."""
         control = list(self.model.spec.observables.values())[observable].relative_to
-        return (self.data.observable == observable) & self.at(self.data.setting, control)
+        return (self.data.observable == observable) & self.at(self.data.conditions, control)
 
     def without(self, held: Flags, fold: str) -> "Problem":
         return replace(self, data=self.data[~held], fold=fold)

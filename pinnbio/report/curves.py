@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from pinnbio.analysis.curves import COLUMNS, is_log_sampled, response_condition, spans_decades
 from pinnbio.analysis.rows import condition_headers
 from pinnbio.analysis.tables import RESIDUAL_COLUMNS
-from pinnbio.problem.model import Model
+from pinnbio.model.model import Model
 from pinnbio.report.style import COLOURS, DASHES, MOST_PANELS, panels, plain
 from pinnbio.report.summary import answer_rows, cell
 from pinnbio.result import Result
@@ -157,7 +157,11 @@ def dose_response(result: Result) -> Figure | None:
         condition_headers(model.conditions, COLUMNS),
         condition_headers(model.conditions, RESIDUAL_COLUMNS),
     )
-    seen, levels, time = answer_rows(result, "residuals"), result.problem.data.setting[:, place], table["time"].iloc[0]
+    seen, levels, time = (
+        answer_rows(result, "residuals"),
+        result.problem.data.conditions[:, place],
+        table["time"].iloc[0],
+    )
     alike = np.delete(seen[own].to_numpy() == table[headers].to_numpy()[0], place, axis=1).all(axis=1)
     last = seen[alike & (seen["time"] == time)]
     figure, all_axes = panels(min(len(model.observables), MOST_PANELS))

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from pinnbio.parallel import spread
+from pinnbio.model.spec import ModelSpec
+from pinnbio.parallel import parallel_map
 from pinnbio.problem.problem import Problem
-from pinnbio.problem.spec import ModelSpec
-from pinnbio.report.record import write_file, written_whole
 from pinnbio.result import Result
+from pinnbio.run.record import write_file, written_whole
 from pinnbio.schema import read_bytes
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def write_figures(folder: Path, figures: Mapping[str, "Figure"], formats: tuple[
 
     if figures:
         (folder / "figures").mkdir(exist_ok=True)
-        list(spread(write, list(figures), heavy=True))
+        list(parallel_map(write, list(figures), heavy=True))
 
 
 def write_results(folder: Path, result: Result, report: bool) -> None:
@@ -77,7 +77,7 @@ def write_results(folder: Path, result: Result, report: bool) -> None:
     sizes = {name: table.size for name, table in result.tables.items() if name in TABLES or not table.empty}
     sizes["networks"] = 50 * len(result.networks)  # about as slow as so many cells
     cells, names = sum(sizes.values()), sorted(sizes, key=lambda name: -sizes[name])
-    list(map(write, names) if cells > TOO_MANY_CELLS else spread(write, names, heavy=cells > MANY_CELLS))
+    list(map(write, names) if cells > TOO_MANY_CELLS else parallel_map(write, names, heavy=cells > MANY_CELLS))
     if report:
         from pinnbio.report.figures import draw_all
         from pinnbio.report.run_page import run_page

@@ -49,7 +49,7 @@ def describe_input(problem: Problem) -> str:
         columns = [table.column(name, "each") for name in problem.layout.each]
         count = len(table.cells.loc[data.line, columns].drop_duplicates()) + len(account.unmeasured)
         sentences.append(f"There are {count} groups ({listed(problem.layout.each)}).")
-    if hidden := np.count_nonzero(data.beyond):
+    if hidden := np.count_nonzero(data.censoring):
         sentences.append(f"Beyond a detection limit: {hidden}.")
     if problem.inputs is not None:
         sentences.append(f"The input {listed(list(model.spec.inputs))} has {_counted(len(problem.inputs), 'value')}.")

@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from pinnbio.report.folder import write_table
-from pinnbio.report.record import write_file
 from pinnbio.report.summary import readable
+from pinnbio.run.record import write_file
 
 SHOWN = {
     "r2": "R²",

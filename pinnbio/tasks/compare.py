@@ -7,11 +7,11 @@ import pandas as pd
 
 from pinnbio.analysis.lodo import Folds
 from pinnbio.errors import InputError, listed
-from pinnbio.planning import Plan
 from pinnbio.problem.groups import split
 from pinnbio.problem.problem import Problem
 from pinnbio.report.summary import answer_rows
 from pinnbio.result import Result
+from pinnbio.run.planning import Plan
 from pinnbio.settings import Settings
 
 CLEAR = 2.0  # a lead in AICc below which two models are not told apart

@@ -14,14 +14,14 @@ import pandas as pd
 from pinnbio.analysis.curves import is_log_sampled, response_condition, spans_decades
 from pinnbio.analysis.rows import condition_headers, stacked
 from pinnbio.errors import InputError, listed, suggest
-from pinnbio.parallel import spread
+from pinnbio.ode.curves import solved_curves, windowed
+from pinnbio.ode.formulas import SolverError
+from pinnbio.optimize.objective import Objective
+from pinnbio.parallel import parallel_map
 from pinnbio.problem.families import FAMILIES
 from pinnbio.problem.problem import Problem
 from pinnbio.result import Result
 from pinnbio.shapes import Floats, Ints, grid_rows
-from pinnbio.solver.curves import solved_curves, windowed
-from pinnbio.solver.formulas import SolverError
-from pinnbio.solver.objective import Objective
 from pinnbio.tasks.scenario import combined
 from pinnbio.tasks.settings import Design
 from pinnbio.uncertainty import bootstrap
@@ -59,7 +59,7 @@ def _settings(problem: Problem, wanted: Design, lodo: object) -> Floats:
     """Unless told otherwise, the measured levels of a dose, and some between and beyond them."""
     levels: dict[str, list] = dict(wanted.conditions)
     if not levels and (dose := response_condition(problem, lodo)):
-        known = np.unique(problem.data.setting[:, problem.model.condition(dose)])
+        known = np.unique(problem.data.conditions[:, problem.model.condition(dose)])
         least = known[known > 0].min(initial=np.inf)
         more = np.geomspace(least / 10, known[-1], 13) if spans_decades(known) else np.linspace(known[0], known[-1], 9)
         levels = {dose: [*known, *(float(f"{level:.2g}") for level in more)]}
@@ -69,17 +69,20 @@ def _settings(problem: Problem, wanted: Design, lodo: object) -> Floats:
 def _case(wald: Wald, values: Floats, wanted: Design, times: Floats, settings: Floats | None) -> _Case | None:
     """Without `settings`, a candidate is a time in all of the problem's own experiments."""
     problem, model = wald.problem, wald.problem.model
-    time, setting = grid_rows(times, problem.data.experiments if settings is None else settings)
+    time, conditions = grid_rows(times, problem.data.experiments if settings is None else settings)
     size = np.where(problem.space.signed, np.maximum(np.abs(values), problem.space.unit), values)
     try:
-        slopes, scales = gradients(problem, values, time, setting) * size, noise_scales(wald, problem, time, setting)
+        slopes, scales = (
+            gradients(problem, values, time, conditions) * size,
+            noise_scales(wald, problem, time, conditions),
+        )
         root = np.zeros_like(wald.root)
         point = Objective(problem).at(problem.coordinates(values), expected=True)
     except SolverError:
         return None
     root[:, model.searched] = point.root * (size / problem.space.slope(values))[model.searched]
     root[: len(wald.scale)] *= (point.score.scale / wald.scale)[:, None]
-    curves = windowed(problem, partial(solved_curves, problem, values))(time, setting)
+    curves = windowed(problem, partial(solved_curves, problem, values))(time, conditions)
     with np.errstate(all="ignore"):
         weight = np.ones_like(curves) / (STATE_NOISE * np.abs(curves).max(axis=0))
         for place, observable in enumerate(model.spec.observables.values()):
@@ -200,7 +203,7 @@ def design(result: Result, wanted: Design) -> tuple[pd.DataFrame, pd.DataFrame]:
     settings = (
         None if grouped and not wanted.conditions else _settings(result.answers[0][0], wanted, result.settings.lodo)
     )
-    time, setting = grid_rows(times, np.empty((1, 0)) if settings is None else settings)
+    time, conditions = grid_rows(times, np.empty((1, 0)) if settings is None else settings)
     kinds, plausible = max(len(wanted.measure), 1), list(_plausible(result, wanted))
     if len(plausible) * len(time) * kinds * len(result.answers[0][1]) ** 2 > MAX_NUMBERS:
         raise InputError(
@@ -209,7 +212,7 @@ def design(result: Result, wanted: Design) -> tuple[pd.DataFrame, pd.DataFrame]:
     allowed = np.flatnonzero(np.isin(time, candidates).repeat(kinds))
     if wanted.count > len(allowed) and not wanted.repeats:
         raise InputError(f"There are only {len(allowed)} candidates. Add design.times, or set design.repeats=true.")
-    cases = list(filter(None, spread(lambda one: _case(*one, wanted, times, settings), plausible)))
+    cases = list(filter(None, parallel_map(lambda one: _case(*one, wanted, times, settings), plausible)))
     if not cases:
         raise InputError(
             "The model cannot be solved at the candidates. Choose other design.times or design.conditions."
@@ -220,7 +223,7 @@ def design(result: Result, wanted: Design) -> tuple[pd.DataFrame, pd.DataFrame]:
         {}
         if settings is None
         else dict(
-            zip(condition_headers(model.conditions, ["time", "measure"]), model.written(setting[row]), strict=True)
+            zip(condition_headers(model.conditions, ["time", "measure"]), model.written(conditions[row]), strict=True)
         )
     )
     samples = stacked(

@@ -12,14 +12,14 @@ from pinnbio.analysis.curves import COLUMNS, CURVE_TIMES, band_columns, curve_pa
 from pinnbio.analysis.rows import Part, labelled, stacked
 from pinnbio.errors import InputError
 from pinnbio.methods import METHODS
-from pinnbio.parallel import spread
+from pinnbio.model.spec import ModelSpec
+from pinnbio.ode.curves import solved_curves, windowed
+from pinnbio.ode.formulas import SolverError
+from pinnbio.ode.sampler import Sampler
+from pinnbio.parallel import parallel_map
 from pinnbio.problem.problem import Problem
-from pinnbio.problem.spec import ModelSpec
 from pinnbio.result import Result
 from pinnbio.shapes import Floats, grid_rows
-from pinnbio.solver.curves import solved_curves, windowed
-from pinnbio.solver.formulas import SolverError
-from pinnbio.solver.sampler import Sampler
 from pinnbio.tasks.scenario import combined, planned_in
 from pinnbio.tasks.settings import Prediction
 from pinnbio.uncertainty.bands import bands
@@ -35,7 +35,7 @@ def _rows(problem: Problem, values: Floats, wanted: Prediction, planned: Problem
     if wanted.times:
         return grid_rows(np.unique(wanted.times), settings)
     if planned and wanted.until is None and not wanted.conditions:
-        rows = np.unique(np.c_[planned.data.setting, planned.data.time], axis=0)
+        rows = np.unique(np.c_[planned.data.conditions, planned.data.time], axis=0)
         return rows[:, -1], rows[:, :-1]
     end = wanted.until if wanted.until is not None else planned.data.times.max() if planned else problem.horizon
     return with_jumps(problem, values, np.linspace(origin, end, CURVE_TIMES), settings)
@@ -48,22 +48,22 @@ def _parts(result: Result, wanted: Prediction, job: tuple[Problem, Floats, Probl
         problem = fitted.with_spec(ModelSpec.parse(spec, "predict.doses"))
     if planned:
         problem = replace(problem, inputs=planned.inputs)
-    time, setting = _rows(problem, values, wanted, planned)
+    time, conditions = _rows(problem, values, wanted, planned)
     if time.min() < problem.model.initial_time:
         raise InputError(
             f"The time {time.min():g} lies before the initial time {problem.model.initial_time:g}. Choose later ones."
         )
-    curves = windowed(problem, partial(solved_curves, problem, values))(time, setting)
+    curves = windowed(problem, partial(solved_curves, problem, values))(time, conditions)
     if np.isnan(curves).all():
         try:
-            Sampler(problem, problem.model.search, time, setting).values(values[problem.model.searched])
+            Sampler(problem, problem.model.search, time, conditions).values(values[problem.model.searched])
         except SolverError as error:
             raise InputError(f"There is no prediction{f' for {fitted.name}' * bool(fitted.name)}: {error}.") from None
     limits = {}
     if result.settings.intervals != "none" and METHODS[result.settings.method].solved:
         with suppress(SolverError):
-            limits = band_columns(bands(Wald(fitted, values), problem, curves, time, setting))
-    parts = curve_parts(problem, result.settings.method, time, setting, value=curves, **limits)
+            limits = band_columns(bands(Wald(fitted, values), problem, curves, time, conditions))
+    parts = curve_parts(problem, result.settings.method, time, conditions, value=curves, **limits)
     return [labelled(part, fitted.labels) for part in parts]
 
 
@@ -91,4 +91,4 @@ def predict(result: Result, wanted: Prediction, table: str | Path | pd.DataFrame
     if wanted.times and wanted.until is not None:
         raise InputError("Give predict.times or predict.until, not both.")
     jobs = [(*answer, None) for answer in result.answers] if table is None else _planned(result, table)
-    return stacked((part for parts in spread(partial(_parts, result, wanted), jobs) for part in parts), COLUMNS)
+    return stacked((part for parts in parallel_map(partial(_parts, result, wanted), jobs) for part in parts), COLUMNS)

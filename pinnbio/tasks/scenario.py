@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pinnbio.data.layout import Layout
+from pinnbio.data.reading import Reading
+from pinnbio.data.table import matches, read_table
 from pinnbio.errors import InputError, suggest
-from pinnbio.problem import dates
+from pinnbio.model import dates
+from pinnbio.model.model import Model
+from pinnbio.model.spec import ObservableSpec
 from pinnbio.problem.checks import check_inputs
 from pinnbio.problem.groups import split
-from pinnbio.problem.layout import Layout
-from pinnbio.problem.model import Model
 from pinnbio.problem.problem import Problem
-from pinnbio.problem.reading import Reading
-from pinnbio.problem.spec import ObservableSpec
-from pinnbio.problem.table import matches, read_table
 from pinnbio.shapes import Floats
 
 MAX_EXPERIMENTS = 10_000

@@ -6,12 +6,12 @@ from scipy import stats
 
 from pinnbio.analysis.rows import condition_headers
 from pinnbio.errors import InputError, suggest
-from pinnbio.methods.member import Advance
+from pinnbio.ode.formulas import SolverError
+from pinnbio.ode.sampler import Sampler
+from pinnbio.optimize.member import Advance
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Seeds
 from pinnbio.shapes import Floats
-from pinnbio.solver.formulas import SolverError
-from pinnbio.solver.sampler import Sampler
 from pinnbio.tasks.settings import Sensitivity
 
 COLUMNS = ["variable", "time", "parameter", "first", "total", "range_low", "range_high"]

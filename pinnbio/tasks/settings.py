@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
-from pinnbio.problem.spec import DoseSpec
+from pinnbio.model.spec import DoseSpec
 from pinnbio.schema import Schema
 from pinnbio.settings import Labels
 

@@ -10,19 +10,19 @@ import pandas as pd
 from sympy import Expr
 
 from pinnbio.analysis.rows import stacked
+from pinnbio.data.inputs import with_inputs
+from pinnbio.data.layout import Layout
+from pinnbio.data.measurements import Measurements
+from pinnbio.data.reading import Account
+from pinnbio.data.table import Table, parse_table
 from pinnbio.errors import InputError, suggest
-from pinnbio.problem.formula import number, parse_formula
-from pinnbio.problem.inputs import with_inputs
-from pinnbio.problem.layout import Layout
-from pinnbio.problem.measurements import Measurements
-from pinnbio.problem.model import Model
+from pinnbio.model.formula import number, parse_formula
+from pinnbio.model.model import Model
+from pinnbio.model.spec import ModelSpec
+from pinnbio.ode.formulas import SolverError
+from pinnbio.ode.sampler import Sampler
 from pinnbio.problem.problem import SIMULATED, Problem
-from pinnbio.problem.reading import Account
-from pinnbio.problem.spec import ModelSpec
-from pinnbio.problem.table import Table, parse_table
 from pinnbio.shapes import Floats, grid_rows
-from pinnbio.solver.formulas import SolverError
-from pinnbio.solver.sampler import Sampler
 from pinnbio.tasks.scenario import combined
 from pinnbio.tasks.settings import Simulation
 
@@ -52,9 +52,11 @@ def layout_of(spec: ModelSpec, plan: Simulation, measured: Problem | None) -> Pr
     settings, count = combined(model, known, plan.conditions, "simulate.conditions"), len(model.observables)
     if len(times) * len(settings) > MAX_ROWS:
         raise InputError(f"The simulation would have over {MAX_ROWS:,} rows. Lower its samples or levels.")
-    time, setting = grid_rows(times, settings)
+    time, conditions = grid_rows(times, settings)
     # Values of 0 leave the starts of initial values as the model file has them.
-    data = Measurements.blank(time.repeat(count), setting.repeat(count, axis=0), np.tile(np.arange(count), len(time)))
+    data = Measurements.blank(
+        time.repeat(count), conditions.repeat(count, axis=0), np.tile(np.arange(count), len(time))
+    )
     previous, since = np.tile(np.append(spec.origin, times[:-1]), len(settings)), data.since.copy()
     for place, observable in enumerate(spec.observables.values()):
         if observable.increments:
@@ -108,8 +110,8 @@ def simulate(problem: Problem, plan: Simulation) -> tuple[pd.DataFrame, pd.DataF
         raise InputError(f"The simulation would have over {MAX_ROWS:,} rows. Lower its samples or subjects.")
     levels |= {column: [str(subject + 1) for subject in range(number)] for column, number in plan.subjects.items()}
     sampler, tables, truths = Sampler(problem, model.search, *data.places), [], []
-    time, setting = data.time[::count], data.setting[::count]
-    where = {"time": time, **dict(zip(model.conditions, model.written(setting), strict=True))}
+    time, conditions = data.time[::count], data.conditions[::count]
+    where = {"time": time, **dict(zip(model.conditions, model.written(conditions), strict=True))}
     fed = [with_inputs(one[:0], problem.signals(one), data.times) for one in data.experiments]
     where |= dict(zip(model.spec.inputs, np.concatenate(fed).T, strict=True))
     for combination in product(*levels.values()):

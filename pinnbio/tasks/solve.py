@@ -8,19 +8,19 @@ import pandas as pd
 
 from pinnbio.analysis.curves import CURVE_TIMES, curve_parts
 from pinnbio.analysis.rows import stacked
+from pinnbio.collocation.forward import ForwardNetwork
 from pinnbio.errors import InputError
 from pinnbio.methods import METHODS
-from pinnbio.methods.member import Advance, Run
-from pinnbio.methods.mlp import Job, train_all
-from pinnbio.networks.forward import ForwardNetwork
-from pinnbio.networks.surrogate import Frame
+from pinnbio.mlp.jobs import Job, train_all
+from pinnbio.mlp.surrogate import Frame
+from pinnbio.ode.curves import Curves, largest_gap, on_grid, solved_curves
+from pinnbio.ode.formulas import SolverError
+from pinnbio.ode.sampler import Sampler
+from pinnbio.optimize.member import Advance, Run
 from pinnbio.problem.problem import Problem
 from pinnbio.recipe import Stopping, Term
 from pinnbio.settings import Settings
 from pinnbio.shapes import Floats, grid_rows
-from pinnbio.solver.curves import Curves, largest_gap, on_grid, solved_curves
-from pinnbio.solver.formulas import SolverError
-from pinnbio.solver.sampler import Sampler
 
 
 def _by_mlp(problem: Problem, p: Floats, states: Floats, settings: Settings, advance: Advance) -> list[Curves]:
@@ -46,7 +46,7 @@ def solve(problem: Problem, p: Floats, settings: Settings, advance: Advance) -> 
     problem = replace(problem, starts=dict(zip(model.parameters, p, strict=True)))
     METHODS[settings.method].check(problem)
     times, states, outputs = np.union1d(problem.times(CURVE_TIMES), problem.data.times), [], []
-    for sampler in (Sampler.grid(problem, model.full, times, setting) for setting in experiments[:, None]):
+    for sampler in (Sampler.grid(problem, model.full, times, conditions) for conditions in experiments[:, None]):
         ((_, course),) = sampler.courses(p)
         try:
             states.append(ForwardNetwork(course, times).states)
@@ -58,9 +58,14 @@ def solve(problem: Problem, p: Floats, settings: Settings, advance: Advance) -> 
         members = _by_mlp(problem, p, np.array(states), settings, advance)
         values = np.mean([on_grid(member, times, experiments) for member in members] or [values * np.nan], axis=0)
     solved = on_grid(partial(solved_curves, problem, p, rtol=1e-12), times, experiments)
-    time, setting = grid_rows(times, experiments)
+    time, conditions = grid_rows(times, experiments)
     curves = curve_parts(
-        problem, settings.method, time, setting, value=values.reshape(len(time), -1), ode=solved.reshape(len(time), -1)
+        problem,
+        settings.method,
+        time,
+        conditions,
+        value=values.reshape(len(time), -1),
+        ode=solved.reshape(len(time), -1),
     )
     kinds = ["state"] * len(model.states) + ["observable"] * len(model.observables)
     errors = {"method": settings.method, "kind": kinds, "variable": model.variables}

@@ -8,15 +8,15 @@ from itertools import combinations as pairs
 
 import numpy as np
 
-from pinnbio.methods.member import TIE, Member, refined
-from pinnbio.methods.search import is_heavy
-from pinnbio.parallel import spread
-from pinnbio.problem.equations import free_symbols
+from pinnbio.model.equations import free_symbols
+from pinnbio.ode.formulas import SolverError
+from pinnbio.ode.integrate import compile_rates
+from pinnbio.optimize.member import TIE, Member, refined
+from pinnbio.optimize.search import is_heavy
+from pinnbio.optimize.shooting import Shooting
+from pinnbio.parallel import parallel_map
 from pinnbio.settings import Settings
 from pinnbio.shapes import Floats
-from pinnbio.solver.formulas import SolverError
-from pinnbio.solver.integrate import compile_rates
-from pinnbio.solver.shooting import Shooting
 from pinnbio.uncertainty import bootstrap
 from pinnbio.uncertainty.combinations import combinations
 from pinnbio.uncertainty.profile import Profile, Profiler
@@ -70,7 +70,7 @@ def _limits(
     prepare = partial(compile_rates, wald.problem.model.search)
     profiles = []
     for profile in (
-        spread(Profiler(wald, above or 0.0, seek, effort), rest, prepare, is_heavy(wald.problem)) if rest else ()
+        parallel_map(Profiler(wald, above or 0.0, seek, effort), rest, prepare, is_heavy(wald.problem)) if rest else ()
     ):
         if profile.better is not None:
             return [profile] * len(wanted)

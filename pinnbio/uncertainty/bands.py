@@ -2,35 +2,35 @@
 
 import numpy as np
 
+from pinnbio.model.spec import COUNTS
+from pinnbio.ode.curves import windowed
+from pinnbio.ode.formulas import SolverError
+from pinnbio.ode.sampler import Sampler
 from pinnbio.problem.families import FAMILIES
 from pinnbio.problem.problem import Problem
-from pinnbio.problem.spec import COUNTS
 from pinnbio.shapes import Floats
-from pinnbio.solver.curves import windowed
-from pinnbio.solver.formulas import SolverError
-from pinnbio.solver.sampler import Sampler
 from pinnbio.uncertainty.wald import LEVEL, Wald
 
 
-def gradients(problem: Problem, parameters: Floats, time: Floats, setting: Floats) -> Floats:
+def gradients(problem: Problem, parameters: Floats, time: Floats, conditions: Floats) -> Floats:
     """Of the variables as they are shown [R, V, P], by the parameters' values."""
     slope = problem.space.slope(parameters)
 
-    def raw(time: Floats, setting: Floats) -> Floats:
-        sampler = Sampler(problem, problem.model.full, time, setting)
+    def raw(time: Floats, conditions: Floats) -> Floats:
+        sampler = Sampler(problem, problem.model.full, time, conditions)
         return sampler.by_parameter(sampler.linearise(parameters, slope, 1e-8)[1], len(parameters)) / slope
 
-    return windowed(problem, raw)(time, setting)
+    return windowed(problem, raw)(time, conditions)
 
 
-def noise_scales(wald: Wald, problem: Problem, time: Floats, setting: Floats) -> Floats:
+def noise_scales(wald: Wald, problem: Problem, time: Floats, conditions: Floats) -> Floats:
     """The scale [R, O] of a new measurement's noise. A column of SDs gives its median."""
     model, observable = problem.model, wald.problem.data.observable
     scales = np.full((len(time), len(model.observables)), np.nan)
     for place in np.unique(observable):
         scales[:, place] = np.median(wald.scale[observable == place])
     if model.sd_output:
-        outputs = Sampler(problem, model.search, time, setting).values(wald.parameters[model.searched])
+        outputs = Sampler(problem, model.search, time, conditions).values(wald.parameters[model.searched])
         for place, output in model.sd_output.items():
             bias = (wald.scale / wald.point.score.scale)[observable == place]
             scales[:, place] = outputs[:, output] * (np.median(bias) if len(bias) else 1)
@@ -45,11 +45,14 @@ def _count_limits(mean: Floats, variance: Floats) -> Floats:
     return np.asarray(nbinom.ppf([[1 - LEVEL], [LEVEL]], mean * share / (1 - share), share))
 
 
-def bands(wald: Wald, problem: Problem, values: Floats, time: Floats, setting: Floats) -> Floats:
+def bands(wald: Wald, problem: Problem, values: Floats, time: Floats, conditions: Floats) -> Floats:
     """[4, R, V]: the limits of the curves `values` of `problem`, then those of a measurement. A state has no noise."""
     limits, quantile = np.full((4, *values.shape), np.nan), wald.freedom().quantile
     try:
-        slopes, scales = gradients(problem, wald.parameters, time, setting), noise_scales(wald, problem, time, setting)
+        slopes, scales = (
+            gradients(problem, wald.parameters, time, conditions),
+            noise_scales(wald, problem, time, conditions),
+        )
     except SolverError:
         return limits
     size, sides = np.abs(np.nan_to_num(values, posinf=0, neginf=0)).max(axis=0), np.array([[-1], [1]])

@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from pinnbio.parallel import spread
+from pinnbio.ode.formulas import SolverError
+from pinnbio.ode.integrate import compile_rates
+from pinnbio.optimize.descent import COARSE, descend
+from pinnbio.optimize.objective import Objective, Point
+from pinnbio.parallel import parallel_map
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
-from pinnbio.solver.descent import COARSE, descend
-from pinnbio.solver.formulas import SolverError
-from pinnbio.solver.integrate import compile_rates
-from pinnbio.solver.objective import Objective, Point
 from pinnbio.uncertainty.quantities import Interval, Quantity
 from pinnbio.uncertainty.wald import LEVEL, Wald
 
@@ -24,13 +24,15 @@ def _simulated(wald: Wald, random: np.random.Generator) -> Problem:
     problem, data, scale = wald.problem, wald.problem.data, wald.scale.copy()
     for rows, left in zip(wald.pools, wald.left, strict=True):
         scale[rows] *= np.sqrt(left / random.chisquare(left))
-    value, beyond = problem.noise.draw(random, wald.point.score.predicted, scale), np.zeros(len(data))
-    for observable, side in set(zip(data.observable[data.beyond != 0], data.beyond[data.beyond != 0], strict=True)):
+    value, censoring = problem.noise.draw(random, wald.point.score.predicted, scale), np.zeros(len(data))
+    for observable, side in set(
+        zip(data.observable[data.censoring != 0], data.censoring[data.censoring != 0], strict=True)
+    ):
         own = data.observable == observable
-        limit = np.where(data.beyond == side, data.value, np.median(data.value[own & (data.beyond == side)]))
+        limit = np.where(data.censoring == side, data.value, np.median(data.value[own & (data.censoring == side)]))
         hidden = own & (side * (value - limit) > 0)
-        value[hidden], beyond[hidden] = limit[hidden], side
-    drawn = replace(problem, data=replace(data, value=value, beyond=beyond))
+        value[hidden], censoring[hidden] = limit[hidden], side
+    drawn = replace(problem, data=replace(data, value=value, censoring=censoring))
     vars(drawn).update(space=problem.space, priors=problem.priors.redrawn(random, wald.point.q))  # the same coordinates
     return drawn
 
@@ -61,7 +63,7 @@ def draws(wald: Wald, count: int, seed: int, roaming: bool = False) -> Floats:
     """
     found = np.array(
         list(
-            spread(
+            parallel_map(
                 partial(_refit, wald, seed, roaming), range(count), partial(compile_rates, wald.problem.model.search)
             )
         )

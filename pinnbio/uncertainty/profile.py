@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pinnbio.methods.member import TIE
+from pinnbio.ode.formulas import SolverError
+from pinnbio.optimize.descent import Precision, descend
+from pinnbio.optimize.member import TIE
+from pinnbio.optimize.objective import Objective, Point
 from pinnbio.shapes import Floats
-from pinnbio.solver.descent import Precision, descend
-from pinnbio.solver.formulas import SolverError
-from pinnbio.solver.objective import Objective, Point
 from pinnbio.uncertainty.quantities import Interval, Quantity
 from pinnbio.uncertainty.wald import Wald
 

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 import sympy
 
-from pinnbio.problem.model import Derived
+from pinnbio.model.model import Derived
+from pinnbio.ode.formulas import linearised
 from pinnbio.problem.problem import Problem
 from pinnbio.problem.space import Space
 from pinnbio.shapes import Floats
-from pinnbio.solver.formulas import linearised
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Quantity:
             gradient[self.source] = 1
             return float(parameters[self.source]), gradient
         full, states = model.full, len(model.full.states)
-        binding = model.binding(full, self.source.setting[None])[0]
+        binding = model.binding(full, self.source.conditions[None])[0]
         value, partials = linearised(full, (self.source.formula,))(
             0.0, np.zeros((1, states)), parameters[binding], np.zeros(len(full.conditions))
         )
@@ -72,7 +72,7 @@ class Quantity:
         model, space = self.problem.model, self.problem.space
         if isinstance(self.source, int):
             return space.only(np.array([self.source]))
-        lows = space.low[model.binding(model.full, self.source.setting[None])[0]]
+        lows = space.low[model.binding(model.full, self.source.conditions[None])[0]]
         signs = {p: sympy.Dummy(positive=True) for p, low in zip(model.full.parameters, lows, strict=True) if low >= 0}
         start = np.nan_to_num(self.at(space.start)[0], posinf=0, neginf=0)
         positive = self.source.formula.xreplace(signs).is_nonnegative

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+from pinnbio.ode.formulas import SolverError
+from pinnbio.optimize.objective import Objective
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Flags, Floats, Ints
-from pinnbio.solver.formulas import SolverError
-from pinnbio.solver.objective import Objective
 
 NO_EFFECT = 1e-7  # a relative change in an output that is the solver's error, not a parameter's doing
 SINGULAR = 1e-7  # a singular value of the normalised Jacobian, relative to the largest, that counts as 0

@@ -8,10 +8,10 @@ from typing import Any
 
 from pinnbio import Problem, Settings
 from pinnbio.methods import METHODS
-from pinnbio.methods.member import TIE, Run
-from pinnbio.parallel import spread
-from pinnbio.solver.integrate import compile_rates
-from pinnbio.solver.shooting import Shooting
+from pinnbio.ode.integrate import compile_rates
+from pinnbio.optimize.member import TIE, Run
+from pinnbio.optimize.shooting import Shooting
+from pinnbio.parallel import parallel_map
 from scripts.bench.problems import EASY, PROBLEMS, UNTUNED, NoReferenceData
 
 ENSEMBLES = 6  # of ten starts each, or of one run of differential evolution
@@ -44,7 +44,7 @@ def on_each(work: Callable[[Problem], Any], problems: Mapping[str, Callable[[], 
             compile_rates(problem.model.search, sensitivities)
         return work(problem)
 
-    return zip(problems, spread(job, list(problems), heavy=True), strict=True)
+    return zip(problems, parallel_map(job, list(problems), heavy=True), strict=True)
 
 
 def run() -> Iterator[str]:

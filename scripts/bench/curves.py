@@ -12,8 +12,8 @@ from scipy.integrate import odeint
 from scipy.optimize import least_squares
 
 from pinnbio import configure
-from pinnbio.methods.member import TIE
-from pinnbio.methods.starts import first_values
+from pinnbio.optimize.member import TIE
+from pinnbio.optimize.starts import first_values
 from pinnbio.shapes import Floats
 from scripts.bench.commands import BARE, measure
 from scripts.bench.problems import NoReferenceData, reference_file

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.integrate import odeint
 
 from pinnbio import configure, fit
-from pinnbio.methods.starts import first_values
+from pinnbio.optimize.starts import first_values
 from pinnbio.shapes import Floats
 
 ROUNDS = 5

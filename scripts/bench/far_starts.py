@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pinnbio import Problem, Settings, fit
-from pinnbio.methods.member import TIE
+from pinnbio.optimize.member import TIE
 from scripts.bench.basins import on_each, optimum
 from scripts.bench.problems import EASY, PROBLEMS, UNTUNED
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from pinnbio import configure
-from pinnbio.methods.attempts import attempt, stages_of
-from pinnbio.methods.starts import first_starts
+from pinnbio.collocation.attempts import attempt, stages_of
+from pinnbio.optimize.starts import first_starts
 
 MODELS, PEERS, SEEDS = ("tumor", "gene", "sir"), ("DeepXDE", "PINA"), 5
 

@@ -10,9 +10,9 @@ import pandas as pd
 
 from pinnbio import Problem, load_problem
 from pinnbio.cli import CONF
+from pinnbio.ode.sampler import Sampler
 from pinnbio.schema import read_yaml
 from pinnbio.shapes import Floats
-from pinnbio.solver.sampler import Sampler
 
 PREDATION = {"x": "a*x - b*x*y", "y": "d*x*y - c*y"}
 PINENE = {

@@ -17,9 +17,9 @@ from typing import Any
 from pinnbio import configure
 from pinnbio.checkpoints import Checkpoints, Work
 from pinnbio.methods import METHODS
-from pinnbio.methods.member import FOLLOWING, Run
-from pinnbio.parallel import spread
-from pinnbio.solver.integrate import compile_rates
+from pinnbio.ode.integrate import compile_rates
+from pinnbio.optimize.member import FOLLOWING, Run
+from pinnbio.parallel import parallel_map
 from scripts.bench.petab import MARGIN, nominal, problem_file
 
 PROBLEMS = ("Boehm", "Bruno", "Crauste", "Elowitz", "Perelson", "Rahman", "Sneyd")
@@ -91,7 +91,7 @@ def _timed(job: tuple[str, str]) -> tuple[float, int]:
 
 def run() -> Iterator[str]:
     methods, ratios = ("pyPESTO", "pinn", "nls"), list[list[float]]()
-    results = spread(_timed, [(name, method) for name in PROBLEMS for method in methods], heavy=True)
+    results = parallel_map(_timed, [(name, method) for name in PROBLEMS for method in methods], heavy=True)
     for name in PROBLEMS:
         spent = [next(results) for _ in methods]
         # A method that never arrives is charged all that it spent.

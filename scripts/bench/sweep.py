@@ -7,9 +7,9 @@ import torch
 
 from pinnbio import Problem, Settings, configure
 from pinnbio.analysis.lodo import Folds
-from pinnbio.methods.member import Run
-from pinnbio.methods.mlp import train_all
 from pinnbio.methods.paper import prepare
+from pinnbio.mlp.jobs import train_all
+from pinnbio.optimize.member import Run
 from scripts.bench.throughput import NO_STOPPING
 
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 import torch
 
 from pinnbio import configure
-from pinnbio.methods.member import Run
-from pinnbio.methods.mlp import train_all
 from pinnbio.methods.paper import prepare
+from pinnbio.mlp.jobs import train_all
+from pinnbio.optimize.member import Run
 from scripts.bench.plain_renin import PlainRenin
 
 ROUNDS = 3

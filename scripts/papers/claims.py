@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from pinnbio.report.folder import write_figures, write_table
 from pinnbio.report.page import Section, render_page
-from pinnbio.report.record import write_file
+from pinnbio.run.record import write_file
 
 COLUMNS = ["paper", "item", "published", "reproduced", "default_method", "verdict", "reason"]
 

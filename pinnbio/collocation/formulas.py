@@ -1,0 +1,52 @@
+"""A system's expressions as functions of a network's half-trained curves, in NumPy or in torch."""
+
+import math
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from types import ModuleType
+from typing import Any
+
+from sympy import Expr
+
+from pinnbio.device import Array
+from pinnbio.model.equations import Equations
+from pinnbio.ode.codegen import function_of
+
+
+@cache
+def library(xp: ModuleType) -> dict[str, Any]:
+    def exp(x: Array) -> Array:
+        return xp.exp(x.clip(max=0.42 * math.log(xp.finfo(x.dtype).max)))
+
+    def log(x: Array) -> Array:
+        """A curve may dip below zero. log|x| has the same derivative, and keeps training alive."""
+        return xp.log(abs(x).clip(min=xp.finfo(x.dtype).tiny ** 0.5))
+
+    def power(base: Array | float, exponent: Array | float) -> Array:
+        return exp(exponent * math.log(base)) if isinstance(base, float) else exp(exponent * log(base)) * (base > 0)
+
+    def kink(gap: Array, a: Array | float, b: Array | float) -> Array:
+        return xp.where(gap > 0, xp.full_like(gap, a) if isinstance(a, float) else a, b)
+
+    return {"exp": exp, "log": log, "power": power, "kink": kink, "sin": xp.sin, "cos": xp.cos, "tanh": xp.tanh}
+
+
+@lru_cache(maxsize=256)
+def _generated(equations: Equations, expressions: tuple[Expr, ...], xp: ModuleType) -> Any:
+    return function_of(equations.arguments, expressions, library(xp))
+
+
+class Formulas:
+    """Evaluates expressions at times `t`. The other arguments list their quantities along their first axis."""
+
+    def __init__(self, equations: Equations, expressions: Sequence[Expr], xp: ModuleType) -> None:
+        self.each, self._xp = _generated(equations, tuple(expressions), xp), xp
+
+    def __call__(self, t: Array, x: Array, p: Array, c: Array) -> Array:
+        """The values, stacked along a new first axis, each in the shape of one state."""
+        xp, like = self._xp, x[0]
+        filled = [
+            xp.full_like(like, value) if isinstance(value, float) else xp.broadcast_to(value, like.shape)
+            for value in self.each(t, *x, *p, *c)
+        ]
+        return xp.stack(filled) if filled else x[:0]

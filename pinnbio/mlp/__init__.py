@@ -1,0 +1,1 @@
+"""The papers' networks: multilayer perceptrons trained by Adam."""

@@ -1,0 +1,1 @@
+"""From a model file or an SBML file to equations."""

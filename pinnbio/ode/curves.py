@@ -1,0 +1,67 @@
+"""Curves of all the variables, from the solver or from anything else that gives them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pinnbio.data.measurements import Measurements
+from pinnbio.ode.formulas import SolverError
+from pinnbio.ode.integrate import TOLERANCE
+from pinnbio.ode.sampler import Sampler
+from pinnbio.problem.problem import Problem
+from pinnbio.shapes import Floats, grid_rows
+
+# From times [R] and settings [R, C] to all the variables [R, V, ...]. Increments are not yet taken.
+Curves = Callable[[Floats, Floats], Floats]
+
+
+def solved_curves(
+    problem: Problem, parameters: Floats | None, time: Floats, conditions: Floats, rtol: float = TOLERANCE
+) -> Floats:
+    """The variables [R, V] by the solver, NaN where it fails. A state that no observable needs may fail alone."""
+    model = problem.model
+    curves = np.full((len(time), len(model.variables)), np.nan)
+    for equations, first in ((model.full, 0), (model.search, len(model.states))):
+        if parameters is None:
+            break
+        try:
+            values = Sampler(problem, equations, time, conditions).values(parameters[model.places(equations)], rtol)
+        except SolverError:
+            continue
+        curves[:, first:] = values[:, : curves.shape[1] - first]
+        break
+    return curves
+
+
+def windowed(problem: Problem, curves: Curves) -> Curves:
+    """The curves as they are shown: an observable with increments becomes its change over its window."""
+
+    def shown(time: Floats, conditions: Floats) -> Floats:
+        earlier = [np.maximum(time - window, problem.model.initial_time) for window in problem.windows.values()]
+        values, *before = np.split(
+            curves(np.concatenate([time, *earlier]), np.tile(conditions, (1 + len(earlier), 1))), 1 + len(earlier)
+        )
+        for observable, start in zip(problem.windows, before, strict=True):
+            values[:, len(problem.model.states) + observable] -= start[:, len(problem.model.states) + observable]
+        return values
+
+    return shown if problem.windows else curves
+
+
+def on_grid(curves: Curves, times: Floats, settings: Floats) -> Floats:
+    """The variables [E, T, V]."""
+    values = curves(*grid_rows(times, settings))
+    return values.reshape(len(settings), len(times), -1)
+
+
+def predicted(problem: Problem, curves: Curves, data: Measurements) -> Floats:
+    """What the curves give [R] for these measurements."""
+    return data.pick(curves(*data.places)[:, len(problem.model.states) :])
+
+
+def largest_gap(curves: Floats, reference: Floats) -> Floats:
+    """For each variable of curves [E, T, V], the largest gap from the reference over its own largest value."""
+    defined = np.isfinite(curves) | np.isfinite(reference)  # such as the logarithm of a state that starts at 0
+    with np.errstate(all="ignore"):
+        gap, size = (np.where(defined, np.abs(part), 0).max(axis=(0, 1)) for part in (curves - reference, curves))
+        return np.nan_to_num(gap / np.where(size > 0, size, 1), nan=np.inf, posinf=np.inf)

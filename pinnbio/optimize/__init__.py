@@ -1,0 +1,1 @@
+"""The likelihood, the descent, and the search from many starts."""

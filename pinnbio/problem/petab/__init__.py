@@ -1,0 +1,1 @@
+"""PEtab problems, converted to a model and a table."""

@@ -1,0 +1,1 @@
+"""A fit from end to end: planning, workers and run folders."""
