@@ -13,7 +13,7 @@ from tests.test_experiments import CASES
 def test_the_step_against_a_dense_jacobian_from_differences(name, arrays):
     problem = load_problem(*CASES[name]()[:2]) if name in CASES else configure(f"model={name}")[0]
     targets, layer, put = Targets(problem), Layer(16, arrays), arrays.put
-    states, count, pieces = len(problem.model.search.states), len(problem.model.searched), len(targets.pieces)
+    states, count, pieces = len(problem.model.search.states), len(problem.model.searched), len(targets.segments)
     collocation = Collocation([targets], np.linspace(1, 2, states)[None], layer)
     curves = 1 + np.random.default_rng(0).random((1, pieces, states, layer.points))
     weights, q = curves @ arrays.get(layer.value) / layer.points, np.full((1, count), 0.1)

@@ -1,13 +1,13 @@
-"""The network stage of the default method: a member's attempts, each a network trained from its start."""
+"""The network stage of the default method. A member makes attempts, each a network trained from its start."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from pinnbio.collocation.equations import Collocation
-from pinnbio.collocation.layer import Layer, layer_of
+from pinnbio.collocation.layer import layer_of
 from pinnbio.collocation.levenberg import Trained, train
 from pinnbio.collocation.targets import Guess, Targets
 from pinnbio.device import CPU, Device, batches, halving
@@ -15,15 +15,24 @@ from pinnbio.optimize.starts import Start, reach
 from pinnbio.parallel import parallel_map
 from pinnbio.shapes import Floats
 
-FIRST_WEIGHTS = (1e-3, 1e-4)  # of the physics, in a member's first, second, third... attempt
-LAST_WEIGHT = 100.0
-USUAL_WIDTH, SPARE_NEURONS = 32, 6
-REACH = 1e3  # how far beyond the range of the starts a network may take a parameter
+# The physics starts with little weight, so that the curve first follows the data, and ends with so much that the
+# curve solves the equations. Attempts take turns at the first weights, so that they fail independently.
+FIRST_PHYSICS_WEIGHTS = (1e-3, 1e-4)
+LAST_PHYSICS_WEIGHT = 100.0
+# The weight waits for this share of the steps while the curve finds the data, then rises geometrically over the next
+# share, and leaves the remaining steps to converge in.
+WAITING_SHARE = 0.15
+RISING_SHARE = 0.7
+USUAL_WIDTH = 32  # resolves most curves, so no first attempt needs more
+SPARE_NEURONS = 6  # beyond one for each sampling time, since some neurons lie outside the span
+# A network may take a parameter this factor beyond the range of the starts. Further out it mostly finds plateaus.
+REACH = 1e3
+FLOAT_BYTES = 8
 
 
 @dataclass(eq=False)
 class Stage:
-    """One member's."""
+    """One member's network stage: what it trains on, where it starts, and its attempts so far."""
 
     targets: Targets
     start: Start
@@ -32,63 +41,87 @@ class Stage:
 
     @property
     def shape(self) -> Hashable:
-        """What members must share to train together."""
-        model, targets = self.start.problem.model, self.targets
-        return model.collocated, len(targets.time), targets.per_experiment, len(self.start.q), len(self.attempts)
+        """What members must share to train in one batch."""
+        return (
+            self.start.problem.model.collocated,
+            len(self.targets.segments),
+            self.targets.segments_per_experiment,
+            len(self.start.q),
+            len(self.attempts),
+        )
 
     def first_width(self, widths: Sequence[int]) -> int:
-        """Few samples can show little detail, so a narrow network is tried on them first."""
+        """Return the width to try first. Few samples can show little detail, so they get a narrow network."""
         enough = min(self.targets.time.shape[1] + SPARE_NEURONS, USUAL_WIDTH)
         return next((width for width in widths if width >= enough), widths[-1])
 
-    def size(self, width: int) -> int:
-        """In bytes, while it trains."""
-        (pieces, times), states = self.targets.time.shape, len(self.guess.scale)
-        per_point = (states + len(self.start.problem.model.search.parameters)) ** 2 + width
-        return 24 * len(self.start.q) ** 2 + 8 * pieces * (
-            4 * (states * width) ** 2 + 2 * (3 * width + times) * per_point
-        )
+    def memory(self, width: int) -> int:
+        """Estimate the bytes that a network of this width takes while it trains, with its temporary copies."""
+        segments, times = self.targets.time.shape
+        states = len(self.guess.scale)
+        parameters = len(self.start.problem.model.search.parameters)
+        points = 3 * width + times
+        jacobians = 2 * points * ((states + parameters) ** 2 + width)
+        weight_blocks = 4 * (states * width) ** 2
+        parameter_blocks = 3 * len(self.start.q) ** 2
+        return FLOAT_BYTES * (parameter_blocks + segments * (weight_blocks + jacobians))
 
 
 def stages_of(starts: Sequence[Start]) -> list[Stage]:
-    targets = {problem: Targets(problem) for problem in dict.fromkeys(start.problem for start in starts)}
+    """Prepare a stage for each start. Members of one problem share its targets."""
+    problems = dict.fromkeys(start.problem for start in starts)
+    targets = {problem: Targets(problem) for problem in problems}
 
-    def guess(start: Start) -> Guess:
+    def guess_at(start: Start) -> Guess:
         return targets[start.problem].guess(start.problem.searched.values(start.q))
 
-    return [Stage(targets[one.problem], one, own) for one, own in zip(starts, parallel_map(guess, starts), strict=True)]
+    guesses = parallel_map(guess_at, starts)
+    return [Stage(targets[start.problem], start, guess) for start, guess in zip(starts, guesses, strict=True)]
 
 
 def _physics_weights(first: float, steps: int) -> Floats:
-    return first * (LAST_WEIGHT / first) ** ((np.arange(steps) / steps - 0.15) / 0.7).clip(0, 1)
+    """Return the weight of the physics at each step."""
+    progress = ((np.arange(steps) / steps - WAITING_SHARE) / RISING_SHARE).clip(0, 1)
+    return first * (LAST_PHYSICS_WEIGHT / first) ** progress
 
 
-def _trained(layer: Layer, steps: int, stages: Sequence[Stage]) -> list[Trained]:
-    """Attempts differ in their first physics weight and their guess at hidden states, so they fail independently."""
-    scale, turn = np.array([stage.guess.scale for stage in stages]), len(stages[0].attempts) % 2
+def _coordinate_bounds(starts: Sequence[Start]) -> Floats:
+    """Return the lower and upper bounds [2, B, K] on the members' coordinates. They always include the start."""
+    reach_once = cache(reach)
+    low, high = np.swapaxes([reach_once(start.problem, start.spread * REACH) for start in starts], 0, 1)
+    q = np.array([start.q for start in starts])
+    return np.array([np.minimum(low, q), np.maximum(high, q)])
+
+
+def _train_batch(width: int, steps: int, device: Device, stages: Sequence[Stage]) -> list[Trained]:
+    """Train the next attempt of members that have the same shape. Attempts take turns at the two first guesses."""
+    layer = layer_of(width, device)
+    turn = len(stages[0].attempts) % 2
+    scale = np.array([stage.guess.scale for stage in stages])
     curves = np.array([stage.guess.solved if turn else stage.guess.flat for stage in stages])
-    first = np.array([stage.start.q for stage in stages])
-    ranges = [(stage.start.problem, stage.start.spread * REACH) for stage in stages]
-    limits = {one: reach(*one) for one in set(ranges)}
-    low, high = np.swapaxes([limits[one] for one in ranges], 0, 1)
     return train(
         Collocation([stage.targets for stage in stages], scale, layer),
         curves / scale[:, None, :, None] @ layer.projection,
-        first,
-        np.array([np.minimum(low, first), np.maximum(high, first)]),
-        _physics_weights(FIRST_WEIGHTS[turn], steps),
+        np.array([stage.start.q for stage in stages]),
+        _coordinate_bounds([stage.start for stage in stages]),
+        _physics_weights(FIRST_PHYSICS_WEIGHTS[turn], steps),
     )
 
 
 def attempt(widths: Mapping[Stage, int], steps: int, device: Device = CPU) -> None:
-    """Add an attempt of its width to each."""
+    """Train one more network for each stage, of the width given for it, and add that to its attempts."""
 
-    def work(batch: list[Stage]) -> list[Trained]:
-        return halving(partial(_trained, layer_of(widths[batch[0]], device), steps), batch)
+    def shape(stage: Stage) -> Hashable:
+        return stage.shape, widths[stage]
 
-    alike = list(
-        batches(widths, lambda one: (one.shape, widths[one]), lambda one: one.size(widths[one]), device.budget)
-    )
-    for batch, attempts in zip(alike, (parallel_map if device == CPU else map)(work, alike), strict=True):
-        for stage, own in zip(batch, attempts, strict=True):
-            stage.attempts.append(own)
+    def memory(stage: Stage) -> int:
+        return stage.memory(widths[stage])
+
+    def train_batch(batch: list[Stage]) -> list[Trained]:
+        return halving(partial(_train_batch, widths[batch[0]], steps, device), batch)
+
+    alike = list(batches(widths, shape, memory, device.budget))
+    results = parallel_map(train_batch, alike) if device == CPU else map(train_batch, alike)
+    for batch, networks in zip(alike, results, strict=True):
+        for stage, network in zip(batch, networks, strict=True):
+            stage.attempts.append(network)

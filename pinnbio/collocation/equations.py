@@ -14,7 +14,7 @@ from sympy import Expr
 
 from pinnbio.collocation.formulas import Formulas
 from pinnbio.collocation.layer import Layer
-from pinnbio.collocation.pieces import Piece
+from pinnbio.collocation.segments import Segment
 from pinnbio.collocation.targets import Targets
 from pinnbio.device import Array, Device
 from pinnbio.model.equations import Equations, Sparse
@@ -103,7 +103,7 @@ class Collocation:
         self.device, self._xp = device, device.xp
         equations = model.collocated
         self.states = states = len(equations.states)
-        self._pieces, whole = targets[0].per_experiment, targets[0].pieces[0].whole
+        self._pieces, whole = targets[0].segments_per_experiment, targets[0].segments[0].is_whole
         entering = equations if whole else _entering(equations)
         self._rates, self._outputs = (
             _Part(equations, equations.rates, device),
@@ -118,9 +118,9 @@ class Collocation:
         def per_member(array: Callable[[Targets], object]) -> Array:
             return device.put([array(one) for one in distinct])[owner]
 
-        def per_piece(array: Callable[[Piece, Floats], object]) -> Array:
+        def per_piece(array: Callable[[Segment, Floats], object]) -> Array:
             """From a piece and its measured times."""
-            return per_member(lambda one: list(map(array, one.pieces, padded(one.time, slots))))
+            return per_member(lambda one: list(map(array, one.segments, padded(one.time, slots))))
 
         self.scale = device.put(scale).T[..., None, None]  # [X, B, 1, 1]
         self._t = per_piece(lambda piece, _: piece.times(layer.grid))
@@ -130,10 +130,10 @@ class Collocation:
         some = slice(None if equations.inputs else 1)
         self._c = _ordered(per_piece(lambda piece, _: piece.conditions_at(piece.times(layer.grid[some]))), 3, 0, 1, 2)
         self._c_seen = _ordered(per_piece(lambda piece, times: piece.conditions_at(times[some])), 3, 0, 1, 2)
-        flags = per_piece(lambda piece, _: np.array([] if whole else [piece.first, *piece.fired], float))
+        flags = per_piece(lambda piece, _: np.array([] if whole else [piece.is_first, *piece.jump_counts], float))
         self._c_entry = device.xp.concatenate([self._c[..., :1], _ordered(flags, 2, 0, 1)[..., None]])
         # An equilibrated experiment starts wherever its data say, since its initial values only lead there.
-        self._tied = per_piece(lambda piece, _: [float(not (piece.first and equations.pre_equilibration))])
+        self._tied = per_piece(lambda piece, _: [float(not (piece.is_first and equations.pre_equilibration))])
         self._value = _ordered(per_member(lambda one: padded(one.value, slots)), 2, 0, 1, 3)
         weight = per_member(lambda one: padded(one.weight, slots) * (np.arange(slots) < one.time.shape[1]))
         self._weight = _ordered(weight, 2, 0, 1, 3)

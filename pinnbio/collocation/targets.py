@@ -1,4 +1,7 @@
-"""What one problem asks of the default network: its data on the network's time axis, and its states' sizes."""
+"""What one problem asks of the default network: its data on the network's time axis, and first guesses at its states.
+
+In this package the axis E counts segments: those of the first experiment, then those of the second, and so on.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -7,138 +10,204 @@ from functools import cached_property
 import numpy as np
 
 from pinnbio.collocation.layer import SKETCH
-from pinnbio.collocation.pieces import cut
+from pinnbio.collocation.segments import NO_SEGMENT, cut_into_segments
 from pinnbio.ode.formulas import SolverError
 from pinnbio.ode.sampler import Sampler
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats, rows_of
+from pinnbio.shapes import Flags, Floats, Ints, rows_of
 
-MAX_TIMES = 512  # beyond this, neighbouring times are averaged; refinement still sees every measurement
-SMALLEST_SHARE = 1e-3  # of an observable's peak, below which a network cannot follow relative errors
+# The widest network has far fewer neurons than this, so a segment's further times are averaged with their neighbours.
+# The refinement through the solver still sees every measurement.
+MAX_TIMES = 512
+# A network cannot follow relative errors in values below this share of an observable's peak.
+SMALLEST_SHARE = 1e-3
+# An observable counts as varying by at least this share of its size, or a flat one would outweigh all others.
+LEAST_VARIATION = 0.05
+ROUGH_TOLERANCE = 1e-4  # of a solution that serves only as a first guess
+NEGLIGIBLE_SIZE = 1e-100  # a state that stays below this is in effect 0, and gives no scale
 
 
 @dataclass(frozen=True)
 class Guess:
-    flat: Floats  # [E, X, len(SKETCH)] hidden states stay at their initial values
+    """Two first guesses at a member's states [E, X, len(SKETCH)]. In both, a measured state follows its data."""
+
+    flat: Floats  # hidden states stay at their initial values
     solved: Floats  # hidden states follow the solution at the member's start
-    scale: Floats  # [X]
+    scale: Floats  # [X] each state's size
+
+
+def _totals_of_series(origin: float, begin: Floats, end: Floats, increments: Floats) -> Floats:
+    """Return the total since `origin` at the end of each interval, given the increment over each.
+
+    Where no interval covers a span, its rate is interpolated: on a log scale if all rates are positive.
+    """
+    middles, interval = np.unique((begin + end) / 2, return_inverse=True)
+    measured_rates = np.bincount(interval, increments / (end - begin)) / np.bincount(interval)
+    edges = np.unique([origin, *begin, *end])
+    between_edges = (edges[1:] + edges[:-1]) / 2
+    if (measured_rates > 0).all():
+        rates = np.exp(np.interp(between_edges, middles, np.log(measured_rates)))
+    else:
+        rates = np.interp(between_edges, middles, measured_rates)
+    totals = np.append(0, (rates * np.diff(edges)).cumsum())
+    return np.interp(end, edges, totals)
 
 
 def _running_totals(problem: Problem, values: Floats) -> Floats:
-    """The values [R], with increments added up from the initial time. A gap's pace lies between its neighbours'."""
-    data, totals = problem.data, values.copy()
-    counted = np.flatnonzero((data.time > data.since) & np.isfinite(data.time))
-    series = np.unique(
-        (data.experiment * len(problem.model.observables) + data.observable)[counted], return_inverse=True
-    )[1]
-    for rows in (counted[part] for part in rows_of(series) if len(part)):
-        begin, end = data.since[rows], data.time[rows]
-        edges = np.unique([problem.model.initial_time, *begin, *end])
-        middles, rank = np.unique((begin + end) / 2, return_inverse=True)
-        pace = np.bincount(rank, values[rows] / (end - begin)) / np.bincount(rank)
-        at, steady = (edges[1:] + edges[:-1]) / 2, (pace > 0).all()
-        pace = np.exp(np.interp(at, middles, np.log(pace))) if steady else np.interp(at, middles, pace)
-        gains = pace * np.diff(edges)
-        totals[rows] = np.interp(end, edges, np.append(0, gains.cumsum()))
+    """Return the values [R], with those that are increments added up from the initial time."""
+    data = problem.data
+    totals = values.copy()
+    increments = np.flatnonzero((data.time > data.since) & np.isfinite(data.time))
+    if not len(increments):
+        return totals
+    labels = data.experiment * len(problem.model.observables) + data.observable
+    _, series = np.unique(labels[increments], return_inverse=True)
+    for part in rows_of(series):
+        rows = increments[part]
+        totals[rows] = _totals_of_series(problem.model.initial_time, data.since[rows], data.time[rows], values[rows])
     return totals
 
 
-class Targets:
-    """`time` is [E, T]; `value` and `weight` are [E, O, T], with weight 0 where nothing was measured. E counts pieces.
+def _time_slots(times: Floats, segment: Ints) -> Ints:
+    """Return each measurement's place [R] among the distinct times of its segment, of which at most MAX_TIMES stay."""
+    slot = np.zeros(len(times), dtype=int)
+    _, *rows_by_segment = rows_of(segment - NO_SEGMENT)
+    for rows in rows_by_segment:
+        distinct, rank = np.unique(times[rows], return_inverse=True)
+        slot[rows] = rank * min(len(distinct), MAX_TIMES) // max(len(distinct), 1)
+    return slot
 
-    Every noise model is approximated by weighted least squares, and replicates enter as their mean. Each observable's
-    weights are scaled so that a flat line through it costs 1.
+
+def _precisions(problem: Problem, values: Floats, kept: Flags) -> Floats:
+    """Return the squared weights [R] under which a flat line through each observable costs 1."""
+    data = problem.data
+    noise = problem.noise
+    relative_sd = noise.relative_sd(values)
+    precision = np.zeros(len(data))
+    for observable in np.unique(data.observable[kept]):
+        rows = kept & (data.observable == observable)
+        y = values[rows]
+        peak = np.abs(y).max() or 1.0
+        # The network fits y and not its logarithm, and an SD on a log scale is a share of y.
+        sd = relative_sd[rows] * np.where(noise.logged[rows], np.maximum(y, SMALLEST_SHARE * peak), 1)
+        weight = sd**-2.0
+        if (noise.logged | noise.counted)[rows].any():
+            variation = np.sqrt(np.cov(y, aweights=weight, ddof=0))
+            size = np.sqrt(weight @ y**2 / weight.sum())
+        else:
+            variation = y.std()
+            size = peak
+        variation = max(variation, LEAST_VARIATION * size) or 1.0
+        precision[rows] = weight / (weight.sum() * variation**2)
+    return precision
+
+
+class Targets:
+    """A problem's measurements as a weighted least-squares problem, which stands in for every noise model.
+
+    `time` is [E, T]. `value` and `weight` are [E, O, T], with weight 0 where nothing was measured. Replicates enter
+    as their mean, and increments as their running total.
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, data, noise = problem, problem.data, problem.noise
-        self.pieces, piece = cut(problem)
-        self.per_experiment = len(self.pieces) // len(data.experiments)
-        slot, kept = np.zeros(len(data), dtype=int), piece >= 0
-        for rows in rows_of(piece + 1)[1:]:
-            times, rank = np.unique(data.time[rows], return_inverse=True)
-            slot[rows] = rank * min(len(times), MAX_TIMES) // max(len(times), 1)
-        self._values = np.where(data.censoring < 0, data.value - np.abs(data.value) / 2, data.value)
-        value, precision = _running_totals(problem, self._values), np.zeros(len(data))
-        for observable in np.unique(data.observable[kept]):
-            rows = kept & (data.observable == observable)
-            y, peak, sd = value[rows], np.abs(value[rows]).max() or 1.0, np.nan_to_num(data.sd[rows], nan=1)
-            sd = sd * np.where(noise.logged[rows], np.maximum(y, SMALLEST_SHARE * peak), 1)
-            weight = (sd * np.where(noise.counted[rows], np.sqrt(1 + np.abs(y)), 1)) ** -2.0
-            relative = (noise.logged | noise.counted)[rows].any()
-            spread = np.sqrt(np.cov(y, aweights=weight, ddof=0)) if relative else y.std()
-            floor = 0.05 * (np.sqrt(weight @ y**2 / weight.sum()) if relative else peak)
-            precision[rows] = weight / (weight.sum() * (max(spread, floor) or 1.0) ** 2)
+        self.problem = problem
+        data = problem.data
+        self.segments, segment = cut_into_segments(problem)
+        self.segments_per_experiment = len(self.segments) // len(data.experiments)
+        kept = segment != NO_SEGMENT
+        slot = _time_slots(data.time, segment)
+        self._cells = (segment.clip(0), data.observable, slot)
+        self._shape = (len(self.segments), len(problem.model.observables), slot.max() + 1)
 
-        self._precision, self._place = precision, (piece.clip(0), data.observable, slot)
-        self._shape = (len(self.pieces), len(problem.model.observables), slot.max() + 1)
-        self._mass, count = self._total(precision), self._total(kept.astype(float)).sum(axis=1)
-        self.weight, self.value = np.sqrt(self._mass), self._mean(value)
-        ends = np.array([[one.warp.origin + one.warp.span] for one in self.pieces])
-        self.time = np.where(count > 0, self._total(np.where(kept, data.time, 0)).sum(axis=1) / count.clip(1), ends)
+        # A value below a detection limit is taken as half of the limit.
+        self._measured = np.where(data.censoring < 0, data.value - np.abs(data.value) / 2, data.value)
+        totals = _running_totals(problem, self._measured)
+        self._precision = _precisions(problem, totals, kept)
+        self._cell_precision = self._sum_by_cell(self._precision)
+        self.weight = np.sqrt(self._cell_precision)
+        self.value = self._mean_by_cell(totals)
 
-    def _total(self, values: Floats) -> Floats:
+        count = self._sum_by_cell(kept.astype(float)).sum(axis=1)
+        mean_time = self._sum_by_cell(np.where(kept, data.time, 0)).sum(axis=1) / count.clip(1)
+        ends = np.array([[one.warp.origin + one.warp.span] for one in self.segments])
+        self.time = np.where(count > 0, mean_time, ends)
+
+    def _sum_by_cell(self, values: Floats) -> Floats:
+        """Add up values [R] by segment, observable and time."""
         sums = np.zeros(self._shape)
-        np.add.at(sums, self._place, values)
+        np.add.at(sums, self._cells, values)
         return sums
 
-    def _mean(self, values: Floats) -> Floats:
-        return self._total(self._precision * values) / np.where(self._mass > 0, self._mass, 1)
+    def _mean_by_cell(self, values: Floats) -> Floats:
+        """Average values [R] by segment, observable and time, weighted by their precisions."""
+        return self._sum_by_cell(self._precision * values) / np.where(self._cell_precision > 0, self._cell_precision, 1)
 
     def misfit(self, predicted: Floats) -> tuple[float, float]:
-        """For a curve with these values [R]: the data term per observable, and how neighbouring residuals correlate."""
-        gap = predicted - self._values
-        gap = self.weight * self._mean(_running_totals(self.problem, gap) if self.problem.windows else gap)
-        gap = gap[self.weight > 0]
-        return float(gap @ gap / self._shape[1]), float(gap[1:] @ gap[:-1] / (gap @ gap or 1))
+        """Return the data loss per observable of a curve with these values [R], and its residuals' autocorrelation."""
+        errors = predicted - self._measured
+        if self.problem.windows:
+            errors = _running_totals(self.problem, errors)
+        residuals = (self.weight * self._mean_by_cell(errors))[self.weight > 0]
+        sum_of_squares = residuals @ residuals
+        autocorrelation = residuals[1:] @ residuals[:-1] / (sum_of_squares or 1)
+        return float(sum_of_squares / len(self.problem.model.observables)), float(autocorrelation)
 
     @cached_property
-    def _sketcher(self) -> Sampler:
-        settings = np.array([piece.conditions for piece in self.pieces]).repeat(len(SKETCH), axis=0)
-        times = np.concatenate([piece.times(SKETCH) for piece in self.pieces])
-        return Sampler(self.problem, self.problem.model.collocated, times, settings)
+    def _sketch_sampler(self) -> Sampler:
+        """The solver at the positions SKETCH of every segment."""
+        conditions = np.array([segment.conditions for segment in self.segments]).repeat(len(SKETCH), axis=0)
+        times = np.concatenate([segment.times(SKETCH) for segment in self.segments])
+        return Sampler(self.problem, self.problem.model.collocated, times, conditions)
 
     @cached_property
-    def _through_data(self) -> Floats:
-        """[E, X, len(SKETCH)] each measured state's line through its data, and NaN for the rest."""
+    def _interpolated_data(self) -> Floats:
+        """Each measured state's line through its data [E, X, len(SKETCH)], and NaN for the other states."""
         equations = self.problem.model.collocated
-        curves = np.full((len(self.pieces), len(equations.states), len(SKETCH)), np.nan)
+        curves = np.full((len(self.segments), len(equations.states), len(SKETCH)), np.nan)
         for observable, output in enumerate(equations.outputs):
+            if output not in equations.states:
+                continue
+            state = equations.states.index(output)
             measured = self.weight[:, observable] > 0
-            for e in np.flatnonzero(measured.any(axis=1)) if output in equations.states else ():
-                at, values = (
-                    self.pieces[e].warp.position(self.time[e, measured[e]]),
-                    self.value[e, observable, measured[e]],
-                )
-                curves[e, equations.states.index(output)] = np.interp(SKETCH, at, values)
+            for segment in np.flatnonzero(measured.any(axis=1)):
+                slots = measured[segment]
+                positions = self.segments[segment].warp.position(self.time[segment, slots])
+                curves[segment, state] = np.interp(SKETCH, positions, self.value[segment, observable, slots])
         return curves
 
     @cached_property
     def sizes(self) -> Floats:
         """The measured states' largest values [X], and 0 for hidden states."""
-        return np.nan_to_num(np.abs(self._through_data)).max(axis=(0, 2))
+        return np.nan_to_num(np.abs(self._interpolated_data)).max(axis=(0, 2))
 
     def guess(self, p: Floats) -> Guess:
-        """For a member that starts at `p`. A measured state follows its data in both sets of curves."""
-        flat, solved, scale = sketch(self.problem, self._sketcher, p, self.sizes)
+        """Return the first guesses of a member that starts at the parameters `p`."""
         equations = self.problem.model.collocated
-        if equations.jumps or equations.pre_equilibration or not np.isfinite(self._sketcher.outputs(flat, p)).all():
-            flat = solved  # or states that start at 0 would give a ratio or a logarithm no value
-        curves = np.stack([flat, solved]).reshape(2, len(self.time), len(SKETCH), -1).swapaxes(2, 3)
-        curves = np.where(np.isnan(self._through_data), curves, self._through_data)
-        return Guess(curves[0], curves[1], scale)
+        sampler = self._sketch_sampler
+        flat, solved, scale = sketch(self.problem, sampler, p, self.sizes)
+        # Initial values say nothing of dosed or equilibrated states, and zeros leave a ratio or a logarithm no value.
+        if equations.jumps or equations.pre_equilibration or not np.isfinite(sampler.outputs(flat, p)).all():
+            flat = solved
+        return Guess(self._following_data(flat), self._following_data(solved), scale)
+
+    def _following_data(self, states: Floats) -> Floats:
+        """Turn the sampler's rows [rows, X] into curves [E, X, len(SKETCH)], with the data for measured states."""
+        curves = states.reshape(len(self.segments), len(SKETCH), -1).swapaxes(1, 2)
+        return np.where(np.isnan(self._interpolated_data), curves, self._interpolated_data)
 
 
 def sketch(problem: Problem, sampler: Sampler, p: Floats, size: Floats | None = None) -> tuple[Floats, Floats, Floats]:
-    """The states [rows, X] held at their initial values and roughly solved at `p`, and each state's size [X].
+    """Return the states [rows, X] held at their initial values, the same roughly solved at `p`, and their sizes [X].
 
-    A size comes from the state's measurements, or else from the rough solution.
+    A state's size comes from its measurements, or else from the rough solution. If all states are measured, or the
+    solver fails, the initial values stand in for that solution.
     """
-    flat = solved = np.nan_to_num(sampler.initial(p), posinf=0, neginf=0)
+    flat = np.nan_to_num(sampler.initial(p), posinf=0, neginf=0)
+    solved = flat
     if size is None:
         size = np.array([np.abs(problem.measured(state).value).max(initial=0) for state in sampler.equations.states])
     if not size.all():
         with suppress(SolverError):
-            solved = sampler.states(p, rtol=1e-4)[:, 0]
+            solved = sampler.states(p, rtol=ROUGH_TOLERANCE)[:, 0]
         size = np.where(size > 0, size, np.abs(solved).max(axis=0))
-    return flat, solved, np.where(size > 1e-100, size, problem.typical)
+    return flat, solved, np.where(size > NEGLIGIBLE_SIZE, size, problem.typical)

@@ -34,7 +34,7 @@ class _Search:
     def refine(self, shooting: Shooting, from_start: bool = False) -> None:
         """A fit settles the search if it is close, or if it is fair and either leaves only noise or is found twice."""
         targets, start, last = self.stage.targets, self.stage.start, self.stage.attempts[-1]
-        warps = [piece.warp for piece in targets.pieces]
+        warps = [segment.warp for segment in targets.segments]
         warp = np.array([[one.origin, one.span, one.bend] for one in warps])[0 if len(set(warps)) == 1 else ...]
         member = Member(
             start.problem,

@@ -158,6 +158,13 @@ class Noise:
         chain = self._chain(score.predicted)
         return Slopes(gradient * chain, np.sqrt(curvature) * chain, by_scale, np.sqrt(scale_curvature))
 
+    def relative_sd(self, values: Floats) -> Floats:
+        """Return SDs [R] on the noise model's scale at these values, up to one factor for each observable.
+
+        The networks weigh residuals by these. A count has Poisson's SD, kept above 0, and other rows any stated one.
+        """
+        return np.where(self.counted, np.sqrt(1 + np.abs(values)), np.nan_to_num(self._data.sd, nan=1))
+
     def r_squared(self, residuals: Floats) -> float:
         """The share of the variance, about each observable's own mean, that a fit explains."""
         observable = self._data.observable

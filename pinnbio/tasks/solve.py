@@ -8,7 +8,7 @@ import pandas as pd
 
 from pinnbio.analysis.curves import CURVE_TIMES, curve_parts
 from pinnbio.analysis.rows import stacked
-from pinnbio.collocation.forward import ForwardNetwork
+from pinnbio.collocation.forward import forward_states
 from pinnbio.errors import InputError
 from pinnbio.methods import METHODS
 from pinnbio.mlp.jobs import Job, train_all
@@ -49,7 +49,7 @@ def solve(problem: Problem, p: Floats, settings: Settings, advance: Advance) -> 
     for sampler in (Sampler.grid(problem, model.full, times, conditions) for conditions in experiments[:, None]):
         ((_, course),) = sampler.courses(p)
         try:
-            states.append(ForwardNetwork(course, times).states)
+            states.append(forward_states(course, times))
         except SolverError as error:
             raise InputError(f"The equations cannot be solved: {error}. Check them and the parameters.") from None
         outputs.append(sampler.outputs(states[-1], p))
