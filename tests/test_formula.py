@@ -62,7 +62,7 @@ def test_values(text, expected):
 @pytest.mark.parametrize("p", [0.4, 3.0])
 def test_a_dose_of_zero_has_finite_values_and_derivatives(text, p):
     for expression in (parse(text), parse(text).diff(P)):
-        assert everywhere(expression, 0, p) == [0, 0, 0]
+        assert everywhere(expression, 0, p) == pytest.approx([0, 0, 0], abs=1e-100)
 
 
 @pytest.mark.parametrize(

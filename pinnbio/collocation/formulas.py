@@ -6,11 +6,12 @@ from functools import cache, lru_cache
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 from sympy import Expr
 
 from pinnbio.device import Array
 from pinnbio.model.equations import Equations
-from pinnbio.ode.codegen import function_of
+from pinnbio.ode.codegen import ARRAYS, function_of, sign_of_power
 
 
 @cache
@@ -23,12 +24,25 @@ def library(xp: ModuleType) -> dict[str, Any]:
         return xp.log(abs(x).clip(min=xp.finfo(x.dtype).tiny ** 0.5))
 
     def power(base: Array | float, exponent: Array | float) -> Array:
-        return exp(exponent * math.log(base)) if isinstance(base, float) else exp(exponent * log(base)) * (base > 0)
+        if isinstance(base, float):
+            if base > 0:
+                return exp(exponent * math.log(base))
+            base = xp.full_like(exponent, base)
+        # At a base of 0, a logarithm this far down makes the power 1 for an exponent of 0, and saturates it below.
+        logarithm = xp.where(base == 0, -(xp.finfo(base.dtype).max ** 0.5), log(base))
+        size = exp(exponent * logarithm)
+        return xp.where(base == 0, size * (exponent <= 0), size * sign_of_power(base, exponent))
+
+    def factorial(x: Array) -> Array:
+        if xp is np:
+            return ARRAYS["factorial"](x).astype(x.dtype)
+        return xp.where(x < -0.5, math.nan, xp.exp(xp.lgamma(xp.floor(x + 0.5) + 1)).round())
 
     def kink(gap: Array, a: Array | float, b: Array | float) -> Array:
         return xp.where(gap > 0, xp.full_like(gap, a) if isinstance(a, float) else a, b)
 
-    return {"exp": exp, "log": log, "power": power, "kink": kink, "sin": xp.sin, "cos": xp.cos, "tanh": xp.tanh}
+    own = {"exp": exp, "log": log, "power": power, "factorial": factorial, "kink": kink}
+    return own | {"sin": xp.sin, "cos": xp.cos, "tanh": xp.tanh, "atan": xp.arctan, "floor": xp.floor}
 
 
 @lru_cache(maxsize=256)

@@ -1,7 +1,6 @@
 """Formulas become SymPy expressions by way of a whitelist of syntax. Nothing in them is executed."""
 
 import ast
-import math
 import operator
 import re
 from collections.abc import Callable
@@ -11,82 +10,51 @@ import sympy
 from sympy import Expr
 
 from pinnbio.errors import InputError, suggest
-from pinnbio.model.primitives import kink, power, switch
+from pinnbio.model.operations import (
+    OF_ONE_ARGUMENT,
+    OF_TWO_ARGUMENTS,
+    OF_TWO_OR_MORE,
+    absolute,
+    divide,
+    number,
+    raise_to,
+    with_whole_powers_only,
+)
+from pinnbio.model.primitives import switch
 
-MAX_LENGTH = 10_000
-MAX_DEPTH, MAX_SIZE = 60, 50_000  # in operations, with the definitions written out
+__all__ = ["number", "parse_formula"]
+
+MAX_LENGTH = 50_000  # characters: enough for a sum of all states of the largest model
+# These two count operations, with the definitions written out.
+MAX_DEPTH = 60  # SymPy differentiates by recursion, and Python's stack ends not far beyond this
+MAX_SIZE = 50_000  # definitions that each use the last one twice would otherwise take for ever
 
 _TOKEN = re.compile(r"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<name>[^\W\d]\w*)|(?P<other>\S)")
+_PUNCTUATION = "+-*/(),<>=!"
 _SPELLINGS = {"^": "**", "\N{MINUS SIGN}": "-", "\N{MULTIPLICATION SIGN}": "*", "\N{MIDDLE DOT}": "*"}
-
-
-def number(value: float) -> Expr:
-    """Floats throughout, since exact integers let a short formula ask for a number of a billion digits."""
-    if not math.isfinite(value):
-        raise OverflowError
-    return sympy.Integer(value) if value in (0, 1, -1) else sympy.Float(value)
-
-
-def _raise_to(base: Expr, exponent: Expr) -> Expr:
-    if base.is_Number and exponent.is_Number:
-        return number(math.pow(base, exponent))
-    if exponent.is_Number and float(exponent).is_integer() and abs(exponent) <= 1000:
-        return base ** int(exponent)
-    top, bottom = sympy.fraction(base)
-    if bottom.free_symbols and not top.is_Add and not _is_fitted(bottom):
-        return power(top, exponent) / power(bottom, exponent)  # (EC50/dose)^h, for `_divide` to clear
-    return 1 / power(base, -exponent) if exponent.could_extract_minus_sign() else power(base, exponent)
-
-
-def _is_fitted(expression: Expr) -> bool:
-    return all(symbol.name.startswith("p") for symbol in expression.free_symbols)
-
-
-def _divide(top: Expr, bottom: Expr) -> Expr:
-    """Division that clears inner fractions, so that 1/(1 + K/dose) has its limit at dose 0."""
-    terms = bottom.args if bottom.is_Add else ()
-    inner = [divisor for divisor in map(sympy.denom, terms) if not _is_fitted(divisor)]
-    if len(inner) == 1:
-        return top * inner[0] / sympy.Add(*(term * inner[0] for term in terms))
-    return top / bottom
-
-
+_FUNCTIONS = [*OF_ONE_ARGUMENT, *OF_TWO_ARGUMENTS, *OF_TWO_OR_MORE, "where"]
 _OPERATORS: dict[type, Callable[[Expr, Expr], Expr]] = {
     ast.Mult: operator.mul,
-    ast.Div: _divide,
-    ast.Pow: _raise_to,
+    ast.Div: divide,
+    ast.Pow: raise_to,
 }
-_UNARY: dict[str, Callable[[Expr], Expr]] = {
-    "exp": sympy.exp,
-    "log": sympy.log,
-    "ln": sympy.log,
-    "log10": lambda x: sympy.log(x) / math.log(10),
-    "sqrt": lambda x: _raise_to(x, number(0.5)),
-    "abs": lambda x: kink(x, x, -x),
-    "sin": sympy.sin,
-    "cos": sympy.cos,
-    "tanh": sympy.tanh,
-}
-_FOLDS: dict[str, Callable[[Expr, Expr], Expr]] = {
-    "max": lambda a, b: kink(a - b, a, b),
-    "min": lambda a, b: kink(b - a, a, b),
-}
+# Each takes the left side minus the right, the value if the comparison holds, and the value if it does not.
 _COMPARISONS: dict[type, Callable[[Expr, Expr, Expr], Expr]] = {
     ast.Gt: switch,
     ast.Lt: lambda gap, a, b: switch(-gap, a, b),
     ast.GtE: lambda gap, a, b: switch(-gap, b, a),
     ast.LtE: lambda gap, a, b: switch(gap, b, a),
-    ast.Eq: lambda gap, a, b: switch(kink(gap, gap, -gap), b, a),
-    ast.NotEq: lambda gap, a, b: switch(kink(gap, gap, -gap), a, b),
+    ast.Eq: lambda gap, a, b: switch(absolute(gap), b, a),
+    ast.NotEq: lambda gap, a, b: switch(absolute(gap), a, b),
 }
-_FUNCTIONS = [*_UNARY, *_FOLDS, "where"]
 
 
 @lru_cache(maxsize=100_000)
-def _extent(expression: Expr) -> tuple[int, int]:
-    """The depth and the size of the tree. Definitions that each use the last one twice double its size."""
-    parts = [_extent(part) for part in expression.args]
-    return 1 + max((depth for depth, _ in parts), default=0), 1 + sum(size for _, size in parts)
+def _depth_and_size(expression: Expr) -> tuple[int, int]:
+    parts = [_depth_and_size(part) for part in expression.args]
+    depth = 1 + max((depth for depth, _ in parts), default=0)
+    size = 1 + sum(size for _, size in parts)
+    return depth, size
 
 
 class _Unsupported(Exception):
@@ -94,26 +62,36 @@ class _Unsupported(Exception):
 
 
 class _Formula:
+    """The syntax tree of one formula, which Python's own parser builds once the tokens are respelled."""
+
     def __init__(self, text: str, lookup: Callable[[str], Expr]) -> None:
-        self.lookup = lookup
-        self.names: list[str] = []
-        self.tree = ast.parse(_TOKEN.sub(self._respell, " ".join(text.split())).strip(), mode="eval").body
+        self._lookup = lookup
+        self._names: list[str] = []
+        one_line = " ".join(text.split())
+        respelled = _TOKEN.sub(self._respell, one_line).strip()
+        self.tree = ast.parse(respelled, mode="eval").body
 
     def _respell(self, token: re.Match[str]) -> str:
-        """Names become placeholders, so that `lambda` is as plain as any other."""
+        """Return a token as Python. Names become placeholders such as `_3`, so `lambda` is as plain as any other."""
         text = token.group()
         if token.lastgroup == "number":
             return f" {float(number(float(text)))!r} "
+        if text in ("and", "or"):
+            return f" {text} "
         if token.lastgroup == "name":
-            self.names.append(text)
-            return f" {text} " if text in ("and", "or") else f" _{len(self.names) - 1} "
-        if text not in "+-*/(),<>=!" and text not in _SPELLINGS:
+            self._names.append(text)
+            return f" _{len(self._names) - 1} "
+        if text not in _PUNCTUATION and text not in _SPELLINGS:
             raise _Unsupported(f"'{text}' has no meaning in a formula. Use + - * / ^ and round brackets.")
         return _SPELLINGS.get(text, text)
 
+    def _name(self, placeholder: str) -> str:
+        return self._names[int(placeholder.removeprefix("_"))]
+
     def value(self, node: ast.expr) -> Expr:
-        result = self._value(node)
-        depth, size = _extent(result)
+        """Return a node's expression, with any part that holds no symbol worked out as a float."""
+        result = self._translate(node)
+        depth, size = _depth_and_size(result)
         if depth > MAX_DEPTH or size > MAX_SIZE:
             raise RecursionError
         if not result.is_number:
@@ -122,69 +100,92 @@ class _Formula:
             raise ValueError
         return number(float(result))
 
-    def _value(self, node: ast.expr) -> Expr:
+    def _translate(self, node: ast.expr) -> Expr:
         match node:
             case ast.Constant(value=float(value)):
                 return number(value)
             case ast.Name(id=placeholder):
-                return self.lookup(self.names[int(placeholder[1:])])
-            case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
-                return -self.value(operand) if isinstance(sign, ast.USub) else self.value(operand)
+                return self._lookup(self._name(placeholder))
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                return -self.value(operand)
+            case ast.UnaryOp(op=ast.UAdd(), operand=operand):
+                return self.value(operand)
             case ast.BinOp(op=ast.Add() | ast.Sub()):
-                terms = []  # in a loop, since a long sum is a deep tree
-                while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
-                    terms.append(self.value(node.right) * (1 if isinstance(node.op, ast.Add) else -1))
-                    node = node.left
-                return sympy.Add(self.value(node), *terms)
+                return self._sum(node)
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
                 return _OPERATORS[type(op)](self.value(left), self.value(right))
             case ast.Call(func=ast.Name(id=placeholder), args=arguments, keywords=[]):
-                return self._call(self.names[int(placeholder[1:])], arguments)
+                return self._call(self._name(placeholder), arguments)
             case ast.Compare() | ast.BoolOp():
                 raise _Unsupported("a comparison belongs in where(condition, a, b).")
         raise SyntaxError
 
-    def _call(self, name: str, arguments: list[ast.expr]) -> Expr:
-        if name not in _FUNCTIONS:
-            raise _Unsupported(f"'{name}' is not a function; a product needs '*'. {suggest(name, _FUNCTIONS)}")
-        if name in _UNARY and len(arguments) == 1:
-            return _UNARY[name](self.value(arguments[0]))
-        if name in _FOLDS and len(arguments) >= 2:
-            return reduce(_FOLDS[name], map(self.value, arguments))
-        if name == "where" and len(arguments) == 3:
-            return self._choose(arguments[0], self.value(arguments[1]), self.value(arguments[2]))
-        wanted = "one argument" if name in _UNARY else "two or more" if name in _FOLDS else "(condition, a, b)"
-        raise _Unsupported(f"{name} takes {wanted}.")
+    def _sum(self, node: ast.expr) -> Expr:
+        """Collect the terms in a loop, since a long sum is too deep a tree for recursion."""
+        terms = []
+        while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+            term = self.value(node.right)
+            terms.append(term if isinstance(node.op, ast.Add) else -term)
+            node = node.left
+        return sympy.Add(self.value(node), *terms)
 
-    def _choose(self, condition: ast.expr, a: Expr, b: Expr) -> Expr:
+    def _call(self, name: str, arguments: list[ast.expr]) -> Expr:
+        if name in OF_ONE_ARGUMENT:
+            if len(arguments) != 1:
+                raise _Unsupported(f"{name} takes one argument.")
+            return OF_ONE_ARGUMENT[name](self.value(arguments[0]))
+        if name in OF_TWO_ARGUMENTS:
+            if len(arguments) != 2:
+                raise _Unsupported(f"{name} takes two arguments.")
+            return OF_TWO_ARGUMENTS[name](*map(self.value, arguments))
+        if name in OF_TWO_OR_MORE:
+            if len(arguments) < 2:
+                raise _Unsupported(f"{name} takes two or more.")
+            return reduce(OF_TWO_OR_MORE[name], map(self.value, arguments))
+        if name == "where":
+            if len(arguments) != 3:
+                raise _Unsupported("where takes (condition, a, b).")
+            return self._choose(arguments[0], self.value(arguments[1]), self.value(arguments[2]))
+        raise _Unsupported(f"'{name}' is not a function; a product needs '*'. {suggest(name, _FUNCTIONS)}")
+
+    def _choose(self, condition: ast.expr, if_true: Expr, if_false: Expr) -> Expr:
+        """Return nested switches, one for each comparison in the condition."""
         match condition:
             case ast.BoolOp(op=ast.And(), values=parts):
-                return reduce(lambda inner, part: self._choose(part, inner, b), parts, a)
+                for part in parts:
+                    if_true = self._choose(part, if_true, if_false)
+                return if_true
             case ast.BoolOp(op=ast.Or(), values=parts):
-                return reduce(lambda inner, part: self._choose(part, a, inner), parts, b)
+                for part in parts:
+                    if_false = self._choose(part, if_true, if_false)
+                return if_false
             case ast.Compare(left=left, ops=ops, comparators=others) if all(type(op) in _COMPARISONS for op in ops):
                 sides = [self.value(side) for side in (left, *others)]
                 for op, first, second in zip(ops, sides, sides[1:], strict=False):
-                    a = _COMPARISONS[type(op)](first - second, a, b)
-                return a
+                    if_true = _COMPARISONS[type(op)](first - second, if_true, if_false)
+                return if_true
         raise _Unsupported("the first argument of where must be a comparison, such as t < 5.")
 
 
-def parse_formula(text: str, lookup: Callable[[str], Expr], place: str) -> Expr:
-    """The expression for `text`. `lookup` gives a name's meaning, and `place` says where the formula stands.
+def _check_finite(expression: Expr) -> None:
+    if expression.has(sympy.zoo, sympy.nan, sympy.I):
+        raise ValueError
+    for constant in expression.atoms(sympy.Number):
+        number(float(constant))
 
-    The names of the parameters' symbols begin with "p".
+
+def parse_formula(text: str, lookup: Callable[[str], Expr], place: str) -> Expr:
+    """Return the expression for `text`. `lookup` gives a name's meaning, and `place` says where the formula stands.
+
+    The names of the parameters' symbols must begin with "p", and no others.
     """
     try:
         if len(text) > MAX_LENGTH:
             raise RecursionError
         formula = _Formula(text, lookup)
         expression = formula.value(formula.tree)
-        if expression.has(sympy.zoo, sympy.nan, sympy.I):
-            raise ValueError
-        for constant in expression.atoms(sympy.Number):
-            number(float(constant))
-        return expression
+        _check_finite(expression)
+        return with_whole_powers_only(expression)
     except InputError:
         raise
     except _Unsupported as error:

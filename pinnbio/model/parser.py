@@ -100,11 +100,14 @@ class Parser:
 
     def _resolve(self, states: tuple[Symbol, ...], initial: list[Expr]) -> tuple[Expr, ...]:
         """In an initial value, another state's name stands for that state's initial value."""
+        among = set(states)
         for _ in range(len(states) + 1):
-            circular = [name for name, value in zip(self.spec.states, initial, strict=True) if value.has(*states)]
+            circular = [
+                name for name, value in zip(self.spec.states, initial, strict=True) if value.free_symbols & among
+            ]
             if not circular:
                 return tuple(initial)
-            known = {x: value for x, value in zip(states, initial, strict=True) if not value.has(*states)}
+            known = {x: value for x, value in zip(states, initial, strict=True) if not value.free_symbols & among}
             initial = [value.xreplace(known) for value in initial]
         raise InputError(f"The initial value of {circular[0]} depends on itself. Give a number or a parameter.")
 

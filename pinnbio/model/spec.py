@@ -13,7 +13,7 @@ from pinnbio.schema import Schema, read_yaml
 Bound = Annotated[float, Field(allow_inf_nan=True)] | None
 Shape = Literal["normal", "lognormal", "laplace", "loglaplace"]
 COUNTS = ("poisson", "negative_binomial")
-MAX_STATES, MAX_ENTRIES = 100, 2000  # the second of any other section
+MAX_STATES, MAX_ENTRIES = 1000, 10_000  # the second of any other section
 
 
 class Distribution(Schema):

@@ -12,8 +12,7 @@ import sympy
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
-# exp saturates here, so that a steep sigmoid and its derivative go to 0 rather than to inf/inf.
-LARGEST_EXPONENT = 300.0
+from pinnbio.model.primitives import LARGEST_EXPONENT, factorial_of_float, power_of_floats
 
 
 class _Printer(StrPrinter):
@@ -67,8 +66,8 @@ def _log(x: float) -> float:
     return math.log(x) if x > 0.0 else math.nan
 
 
-def _power(base: float, exponent: float) -> float:
-    return 0.0 if base <= 0.0 else math.exp(min(exponent * math.log(base), LARGEST_EXPONENT))
+def _floor(x: float) -> float:
+    return x // 1.0
 
 
 def _kink(gap: float, a: float, b: float) -> float:
@@ -109,19 +108,43 @@ FLOATS: dict[str, Any] = {
     **SPLINES,
     "exp": _exp,
     "log": _log,
-    "power": _power,
+    "power": power_of_floats,
+    "floor": _floor,
+    "factorial": factorial_of_float,
     "kink": _kink,
     "sin": _sin,
     "cos": _cos,
     "tanh": math.tanh,
+    "atan": math.atan,
 }
 
+
+def sign_of_power(base: Any, exponent: Any) -> Any:
+    """Return the sign of the primitive `power` at a base other than 0, for floats, arrays and tensors alike."""
+    is_even = exponent % 2.0 == 0.0
+    is_odd = exponent % 2.0 == 1.0
+    return 1.0 * ((base > 0.0) | is_even) - 1.0 * ((base < 0.0) & is_odd)
+
+
+def _exp_of_array(x: Any) -> Any:
+    return np.exp(np.minimum(x, LARGEST_EXPONENT))
+
+
+def _power_of_arrays(base: Any, exponent: Any) -> Any:
+    at_zero = np.where(exponent > 0.0, 0.0, np.where(exponent == 0.0, 1.0, math.exp(LARGEST_EXPONENT)))
+    size = _exp_of_array(exponent * np.log(np.where(base == 0.0, 1.0, np.abs(base))))
+    return np.where(base == 0.0, at_zero, sign_of_power(base, exponent) * size)
+
+
 ARRAYS: dict[str, Any] = {
-    "exp": lambda x: np.exp(np.minimum(x, LARGEST_EXPONENT)),
+    "exp": _exp_of_array,
     "log": np.log,
-    "power": lambda base, exponent: np.where(base <= 0, 0.0, ARRAYS["exp"](exponent * np.log(base))),
+    "power": _power_of_arrays,
+    "floor": np.floor,
+    "factorial": np.vectorize(factorial_of_float, otypes=[float]),
     "kink": lambda gap, a, b: np.where(gap > 0, a, b),
     "sin": np.sin,
     "cos": np.cos,
     "tanh": np.tanh,
+    "atan": np.arctan,
 }

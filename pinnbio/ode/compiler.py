@@ -26,7 +26,10 @@ def is_cached(arguments: str, body: Sequence[str]) -> bool:
 def _library() -> dict[str, Any]:
     import numba
 
-    return {name: function if name == "tanh" else numba.njit(function) for name, function in codegen.FLOATS.items()}
+    return {
+        name: function if name in ("tanh", "atan") else numba.njit(function)
+        for name, function in codegen.FLOATS.items()
+    }
 
 
 def compiled(arguments: str, body: Sequence[str], output_axes: int) -> Callable[..., Any]:
