@@ -65,7 +65,7 @@ def spy(monkeypatch, module, name, at=0, most=np.inf):
     ],
 )
 def test_a_sweep_of_numbers_trains_as_one_batch(command, files, monkeypatch, more, key, values):
-    sizes = spy(monkeypatch, mlp, "trainer_for") if more is PAPER else spy(monkeypatch, attempts, "_trained", 2)
+    sizes = spy(monkeypatch, mlp, "trainer_for") if more is PAPER else spy(monkeypatch, attempts, "_train_batch", 3)
     sweep = command(*files, *more, "seeds=3", "-m", f"{key}={','.join(map(str, values))}").folder
     assert sizes[0] == 9
     assert pd.read_csv(sweep / "sweep.csv")[key].tolist() == values
@@ -85,7 +85,7 @@ def test_merged_shards_are_the_whole_run(command, files, monkeypatch, more):
     assert "merge=" in command(*files, *more, "shards=3", "hydra.run.dir=parts").out
     with pytest.raises(pinnbio.InputError, match="merge="):
         pinnbio.load("parts/0")
-    trained = [spy(monkeypatch, mlp, "trainer_for"), spy(monkeypatch, attempts, "_trained", 2)]
+    trained = [spy(monkeypatch, mlp, "trainer_for"), spy(monkeypatch, attempts, "_train_batch", 3)]
     merged = command("merge=parts").folder
     assert trained == [[], []]
     assert_same_run(whole, merged, 1e-3 if "method=paper" in more else 1e-7)
@@ -189,7 +189,7 @@ def test_a_job_that_submitit_requeues_goes_on(command, files, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("more", "module", "name", "at"), [(PAPER, mlp, "trainer_for", 0), (["select.id=0"], attempts, "_trained", 2)]
+    ("more", "module", "name", "at"), [(PAPER, mlp, "trainer_for", 0), (["select.id=0"], attempts, "_train_batch", 3)]
 )
 def test_running_out_of_memory_halves_the_batch(command, files, monkeypatch, more, module, name, at):
     whole = command(*files, *more, "seeds=7").folder
