@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -18,7 +17,6 @@ from pinnbio.recipe import Recipe, Training
 from pinnbio.schema import Schema
 
 MethodName = Literal["pinn", "paper", "nls", "de", "nn", "evaluate"]
-Labels = Annotated[list[str], BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])]
 
 
 class Seeds(Schema):
@@ -60,14 +58,6 @@ class EvolutionSettings(Schema):
     runs: PositiveInt = 1
     population: int = Field(default=15, ge=5)  # per parameter
     generations: PositiveInt = 1000
-
-
-class TableSettings(Schema):
-    data: str | None = None
-    columns: dict[str, str] = {}
-    replicates: str | None = None
-    each: Labels = []
-    select: dict[str, Labels] = {}
 
 
 class Settings(Schema):

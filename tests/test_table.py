@@ -183,3 +183,20 @@ def test_closing_summaries_are_no_measurements(read, text, layout):
 
 def test_a_subject_may_be_called_like_a_summary(read):
     assert len(read("strain,time,y\nWistar,1,5\nWistar,2,3\nSD,1,6\nSD,2,4\n", each=["strain"]).data) == 4
+
+
+def test_each_measurement_knows_its_subject(read):
+    rows = [(cage, mouse, time) for cage in ("b", "a") for mouse in (10, 9) for time in (1, 2)]
+    text = "".join(f"{cage},{mouse},{20 + mouse},{time},{ord(cage) * mouse}\n" for cage, mouse, time in rows)
+    problem = read("Cage,mouse,weight,time,y\n" + text, replicates=["cage", "mouse"])
+    subjects = problem.account.subjects
+    assert subjects.labels == (("a", "9"), ("a", "10"), ("b", "9"), ("b", "10"))
+    assert subjects.name(1) == "Cage a, mouse 10"
+    columns = subjects.columns(problem.data.subject)
+    assert [ord(cage) * int(mouse) for cage, mouse in zip(*columns.values(), strict=True)] == list(problem.data.value)
+
+
+def test_a_column_that_is_constant_within_a_subject_splits_no_series(read):
+    text = "".join(f"{mouse},{20 + mouse},{time},{time + mouse}\n" for mouse in range(3) for time in (1, 2))
+    problem = read("mouse,weight,time,y\n" + text, replicates="mouse")
+    assert problem.account.left_out == {"unused column: 'weight'": 1}

@@ -27,9 +27,10 @@ def _levels(problem: Problem, key: str) -> np.ndarray:
         return model.written(data.conditions)[model.condition(key)]
     if key == "time":
         return data.time
-    if replicates and problem.table.find(key) == (column := problem.table.column(replicates, "replicates")):
+    column = problem.table.find(key)
+    if column in [problem.table.column(name, "replicates") for name in replicates]:
         return problem.table.cells[column].loc[data.line].to_numpy()
-    known = suggest(key, [*model.conditions, "time", *filter(None, [replicates])])
+    known = suggest(key, [*model.conditions, "time", *replicates])
     raise InputError(f"lodo={key} names no condition of the model, nor time, nor the column of replicates. {known}")
 
 

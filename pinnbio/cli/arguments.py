@@ -21,7 +21,7 @@ GROUPS = ("model", "method", "loss", "sweep", "seeds", "device", "budget", "expe
 FLAGS = {"-m": 0, "--multirun": 0, "--resolve": 0, "-c": 1, "--cfg": 1, "-p": 1, "--package": 1}  # and their values
 MOST_SHARDS = 10_000
 LAUNCHERS = {"joblib": "joblib", "submitit_local": "submitit", "submitit_slurm": "submitit"}  # and their extras
-_TEXT_KEYS = re.compile(r"data|starts|run|replicates|lodo|columns\..+|hydra\.(run|sweep)\.dir")
+_TEXT_KEYS = re.compile(r"data|starts|run|lodo|columns\..+|hydra\.(run|sweep)\.dir")
 _PATHS = ("data", "starts", "run")
 _NAMED_SECTIONS = ("states", "functions", "parameters", "constants", "definitions", "observables", "gates")
 
@@ -59,6 +59,8 @@ def _unquoted(text: str) -> str:
 
 
 def _listed(value: str) -> list[str]:
+    if value == "null":
+        return []
     inner = value[1:-1] if value.startswith("[") and value.endswith("]") else value
     return [_unquoted(one.strip()) for one in inner.split(",") if one.strip()]
 
@@ -128,7 +130,7 @@ class Arguments:
             several = self.multirun and not key.startswith("hydra.") and not Path(value).is_file()
             values = [_unquoted(part) for part in (value.split(",") if several else [value])]
             text = ",".join(self._option(key, one) if key in GROUPS else self._text(key, one) for one in values)
-        elif key == "each" or key.startswith("select."):  # a list of headers or labels, with or without brackets
+        elif key in ("each", "replicates") or key.startswith("select."):  # a list, with or without brackets
             values, text = [value], f"[{','.join(_quoted(_inert(one)) for one in _listed(value))}]"
         else:
             values, text = self._parsed(key, value)

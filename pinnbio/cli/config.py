@@ -14,10 +14,11 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from pinnbio.cli import CONF
 from pinnbio.cli.arguments import MOST_SHARDS, Arguments
+from pinnbio.data.settings import TableSettings
 from pinnbio.errors import InputError, suggest
 from pinnbio.model.spec import ModelSpec, ParameterSpec
 from pinnbio.schema import read_bytes, read_yaml
-from pinnbio.settings import Settings, TableSettings
+from pinnbio.settings import Settings
 from pinnbio.tasks.settings import Design, Prediction, Sensitivity, Simulation
 
 if TYPE_CHECKING:
@@ -157,10 +158,9 @@ class Config(Settings, TableSettings):
 
     def problem(self) -> "Problem":
         from pinnbio.data.layout import Layout
-        from pinnbio.data.table import read_table
         from pinnbio.problem.loading import problem_of
 
-        layout = Layout(self.columns, self.replicates, self.each, self.select)
+        layout = Layout.of(self)
         if self.petab is not None:
             from pinnbio.problem.petab.problem import table_of
 
@@ -168,14 +168,14 @@ class Config(Settings, TableSettings):
                 raise InputError("A PEtab problem brings its own measurements. Drop data=.")
             return problem_of(self.spec, table_of(Path(self.petab)), layout)
         if self.data is not None:
-            table = read_table(Path(self.data), layout.wanted(self.spec))
+            table = layout.read(Path(self.data), self.spec)
             return problem_of(layout.present(self.spec, table) if self.bundled else self.spec, table, layout)
         if self.bundled is None:
             raise InputError("A model of your own needs a table of measurements. Add data=PATH.csv.")
         from pinnbio.tasks.simulate import simulated_table
 
         spec, file = self.own_spec, self.bundled_file
-        table = read_table(file, layout.wanted(spec)) if file else simulated_table(spec, self.simulate, layout)
+        table = layout.read(file, spec) if file else simulated_table(spec, self.simulate, layout)
         problem = problem_of(spec, table, layout)
         return replace(problem, account=replace(problem.account, left_out={}))  # its other columns are for readers
 

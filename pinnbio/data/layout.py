@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from pinnbio.data.table import Table, matches
+from pinnbio.data.settings import TableSettings
+from pinnbio.data.table import Table, matches, read_table
 from pinnbio.errors import InputError, suggest
 from pinnbio.model.spec import ModelSpec
 
@@ -21,9 +23,16 @@ def names_in(spec: ModelSpec) -> list[str]:
 @dataclass(frozen=True)
 class Layout:
     columns: Mapping[str, str] = field(default_factory=dict)
-    replicates: str | None = None
+    replicates: Sequence[str] = ()
     each: Sequence[str] = ()
     select: Mapping[str, Sequence[str]] = field(default_factory=dict)  # header -> the labels to keep
+
+    @classmethod
+    def of(cls, settings: TableSettings) -> "Layout":
+        return cls(settings.columns, settings.replicates, settings.each, settings.select)
+
+    def read(self, source: Path | pd.DataFrame, spec: ModelSpec) -> Table:
+        return read_table(source, self.wanted(spec))
 
     def header(self, name: str) -> str:
         return self.columns.get(name, name)

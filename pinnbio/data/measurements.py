@@ -18,21 +18,33 @@ class Measurements:
     observable: Ints
     value: Floats
     sd: Floats  # NaN where the table and the model file state none
-    line: Ints  # in the table
+    line: Ints  # the row's index in the table's cells
     censoring: Floats  # -1 if the truth is only known to be below `value`, 1 if above it, and 0 if it was measured
     since: Floats  # the time from which an increment counts, or NaN
+    subject: Ints  # a code of `Account.subjects`, and 0 throughout if the table names no subjects
 
     @classmethod
     def blank(cls, time: Floats, conditions: Floats, observable: Ints) -> "Measurements":
-        """Places at which nothing has been measured. Their values are 0."""
-        zero, nothing = np.zeros(len(time)), np.full(len(time), np.nan)
-        return cls(time, conditions, observable, zero, nothing, zero.astype(np.intp), zero, nothing)
+        """Return places at which nothing has been measured. Their values are 0."""
+        count = len(time)
+        return cls(
+            time=time,
+            conditions=conditions,
+            observable=observable,
+            value=np.zeros(count),
+            sd=np.full(count, np.nan),
+            line=np.zeros(count, dtype=np.intp),
+            censoring=np.zeros(count),
+            since=np.full(count, np.nan),
+            subject=np.zeros(count, dtype=np.intp),
+        )
 
     @classmethod
     def joined(cls, parts: Sequence["Measurements"]) -> "Measurements":
-        """In an order that does not depend on the table's."""
+        """Return all the parts as one, in an order that does not depend on the order of the table's rows."""
         data = cls(*(np.concatenate([getattr(part, one.name) for part in parts]) for one in fields(cls)))
-        return data[np.lexsort([data.censoring, data.sd, data.value, data.observable, data.time, *data.conditions.T])]
+        keys = [data.subject, data.censoring, data.sd, data.value, data.observable, data.time, *data.conditions.T]
+        return data[np.lexsort(keys)]
 
     def __len__(self) -> int:
         return len(self.time)
@@ -46,7 +58,7 @@ class Measurements:
 
     @property
     def experiments(self) -> Floats:
-        """The distinct settings [E, C], in rising order."""
+        """The distinct combinations [E, C] of the conditions, in rising order."""
         return self._experiments[0]
 
     @property
@@ -61,14 +73,17 @@ class Measurements:
 
     @cached_property
     def places(self) -> tuple[Floats, Floats]:
-        """The times and settings at which a model is needed: each measurement's, then each increment's start."""
-        counted = ~np.isnan(self.since)
-        return np.append(self.time, self.since[counted]), np.concatenate([self.conditions, self.conditions[counted]])
+        """The times and conditions at which a model is needed: each measurement's, then each increment's start."""
+        is_increment = ~np.isnan(self.since)
+        time = np.append(self.time, self.since[is_increment])
+        conditions = np.concatenate([self.conditions, self.conditions[is_increment]])
+        return time, conditions
 
     def pick(self, values: Floats) -> Floats:
-        """What each measurement [R, ...] sees, given the observables [places, O, ...]."""
+        """Return what each measurement [R, ...] sees, given the observables [places, O, ...]."""
         picked = values[np.arange(len(self)), self.observable]
         if len(values) > len(self):
-            counted = ~np.isnan(self.since)
-            picked[counted] -= values[np.arange(len(self), len(values)), self.observable[counted]]
+            is_increment = ~np.isnan(self.since)
+            starts = np.arange(len(self), len(values))
+            picked[is_increment] -= values[starts, self.observable[is_increment]]
         return picked

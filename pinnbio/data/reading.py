@@ -9,6 +9,7 @@ import pandas as pd
 
 from pinnbio.data.layout import Layout, Source
 from pinnbio.data.measurements import Measurements
+from pinnbio.data.subjects import Subjects
 from pinnbio.data.table import Table, matches
 from pinnbio.errors import InputError, suggest
 from pinnbio.model import dates
@@ -24,6 +25,7 @@ class Account:
     left_out: Mapping[str, int] = field(default_factory=dict)  # how many cells, rows or columns, by reason
     origin: str = ""  # the date that is time 0
     unmeasured: tuple[tuple[str, ...], ...] = ()  # the labels of groups that have rows but no measurement
+    subjects: Subjects = field(default_factory=Subjects)
 
 
 def stated_sd(table: Table, name: str, observable: ObservableSpec, lines: pd.Index) -> Floats:
@@ -60,6 +62,7 @@ class Reading:
         self._table, self._spec, self._layout = table, spec, layout
         self._columns = [layout.column(table, name) for name in ("time", *spec.settings)]
         self._each = [table.column(name, "each") for name in layout.each]
+        self._replicates = [table.column(name, "replicates") for name in layout.replicates]
         self._left_out: Counter[str] = Counter()
         self._origin = ""
         self.labels: Labels = {}
@@ -74,6 +77,8 @@ class Reading:
         seen = [self._observed(name, source) for name, source in zip(spec.observables, sources, strict=True)]
         fed = [self._input(name, source) for name, source in zip(spec.inputs, signals, strict=True)]
         self._keys = self._read_keys(pd.Index(np.unique(np.concatenate([part.index for part in seen + fed]))))
+        headers = [table.headers[column] for column in self._replicates]
+        self._subjects = Subjects.among(headers, table.cells.loc[self._keys.index, self._replicates])
         self.data = Measurements.joined(
             [
                 self._with_noise(name, self._placed(place, values), lines)
@@ -83,7 +88,7 @@ class Reading:
         parts = [self._placed(place, values) for place, values in enumerate(fed)]
         self.inputs = Measurements.joined(parts) if parts else None
         self._count_columns(sources + signals)
-        self.account = Account(dict(+self._left_out), self._origin, self._unmeasured(sources))
+        self.account = Account(dict(+self._left_out), self._origin, self._unmeasured(sources), self._subjects)
 
     def _count_rows(self, sources: list[Source]) -> None:
         table, layout = self._table, self._layout
@@ -191,6 +196,7 @@ class Reading:
             [_complete(self._table, *pair) for pair in zip(self._columns, map(keys.get, keys), strict=True)]
         )
         blank = Measurements.blank(where[:, 0], where[:, 1:], np.full(len(cells), place))
+        blank = replace(blank, subject=self._subjects.codes(self._table.cells.loc[cells.index, self._replicates]))
         return replace(blank, line=np.asarray(cells.index), **{name: np.asarray(cells[name], float) for name in cells})
 
     def _with_noise(self, name: str, data: Measurements, rows: pd.Index) -> Measurements:
@@ -211,8 +217,7 @@ class Reading:
         table, layout = self._table, self._layout
         used: set[int | None] = {*self._columns, *self._each, *(column for column, _ in sources)}
         used |= {table.find(one.sd) for one in self._spec.observables.values() if isinstance(one.sd, str)}
-        if layout.replicates:
-            used.add(table.column(layout.replicates, "replicates"))
+        used.update(self._replicates)
         if layout.is_long(table):
             used.add(layout.column(table, "variable"))
         self._refuse_mixed_series([] if self._pooling else sorted(set(table.cells) - used))
@@ -234,6 +239,7 @@ class Reading:
         table, data = self._table, self.data
         frame = pd.DataFrame({"experiment": data.experiment, "observable": data.observable, "time": data.time})
         frame[[f"each{column}" for column in self._each]] = table.cells.loc[data.line, self._each].to_numpy()
+        frame["subject"] = data.subject
         point = list(frame)
         series = [name for name in point if name != "time"]
         repeated = frame.duplicated(point, keep=False)

@@ -10,6 +10,7 @@ import pandas as pd
 from pinnbio.data.layout import Layout
 from pinnbio.data.measurements import Measurements
 from pinnbio.data.reading import Reading
+from pinnbio.data.settings import TableSettings
 from pinnbio.data.table import Table, read_table
 from pinnbio.errors import InputError
 from pinnbio.model.model import Model
@@ -53,12 +54,14 @@ def load_problem(
     model: str | Path | Mapping[str, Any] | ModelSpec,
     data: str | Path | pd.DataFrame,
     columns: Mapping[str, str] | None = None,
-    replicates: str | None = None,
+    replicates: str | Sequence[str] | None = None,
     each: str | Sequence[str] = (),
 ) -> Problem:
     """The problem made of a model, as a file or a mapping, and a table, as a file or a DataFrame."""
     spec = read_model(Path(model)) if isinstance(model, str | Path) else ModelSpec.parse(model, "The model")
-    layout = Layout(columns or {}, replicates, [each] if isinstance(each, str) else each)
+    layout = Layout.of(
+        TableSettings.parse({"columns": columns or {}, "replicates": replicates, "each": each}, "load_problem")
+    )
     return problem_of(
         spec, read_table(data if isinstance(data, pd.DataFrame) else Path(data), layout.wanted(spec)), layout
     )

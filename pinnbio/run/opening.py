@@ -12,7 +12,7 @@ import pandas as pd
 from pinnbio.analysis.rows import condition_headers, labelled
 from pinnbio.analysis.tables import COLUMNS, RESIDUAL_COLUMNS
 from pinnbio.data.layout import Layout
-from pinnbio.data.table import read_table
+from pinnbio.data.settings import TableSettings
 from pinnbio.errors import InputError
 from pinnbio.model.spec import ModelSpec
 from pinnbio.problem.loading import problem_of
@@ -21,7 +21,7 @@ from pinnbio.report.folder import FORMULA, TABLES
 from pinnbio.result import Result
 from pinnbio.run.record import read_record
 from pinnbio.schema import read_bytes, read_yaml
-from pinnbio.settings import Settings, TableSettings
+from pinnbio.settings import Settings
 
 TEXT = "parameter verdict source unit note method fold status reason "  # the columns that hold words
 TEXT += "kind variable observable set name test noise limit function"
@@ -95,8 +95,8 @@ def load(run_folder: str | Path) -> Result:
         "data_sha256"
     ):
         raise InputError(f"'{data}' has changed since the run, so its results no longer describe it. Fit it again.")
-    layout = Layout(table.columns, table.replicates, table.each, table.select)
-    problem = problem_of(spec, read_table(data, layout.wanted(spec)), layout)
+    layout = Layout.of(table)
+    problem = problem_of(spec, layout.read(data, spec), layout)
     tables, networks = _tables(folder, problem, settings), _networks(folder / "networks.npz")
     return Result(
         problem,

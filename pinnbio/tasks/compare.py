@@ -20,7 +20,7 @@ CLEAR = 2.0  # a lead in AICc below which two models are not told apart
 def _left_out(problems: list[Problem]) -> str:
     """A condition with three levels in every model, or else the subjects, or else the times."""
     first = problems[0]
-    for key in [*first.model.spec.conditions, *filter(None, [first.layout.replicates])]:
+    for key in [*first.model.spec.conditions, *first.layout.replicates[-1:]]:
         try:
             if all(len(Folds(split(problem)[0], key).problems(solved=True)) >= 3 for problem in problems):
                 return key

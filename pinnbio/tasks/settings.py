@@ -4,9 +4,9 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
+from pinnbio.data.settings import Labels
 from pinnbio.model.spec import DoseSpec
 from pinnbio.schema import Schema
-from pinnbio.settings import Labels
 
 
 class Simulation(Schema):

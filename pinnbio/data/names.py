@@ -1,0 +1,47 @@
+"""Matching the names of a model with the headers and labels of a table, which people spell in many ways."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+
+_UNIT_IN_BRACKETS = re.compile(r"\s*(\(.*\)|\[.*\])\s*$")
+_MOST_QUOTED = 6  # names in one sentence, which must stay readable
+
+
+def folded(text: str) -> str:
+    """Return the text without what never changes a name's meaning: case, spacing and the marks around it."""
+    plain = unicodedata.normalize("NFKC", text).casefold()
+    return re.sub(r"[\s_-]+", " ", plain).strip(" .:")
+
+
+def _folded_without_unit(text: str) -> str:
+    # NONMEM's users write the header as a comment, "#ID", so that NONMEM skips it.
+    return folded(_UNIT_IN_BRACKETS.sub("", text).lstrip("#"))
+
+
+def matches(name: str, labels: Sequence[str]) -> list[int]:
+    """Return the places of the labels that spell `name`.
+
+    An exact spelling wins. Next comes one that differs in case or spacing, and last one with a unit in brackets.
+    """
+    attempts = ((name, str), (folded(name), folded), (folded(name), _folded_without_unit))
+    for wanted, spell in attempts:
+        found = [place for place, label in enumerate(labels) if spell(label) == wanted]
+        if found:
+            return found
+    return []
+
+
+def natural_order(label: str) -> tuple[float, str]:
+    """Return a sort key that puts whole numbers first, in their order, and then the other labels."""
+    number = int(label) if label.isdecimal() else math.inf
+    return number, label
+
+
+def quoted(names: Sequence[str]) -> str:
+    """Return the first few names, in quotes and separated by commas."""
+    text = ", ".join(map(repr, names[:_MOST_QUOTED]))
+    if len(names) > _MOST_QUOTED:
+        return f"{text}, ..."
+    return text
