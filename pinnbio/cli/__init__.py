@@ -1,6 +1,14 @@
-"""The edge: from the command line and Hydra's config to a problem and its settings."""
+"""The command line: from typed arguments and Hydra's config to a problem, its settings and a folder of results."""
 
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # a wheel's, or the checkout's
+
+def _conf_folder() -> Path:
+    """Return the folder of Hydra's configs, which lies inside an installed package and beside a checked-out one."""
+    package = Path(__file__).resolve().parents[1]
+    if (package / "conf").is_dir():
+        return package / "conf"
+    return package.parent / "conf"
+
+
+CONF = _conf_folder()

@@ -20,8 +20,9 @@ from omegaconf.errors import OmegaConfBaseException
 
 from pinnbio.cli import CONF
 from pinnbio.cli.arguments import GROUPS, Arguments, is_for_launcher, sweep_values
-from pinnbio.cli.config import Config, saved_config
+from pinnbio.cli.config import Config
 from pinnbio.cli.jobs import Job, run_all
+from pinnbio.cli.saved import saved_config
 from pinnbio.cli.sweeps import SWEEP, conclude, read_sweep
 from pinnbio.errors import InputError
 from pinnbio.run.record import read_record, refuse_used_folder, write_file

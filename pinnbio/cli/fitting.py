@@ -8,7 +8,8 @@ from pathlib import Path
 from tqdm import tqdm
 
 from pinnbio.checkpoints import Checkpoints
-from pinnbio.cli.config import Config, digest, identity
+from pinnbio.cli.config import Config
+from pinnbio.cli.saved import digest, identity
 from pinnbio.report.folder import write_inputs, write_results
 from pinnbio.report.summary import describe_input, describe_result, wrapped
 from pinnbio.result import Result

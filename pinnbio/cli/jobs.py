@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pinnbio.cli.config import Config, saved_config
+from pinnbio.cli.config import Config
+from pinnbio.cli.saved import saved_config
 from pinnbio.errors import InputError
 from pinnbio.run.record import FINISHED, RunRecord
 

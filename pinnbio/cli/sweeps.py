@@ -11,8 +11,8 @@ from typing import Any
 import yaml
 
 from pinnbio import __version__
-from pinnbio.cli.config import identity, saved_config
 from pinnbio.cli.jobs import BAD_INPUT, NO_ANSWER, Job, run_all
+from pinnbio.cli.saved import identity, saved_config
 from pinnbio.errors import InputError, listed
 from pinnbio.run.record import CHECKPOINTS, FINISHED, RunRecord, read_record, write_file
 from pinnbio.schema import read_yaml

@@ -1,7 +1,6 @@
-"""Curves of a fitted model for new times, levels or doses."""
+"""The curves of a fitted model at new times, under new conditions or with new doses."""
 
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from pinnbio.ode.sampler import Sampler
 from pinnbio.parallel import parallel_map
 from pinnbio.problem.problem import Problem
 from pinnbio.result import Result
+from pinnbio.settings import Settings
 from pinnbio.shapes import Floats, grid_rows
 from pinnbio.tasks.scenario import combined, planned_in
 from pinnbio.tasks.settings import Prediction
@@ -26,69 +26,117 @@ from pinnbio.uncertainty.bands import bands
 from pinnbio.uncertainty.wald import Wald
 
 
-def _rows(problem: Problem, values: Floats, wanted: Prediction, planned: Problem | None) -> tuple[Floats, Floats]:
-    known = (planned or problem).data.experiments
-    settings, origin = (
-        combined(problem.model, known, wanted.conditions, "predict.conditions"),
-        problem.model.initial_time,
-    )
-    if wanted.times:
-        return grid_rows(np.unique(wanted.times), settings)
-    if planned and wanted.until is None and not wanted.conditions:
-        rows = np.unique(np.c_[planned.data.conditions, planned.data.time], axis=0)
-        return rows[:, -1], rows[:, :-1]
-    end = wanted.until if wanted.until is not None else planned.data.times.max() if planned else problem.horizon
-    return with_jumps(problem, values, np.linspace(origin, end, CURVE_TIMES), settings)
+@dataclass(frozen=True)
+class _Group:
+    """One group of a fit, and what is to be predicted for it."""
 
-
-def _parts(result: Result, wanted: Prediction, job: tuple[Problem, Floats, Problem | None]) -> list[Part]:
-    (fitted, values, planned), problem = job, job[0]
-    if wanted.doses is not None:
-        spec = fitted.model.spec.model_dump(exclude_unset=True) | {"doses": wanted.doses}
-        problem = fitted.with_spec(ModelSpec.parse(spec, "predict.doses"))
-    if planned:
-        problem = replace(problem, inputs=planned.inputs)
-    time, conditions = _rows(problem, values, wanted, planned)
-    if time.min() < problem.model.initial_time:
-        raise InputError(
-            f"The time {time.min():g} lies before the initial time {problem.model.initial_time:g}. Choose later ones."
-        )
-    curves = windowed(problem, partial(solved_curves, problem, values))(time, conditions)
-    if np.isnan(curves).all():
-        try:
-            Sampler(problem, problem.model.search, time, conditions).values(values[problem.model.searched])
-        except SolverError as error:
-            raise InputError(f"There is no prediction{f' for {fitted.name}' * bool(fitted.name)}: {error}.") from None
-    limits = {}
-    if result.settings.intervals != "none" and METHODS[result.settings.method].solved:
-        with suppress(SolverError):
-            limits = band_columns(bands(Wald(fitted, values), problem, curves, time, conditions))
-    parts = curve_parts(problem, result.settings.method, time, conditions, value=curves, **limits)
-    return [labelled(part, fitted.labels) for part in parts]
-
-
-def _planned(result: Result, table: str | Path | pd.DataFrame) -> list[tuple[Problem, Floats, Problem | None]]:
-    """Each fitted group with its own rows of the table, or with all of them if the table names no groups."""
-    jobs: list[tuple[Problem, Floats, Problem | None]] = []
-    groups = planned_in(result.problem, table if isinstance(table, pd.DataFrame) else Path(table))
-    named = [place for place, name in enumerate(result.problem.layout.each) if name in groups[0].layout.each]
-    fitted: dict[tuple[str, ...], list[tuple[Problem, Floats]]] = {}
-    for answer in result.answers:
-        fitted.setdefault(tuple(list(answer[0].labels.values())[place] for place in named), []).append(answer)
-    for group in groups:
-        if (key := tuple(group.labels.values())) not in fitted:
-            raise InputError(f"The fit has no estimates for {group.name}. Remove its rows, or correct its label.")
-        jobs += [(*answer, group) for answer in fitted[key]]
-    return jobs
+    fitted: Problem
+    estimates: Floats  # [P]
+    planned: Problem | None = None  # its rows in a table of the times, conditions and inputs to predict for
 
 
 def predict(result: Result, wanted: Prediction, table: str | Path | pd.DataFrame | None = None) -> pd.DataFrame:
-    """In the form of predictions.csv. The curves are the solver's, whichever method gave the estimates."""
+    """Return the solver's curves at the estimates, whichever method gave them, in the form of predictions.csv."""
     if not result.answers:
         raise InputError(
             "The fit has no estimates to predict from. Fit a model with equations until a member is accepted."
         )
     if wanted.times and wanted.until is not None:
         raise InputError("Give predict.times or predict.until, not both.")
-    jobs = [(*answer, None) for answer in result.answers] if table is None else _planned(result, table)
-    return stacked((part for parts in parallel_map(partial(_parts, result, wanted), jobs) for part in parts), COLUMNS)
+    if table is None:
+        groups = [_Group(problem, estimates) for problem, estimates in result.answers]
+    else:
+        groups = _groups_in(table, result)
+    by_group = parallel_map(partial(_predict_group, result.settings, wanted), groups)
+    return stacked((part for parts in by_group for part in parts), COLUMNS)
+
+
+def _groups_in(table: str | Path | pd.DataFrame, result: Result) -> list[_Group]:
+    """Pair each fitted group with its own rows of the table, or with all of them if the table names no groups."""
+    source = table if isinstance(table, pd.DataFrame) else Path(table)
+    planned_groups = planned_in(result.problem, source)
+    shared = [place for place, name in enumerate(result.problem.layout.each) if name in planned_groups[0].layout.each]
+
+    answers_by_labels: dict[tuple[str, ...], list[tuple[Problem, Floats]]] = {}
+    for problem, estimates in result.answers:
+        labels = list(problem.labels.values())
+        key = tuple(labels[place] for place in shared)
+        answers_by_labels.setdefault(key, []).append((problem, estimates))
+
+    groups = []
+    for planned in planned_groups:
+        key = tuple(planned.labels.values())
+        if key not in answers_by_labels:
+            raise InputError(f"The fit has no estimates for {planned.name}. Remove its rows, or correct its label.")
+        groups += [_Group(problem, estimates, planned) for problem, estimates in answers_by_labels[key]]
+    return groups
+
+
+def _predict_group(settings: Settings, wanted: Prediction, group: _Group) -> list[Part]:
+    """Return one group's rows of predictions.csv."""
+    problem = _scenario(group, wanted)
+    time, conditions = _rows_to_predict(problem, group, wanted)
+    if time.min() < problem.model.initial_time:
+        raise InputError(
+            f"The time {time.min():g} lies before the initial time {problem.model.initial_time:g}. Choose later ones."
+        )
+    curves = windowed(problem, partial(solved_curves, problem, group.estimates))(time, conditions)
+    if np.isnan(curves).all():
+        _explain_failure(problem, group, time, conditions)
+    limits = {}
+    if settings.intervals != "none" and METHODS[settings.method].solved:
+        limits = _band_columns(problem, group, curves, time, conditions)
+    parts = curve_parts(problem, settings.method, time, conditions, value=curves, **limits)
+    return [labelled(part, group.fitted.labels) for part in parts]
+
+
+def _scenario(group: _Group, wanted: Prediction) -> Problem:
+    """Return the fitted problem with the doses and the inputs that the prediction is for."""
+    problem = group.fitted
+    if wanted.doses is not None:
+        spec = problem.model.spec.model_dump(exclude_unset=True) | {"doses": wanted.doses}
+        problem = problem.with_spec(ModelSpec.parse(spec, "predict.doses"))
+    if group.planned:
+        problem = replace(problem, inputs=group.planned.inputs)
+    return problem
+
+
+def _rows_to_predict(problem: Problem, group: _Group, wanted: Prediction) -> tuple[Floats, Floats]:
+    """Return the time [R] and the conditions [R, C] of each row of the prediction."""
+    planned = group.planned
+    known = (planned or problem).data.experiments
+    experiments = combined(problem.model, known, wanted.conditions, "predict.conditions")
+    if wanted.times:
+        return grid_rows(np.unique(wanted.times), experiments)
+    if planned and wanted.until is None and not wanted.conditions:
+        rows = np.unique(np.column_stack([planned.data.conditions, planned.data.time]), axis=0)
+        return rows[:, -1], rows[:, :-1]
+
+    if wanted.until is not None:
+        end = wanted.until
+    elif planned:
+        end = planned.data.times.max()
+    else:
+        end = problem.horizon
+    times = np.linspace(problem.model.initial_time, end, CURVE_TIMES)
+    return with_jumps(problem, group.estimates, times, experiments)
+
+
+def _explain_failure(problem: Problem, group: _Group, time: Floats, conditions: Floats) -> None:
+    """Solve again for the observables alone, and pass the solver's reason for failing on to the user."""
+    model = problem.model
+    try:
+        Sampler(problem, model.search, time, conditions).values(group.estimates[model.searched])
+    except SolverError as error:
+        whose = f" for {group.fitted.name}" if group.fitted.name else ""
+        raise InputError(f"There is no prediction{whose}: {error}.") from None
+
+
+def _band_columns(
+    problem: Problem, group: _Group, curves: Floats, time: Floats, conditions: Floats
+) -> dict[str, Floats]:
+    """Return the columns of the 95% bands around the curves [R, V], or none if the solver fails on them."""
+    try:
+        return band_columns(bands(Wald(group.fitted, group.estimates), problem, curves, time, conditions))
+    except SolverError:
+        return {}

@@ -1,7 +1,7 @@
 """Tables of simulated measurements, each row labelled as such."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sympy import Expr
 
-from pinnbio.analysis.rows import stacked
+from pinnbio.analysis.rows import Part, stacked
 from pinnbio.data.inputs import with_inputs
 from pinnbio.data.layout import Layout
 from pinnbio.data.measurements import Measurements
@@ -26,116 +26,210 @@ from pinnbio.shapes import Floats, grid_rows
 from pinnbio.tasks.scenario import combined
 from pinnbio.tasks.settings import Simulation
 
-MAX_ROWS = 5_000_000
-NOISE = 0.05  # relative, where the plan names none
+MAX_ROWS = 5_000_000  # about the largest table that could be read back to fit it
+DEFAULT_NOISE = 0.05  # the relative SD where the plan names no noise: that of a careful assay
+RTOL = 1e-12  # noise-free values are a truth to test fits against, so they are solved far tighter than a fit
 
 
 def layout_of(spec: ModelSpec, plan: Simulation, measured: Problem | None) -> Problem:
-    """A problem with the plan's times and conditions, and no real values. What the plan omits comes from `measured`."""
-    times = np.unique(plan.times or (spec.origin + np.linspace(0, plan.span, plan.samples) if plan.span else []))
-    if measured is not None:
-        model, known, times = measured.model, measured.data.experiments, times if len(times) else measured.data.times
-    elif not len(times):
-        raise InputError("This task needs times. Add simulate.span=100, simulate.times=[1,2,4] or data=PATH.csv.")
-    elif spec.inputs or any(function.over is None for function in spec.functions.values()):
-        raise InputError("The model's inputs, or the ranges of its functions, come from a table. Add data=PATH.csv.")
-    elif missing := [name for name in spec.settings if name not in plan.conditions]:
-        raise InputError(f"This task needs levels of '{missing[0]}'. Add simulate.conditions.{missing[0]}=[0,1].")
-    else:
-        named = {name: plan.conditions[name] for name in spec.settings if name not in spec.conditions} | spec.levels
+    """Return a problem with the plan's times and conditions and blank measurements.
+
+    The times, conditions and inputs that the plan omits come from the `measured` problem.
+    """
+    times = _planned_times(spec, plan, measured)
+    if measured is None:
         known = np.zeros((1, len(spec.settings)))
-        model = Model(spec).at_levels(
-            {name: {float(code): one for code, one in enumerate(own)} for name, own in named.items()}, known
-        )
+        model = _model_without_table(spec, plan, known)
+    else:
+        known = measured.data.experiments
+        model = measured.model
     if times[0] < spec.origin or times[-1] == spec.origin:
         raise InputError(f"The times must lie after the initial time {spec.origin:g}. Change them, or 'initial_time'.")
-    settings, count = combined(model, known, plan.conditions, "simulate.conditions"), len(model.observables)
-    if len(times) * len(settings) > MAX_ROWS:
+    experiments = combined(model, known, plan.conditions, "simulate.conditions")
+    if len(times) * len(experiments) > MAX_ROWS:
         raise InputError(f"The simulation would have over {MAX_ROWS:,} rows. Lower its samples or levels.")
-    time, conditions = grid_rows(times, settings)
-    # Values of 0 leave the starts of initial values as the model file has them.
-    data = Measurements.blank(
-        time.repeat(count), conditions.repeat(count, axis=0), np.tile(np.arange(count), len(time))
-    )
-    previous, since = np.tile(np.append(spec.origin, times[:-1]), len(settings)), data.since.copy()
-    for place, observable in enumerate(spec.observables.values()):
-        if observable.increments:
-            since[place::count] = np.maximum(time - observable.window, spec.origin) if observable.window else previous
-    table, inputs = Table("the plan", [], pd.DataFrame(), b""), measured.inputs if measured else None
-    return Problem(
-        model.at_levels(model.labels, settings), replace(data, since=since), table, Layout(), Account(), inputs
-    )
+
+    model = model.at_levels(model.labels, experiments)
+    data = _blank_measurements(model, times, experiments)
+    table = Table("the plan", [], pd.DataFrame(), b"")
+    inputs = measured.inputs if measured else None
+    return Problem(model, data, table, Layout(), Account(), inputs)
+
+
+def _planned_times(spec: ModelSpec, plan: Simulation, measured: Problem | None) -> Floats:
+    """Return the times to simulate, in rising order."""
+    if plan.times:
+        return np.unique(plan.times)
+    if plan.span:
+        return np.unique(spec.origin + np.linspace(0, plan.span, plan.samples))
+    if measured is None:
+        raise InputError("This task needs times. Add simulate.span=100, simulate.times=[1,2,4] or data=PATH.csv.")
+    return measured.data.times
+
+
+def _model_without_table(spec: ModelSpec, plan: Simulation, experiments: Floats) -> Model:
+    """Return the model with the named levels that the plan gives, where a table would usually give them."""
+    if spec.inputs or any(function.over is None for function in spec.functions.values()):
+        raise InputError("The model's inputs, or the ranges of its functions, come from a table. Add data=PATH.csv.")
+    missing = [name for name in spec.settings if name not in plan.conditions]
+    if missing:
+        raise InputError(f"This task needs levels of '{missing[0]}'. Add simulate.conditions.{missing[0]}=[0,1].")
+    named = {name: plan.conditions[name] for name in spec.settings if name not in spec.conditions} | spec.levels
+    labels = {name: {float(code): level for code, level in enumerate(levels)} for name, levels in named.items()}
+    return Model(spec).at_levels(labels, experiments)
+
+
+def _blank_measurements(model: Model, times: Floats, experiments: Floats) -> Measurements:
+    """Return a measurement of each observable at each time in each experiment, with the observable varying fastest.
+
+    Their values are 0, which leaves the starts of initial values as the model file has them.
+    """
+    origin = model.spec.origin
+    count = len(model.observables)
+    time, conditions = grid_rows(times, experiments)
+    observables = np.tile(np.arange(count), len(time))
+    data = Measurements.blank(time.repeat(count), conditions.repeat(count, axis=0), observables)
+
+    # An increment counts over its window, or else from the sample before.
+    previous_time = np.tile(np.append(origin, times[:-1]), len(experiments))
+    since = data.since.copy()
+    for place, observable in enumerate(model.spec.observables.values()):
+        if observable.increments and observable.window:
+            since[place::count] = np.maximum(time - observable.window, origin)
+        elif observable.increments:
+            since[place::count] = previous_time
+    return replace(data, since=since)
 
 
 def true_values(
     problem: Problem, plan: Simulation, given: Mapping[str, float] = {}, random: np.random.Generator | None = None
 ) -> Floats:
-    """The parameters [P]. With `random`, those of one curve: varied, and with its own `uniform` between -1 and 1."""
-    names = list(problem.model.parameters)
-    values = {**dict(zip(names, problem.space.start, strict=True)), **given}
-    values["uniform"] = random.uniform(-1, 1) if random else values.get("uniform", 0.0)
-    for name in plan.variation.keys() - {*values, *plan.truth}:
-        raise InputError(f"simulate.variation: '{name}' is unknown. {suggest(name, values)}")
-    for name in plan.truth.keys() - {*names, *problem.model.slots, *problem.model.spec.parameters}:
-        raise InputError(f"simulate.truth: '{name}' is no parameter. {suggest(name, names)}")
+    """Return the true parameters [P]: those of `plan.truth`, whose formulas may use `given`, or else the starts.
+
+    With `random`, they are those of one curve: varied by `plan.variation`, and with its own `uniform` from -1 to 1.
+    """
+    model = problem.model
+    values = dict(zip(model.parameters, problem.space.start, strict=True)) | dict(given)
+    if random:
+        values["uniform"] = random.uniform(-1, 1)
+    values.setdefault("uniform", 0.0)
+    _check_names(model, plan, values)
 
     def lookup(name: str) -> Expr:
         if name not in values:
             raise InputError(f"Unknown name '{name}' in simulate.truth. {suggest(name, values)}")
         return number(values[name])
 
-    for name in [*(name for name in values if name not in plan.truth), *plan.truth]:
+    # Plain values are varied first, so that the formulas see this curve's own.
+    plain = [name for name in values if name not in plan.truth]
+    for name in [*plain, *plan.truth]:
         if name in plan.truth:
             values[name] = float(parse_formula(plan.truth[name], lookup, f"simulate.truth.{name}"))
         if random and name in plan.variation:
             values[name] *= math.exp(random.normal(0, plan.variation[name]))
-    slots = [
-        slot if slot in plan.truth and name not in plan.truth else name
-        for name, (slot, _) in zip(names, problem.model.origins, strict=True)
-    ]
-    return np.array([values[name] for name in slots])
+
+    # A truth for `k` holds for each level of `per`, such as `k[drug]`, that has none of its own.
+    truth = []
+    for name, (slot, _) in zip(model.parameters, model.origins, strict=True):
+        inherits = slot in plan.truth and name not in plan.truth
+        truth.append(values[slot] if inherits else values[name])
+    return np.array(truth)
 
 
-def _noise_scales(problem: Problem, plan: Simulation, clean: Floats) -> Floats:
-    """The plan's `noise` is relative: the SD of the logarithm, or a negative binomial's spread beyond Poisson's."""
-    relative = NOISE * (not plan.sd) if plan.noise is None else plan.noise
-    return np.where(problem.noise.logged | problem.noise.counted, relative, np.hypot(relative * clean, plan.sd))
+def _check_names(model: Model, plan: Simulation, values: Mapping[str, float]) -> None:
+    """Refuse a variation or a truth for something that the model does not have."""
+    for name in plan.variation:
+        if name not in values and name not in plan.truth:
+            raise InputError(f"simulate.variation: '{name}' is unknown. {suggest(name, values)}")
+    parameters = {*model.parameters, *model.slots, *model.spec.parameters}
+    for name in plan.truth:
+        if name not in parameters:
+            raise InputError(f"simulate.truth: '{name}' is no parameter. {suggest(name, model.parameters)}")
 
 
 def simulate(problem: Problem, plan: Simulation) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A wide table at the problem's times and conditions, and each curve's true parameters."""
-    model, data, random = problem.model, problem.data, np.random.default_rng(plan.seed)
-    count, levels = len(model.observables), {column: list(labels) for column, labels in plan.groups.items()}
-    if math.prod([len(data) // count, *map(len, levels.values()), *plan.subjects.values()]) > MAX_ROWS:
+    """Return a wide table of measurements at the problem's times and conditions, and each curve's true parameters."""
+    model = problem.model
+    rows_per_curve = len(problem.data) // len(model.observables)
+    curve_count = math.prod(map(len, plan.groups.values())) * math.prod(plan.subjects.values())
+    if rows_per_curve * curve_count > MAX_ROWS:
         raise InputError(f"The simulation would have over {MAX_ROWS:,} rows. Lower its samples or subjects.")
-    levels |= {column: [str(subject + 1) for subject in range(number)] for column, number in plan.subjects.items()}
-    sampler, tables, truths = Sampler(problem, model.search, *data.places), [], []
-    time, conditions = data.time[::count], data.conditions[::count]
-    where = {"time": time, **dict(zip(model.conditions, model.written(conditions), strict=True))}
-    fed = [with_inputs(one[:0], problem.signals(one), data.times) for one in data.experiments]
-    where |= dict(zip(model.spec.inputs, np.concatenate(fed).T, strict=True))
-    for combination in product(*levels.values()):
-        labels = dict(zip(levels, combination, strict=True))
-        given = {name: value for column, group in plan.groups.items() for name, value in group[labels[column]].items()}
+
+    random = np.random.default_rng(plan.seed)
+    sampler = Sampler(problem, model.search, *problem.data.places)
+    design_columns = _design_columns(problem)
+    tables = []
+    truths = []
+    for labels, given in _curves(plan):
         truth = true_values(problem, plan, given, random)
         try:
-            clean = data.pick(sampler.values(truth[model.searched], rtol=1e-12))
+            clean = problem.data.pick(sampler.values(truth[model.searched], rtol=RTOL))
         except SolverError as error:
             raise InputError(f"The model cannot be simulated: {error}. Check simulate.truth and the starts.") from None
-        scale = _noise_scales(problem, plan, clean)
-        noisy = np.where(scale > 0, problem.noise.draw(random, clean, np.where(scale > 0, scale, 1)), clean)
-        columns = {"": noisy} | ({"_true": clean, "_sd": problem.noise.sd(clean, scale)} if scale.any() else {})
-        table = {
-            name + suffix: own[place::count]
-            for suffix, own in columns.items()
-            for place, name in enumerate(model.observables)
-        }
-        tables.append({**labels, **where, **table} | dict([SIMULATED]))
+        measured_columns = _measured_columns(problem, plan, clean, random)
+        tables.append({**labels, **design_columns, **measured_columns} | dict([SIMULATED]))
         truths.append({**labels, "parameter": list(model.parameters), "value": truth})
     return stacked(tables), stacked(truths)
 
 
+def _curves(plan: Simulation) -> Iterator[tuple[dict[str, str], dict[str, float]]]:
+    """Yield the labels of each subject in each group, with the values that its groups give to `plan.truth`."""
+    levels = {column: list(labels) for column, labels in plan.groups.items()}
+    for column, count in plan.subjects.items():
+        levels[column] = [str(subject + 1) for subject in range(count)]
+    for combination in product(*levels.values()):
+        labels = dict(zip(levels, combination, strict=True))
+        given: dict[str, float] = {}
+        for column, group in plan.groups.items():
+            given |= group[labels[column]]
+        yield labels, given
+
+
+def _design_columns(problem: Problem) -> Part:
+    """Return the columns that every curve shares: the time, the conditions and the inputs."""
+    model = problem.model
+    data = problem.data
+    count = len(model.observables)
+    columns: Part = {"time": data.time[::count]}
+    columns.update(zip(model.conditions, model.written(data.conditions[::count]), strict=True))
+    inputs = [with_inputs(conditions[:0], problem.signals(conditions), data.times) for conditions in data.experiments]
+    columns.update(zip(model.spec.inputs, np.concatenate(inputs).T, strict=True))
+    return columns
+
+
+def _measured_columns(problem: Problem, plan: Simulation, clean: Floats, random: np.random.Generator) -> Part:
+    """Return a column for each observable. With noise, NAME_true and NAME_sd hold its `clean` values and its SDs."""
+    scale = _noise_scales(problem, plan, clean)
+    is_noisy = scale > 0
+    drawn = problem.noise.draw(random, clean, np.where(is_noisy, scale, 1))
+    by_suffix = {"": np.where(is_noisy, drawn, clean)}
+    if scale.any():
+        by_suffix["_true"] = clean
+        by_suffix["_sd"] = problem.noise.sd(clean, scale)
+
+    names = problem.model.observables
+    columns: Part = {}
+    for suffix, values in by_suffix.items():
+        for place, name in enumerate(names):
+            columns[name + suffix] = values[place :: len(names)]
+    return columns
+
+
+def _noise_scales(problem: Problem, plan: Simulation, clean: Floats) -> Floats:
+    """Return the scale [R] of each measurement's noise.
+
+    The plan's `noise` is relative, so it is itself the scale of lognormal noise, and of a negative binomial's spread
+    beyond Poisson's.
+    """
+    relative = plan.noise
+    if relative is None:
+        relative = 0.0 if plan.sd else DEFAULT_NOISE
+    has_relative_scale = problem.noise.logged | problem.noise.counted
+    return np.where(has_relative_scale, relative, np.hypot(relative * clean, plan.sd))
+
+
 def simulated_table(spec: ModelSpec, plan: Simulation, layout: Layout) -> Table:
-    """A built-in model's own data, which have no noise unless the plan asks for some."""
-    frame = simulate(layout_of(spec, plan, None), plan.model_copy(update={"noise": plan.noise or 0.0}))[0]
-    return parse_table(frame.to_csv(index=False).encode(), "simulated data", layout.wanted(spec))
+    """Return a built-in model's own data, which have no noise unless the plan asks for some."""
+    problem = layout_of(spec, plan, None)
+    data, _ = simulate(problem, plan.model_copy(update={"noise": plan.noise or 0.0}))
+    return parse_table(data.to_csv(index=False).encode(), "simulated data", layout.wanted(spec))

@@ -1,0 +1,72 @@
+"""The tasks that take the parameters as given, and fit nothing.
+
+Each task imports its own modules when it runs, so that a plain fit loads none of them.
+"""
+
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from pinnbio.analysis.notes import TRUE_SOLUTION
+from pinnbio.cli.config import Config
+from pinnbio.cli.fitting import progress
+from pinnbio.cli.outcome import Outcome, as_text
+from pinnbio.problem.problem import Problem
+from pinnbio.report.folder import write_inputs
+from pinnbio.run.record import RunRecord
+from pinnbio.tasks.simulate import layout_of, simulate, true_values
+
+EXPLORING_TASKS = ("simulate", "solve", "sensitivity")
+
+
+def explore(config: Config, record: RunRecord) -> None:
+    """Carry out one of these tasks. Nothing is written until it has succeeded."""
+    has_table = config.data or config.bundled_file or config.petab
+    measured = config.problem() if has_table else None
+    spec = measured.model.spec if measured else config.own_spec
+    problem = layout_of(spec, config.simulate, measured)
+    if config.task == "simulate":
+        outcome = _simulate(problem, config, record.folder)
+    elif config.task == "solve":
+        outcome = _solve(problem, config)
+    else:
+        outcome = _sensitivity(problem, config)
+
+    with record.claimed(config.task, measured):
+        write_inputs(record.folder, spec, measured, config.saved())
+        outcome.write(record.folder, config.report)
+        if config.task == "simulate":
+            record.finish("complete", simulated=True)
+        else:
+            record.finish("complete")
+
+
+def _simulate(problem: Problem, config: Config, folder: Path) -> Outcome:
+    data, truth = simulate(problem, config.simulate)
+    return Outcome({"data": data, "truth": truth}, f"SIMULATED {len(data)} rows: {folder / 'data.csv'}")
+
+
+def _solve(problem: Problem, config: Config) -> Outcome:
+    from pinnbio.report import tasks as draw
+    from pinnbio.tasks.solve import solve
+
+    values = true_values(problem, config.simulate)
+    with progress(1) as advance:
+        curves, errors = solve(problem, values, config, partial(advance, "solve"))
+    truth = pd.DataFrame({"parameter": list(problem.model.parameters), "value": values})
+    text = f"{as_text(truth)}\n\n{as_text(errors)}"
+    is_solution = errors["ode_mismatch"].max() < TRUE_SOLUTION
+    if not is_solution:
+        text += "\n\nThese curves are not a solution of the ODE. Use the solver's, in the column 'ode'."
+    tables = {"predictions": curves, "metrics": errors, "truth": truth}
+    return Outcome(tables, text, lambda: {"solution": draw.solution(problem, curves)})
+
+
+def _sensitivity(problem: Problem, config: Config) -> Outcome:
+    from pinnbio.report import tasks as draw
+    from pinnbio.tasks.sensitivity import sobol
+
+    with progress(1) as advance:
+        indices = sobol(problem, config.sensitivity, config.seeds, partial(advance, "sobol"))
+    return Outcome({"sensitivity": indices}, as_text(indices, digits=3), lambda: {"sensitivity": draw.indices(indices)})
