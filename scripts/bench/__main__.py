@@ -5,7 +5,7 @@ from importlib import import_module
 
 from pinnbio.train import limit_idle_threads
 
-PARTS = "network_stage basins far_starts easy curves throughput sweep crowd commands scaling coverage design"
+PARTS = "search network_stage basins far_starts easy curves throughput sweep crowd commands scaling coverage design"
 
 limit_idle_threads()  # as the command line does
 for part in sys.argv[1:] or PARTS.split():

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import sympy
+from scipy.integrate import solve_ivp
 
 from pinnbio import Problem, load_problem
 from pinnbio.cli import CONF
-from pinnbio.ode.sampler import Sampler
 from pinnbio.schema import read_yaml
 from pinnbio.shapes import Floats
 
@@ -41,6 +42,25 @@ def model_of(
     return {"states": states, "parameters": parameters, "observables": observables}
 
 
+def solved(
+    rates: Mapping[str, str], initial: Sequence[float], values: Mapping[str, float], times: Floats
+) -> pd.DataFrame:
+    """Return the states at these times, with a column `time`. SciPy solves them, so no data depend on our solver."""
+    symbols = {name: sympy.Symbol(name) for name in [*rates, *values]}
+    formulas = [sympy.sympify(rate, locals=symbols) for rate in rates.values()]
+    derivative = sympy.lambdify(list(symbols.values()), formulas)
+    solution = solve_ivp(
+        lambda _, states: derivative(*states, *values.values()),
+        (0, times[-1]),
+        initial,
+        method="LSODA",
+        t_eval=times,
+        rtol=1e-12,
+        atol=1e-14,
+    )
+    return pd.DataFrame(solution.y.T, columns=list(rates)).assign(time=times)
+
+
 def _simulated(
     rates: Mapping[str, str],
     initial: Sequence[float],
@@ -49,18 +69,15 @@ def _simulated(
     grid: tuple[float, int],
     noise: float,
 ) -> Callable[[], Problem]:
-    """Samples at `grid` (span, count), with normal noise of `noise` times each curve's SD."""
+    """Return a builder of a problem sampled on `grid` (span, count), with an SD of `noise` times each curve's own."""
 
     def build() -> Problem:
-        model, times = (
-            model_of(rates, initial, truth, {name: name for name in seen}),
-            np.linspace(0, grid[0], grid[1] + 1)[1:],
-        )
-        table = pd.DataFrame({"time": times, **dict.fromkeys(seen, 1.0)})
-        blank = load_problem(model, table)
-        clean = Sampler(blank, blank.model.search, times, np.empty((len(times), 0))).values(blank.searched.start, 1e-11)
-        table[list(seen)] = clean + noise * clean.std(axis=0) * np.random.default_rng(0).normal(size=clean.shape)
-        return load_problem(model, table)
+        span, count = grid
+        times = np.linspace(0, span, count + 1)[1:]
+        clean = solved(rates, initial, truth, times)[list(seen)].to_numpy()
+        errors = noise * clean.std(axis=0) * np.random.default_rng(0).normal(size=clean.shape)
+        table = pd.DataFrame(clean + errors, columns=list(seen)).assign(time=times)
+        return load_problem(model_of(rates, initial, truth, {name: name for name in seen}), table)
 
     return build
 
