@@ -1,11 +1,12 @@
 """Where arrays live, and cutting work into batches that fit there.
 
-The default network is written once, in what NumPy and torch share. NumPy runs it on a CPU, where it has less overhead
-per operation and saves importing torch, which takes longer than a small fit.
+The default network is written once, in what NumPy and torch share, and a `Device` supplies the rest. NumPy runs it on
+a CPU, where it has less overhead per operation and saves importing torch, which takes longer than a small fit.
 """
 
-import sys
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -22,50 +23,129 @@ Output = TypeVar("Output")
 Array = Any  # NumPy's or torch's
 
 CPU_BYTES = 48 * 2**20  # of a batch. The limit is speed, not memory: larger ones fall out of the cache.
-GPU_SHARE = 0.5  # of its memory, for one batch
+GPU_SHARE = 0.5  # of its memory, for one batch. The rest is room for error in a batch's estimated size.
+
+
+class GpuError(InputError):
+    """The GPU could not do its work, for a `cause` that PyTorch gave."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"The GPU failed: {cause}. Use device=cpu.")
+        self.cause = cause
 
 
 @dataclass(frozen=True)
 class Device:
+    """NumPy on the CPU."""
+
     name: str = "cpu"
-    library: str = "numpy"
 
     @cached_property
     def xp(self) -> ModuleType:
-        return import_module(self.library)
+        """The array library."""
+        return np
 
     @property
     def budget(self) -> int:
-        """In bytes."""
-        if self.name != "cuda":
-            return CPU_BYTES
-        return int(GPU_SHARE * self.xp.cuda.get_device_properties(self.name).total_memory)
+        """The bytes that one batch may take."""
+        return CPU_BYTES
+
+    @property
+    def memory_errors(self) -> tuple[type[Exception], ...]:
+        """What the array library raises when memory runs out."""
+        return (MemoryError,)
 
     def put(self, values: object) -> Array:
+        """Copy values to the device."""
         return self.xp.asarray(np.array(values), device=self.name)
 
     def get(self, array: Array) -> np.ndarray:
-        return np.asarray(array if self.xp is np else array.cpu())
+        """Return an array of the device as NumPy's."""
+        return np.asarray(array)
 
     def zeros(self, *shape: int) -> Array:
         return self.xp.zeros(shape, dtype=self.xp.float64, device=self.name)
 
+    def permute(self, array: Array, *axes: int) -> Array:
+        """Return a view of the array with its axes in this order."""
+        return array.transpose(axes)
+
+    def take_along(self, array: Array, index: Array, axis: int) -> Array:
+        """Pick entries along an axis, by an index that broadcasts to the array's shape."""
+        return np.take_along_axis(array, np.broadcast_to(index, array.shape), axis)
+
     def solve(self, matrices: Array, columns: Array) -> Array:
-        """By Cholesky's method, which uses up the matrices' lower triangles. NaN where one is not positive definite."""
-        if self.xp is not np:
-            factors, failed = self.xp.linalg.cholesky_ex(matrices)
-            return self.xp.cholesky_solve(columns, factors).where(failed[..., None, None] == 0, np.nan)
-        solved = np.empty((*columns.shape[:-2], *columns.shape[:-3:-1])).mT
-        for place in np.ndindex(matrices.shape[:-2]):
-            _, own, failed = dposv(matrices[place].T, columns[place], overwrite_a=True)
-            solved[place] = np.nan if failed else own
+        """Solve a stack of symmetric systems by Cholesky's method, which reads and overwrites their lower triangles.
+
+        The solution is NaN where a matrix is not positive definite.
+        """
+        *stack, rows, count = columns.shape
+        solved = np.empty((*stack, count, rows)).mT  # by columns, as LAPACK returns it
+        for place in np.ndindex(*stack):
+            _, solution, failed = dposv(matrices[place].T, columns[place], overwrite_a=True)
+            solved[place] = np.nan if failed else solution
         return solved
 
+    @contextmanager
+    def reporting_failures(self) -> Iterator[None]:
+        """Turn a failure of the device itself into a GpuError. A CPU has none."""
+        yield
 
-CPU, GPU = Device(), Device("cuda", "torch")
+
+@dataclass(frozen=True)
+class TorchDevice(Device):
+    """PyTorch, on the device that it knows by this name."""
+
+    @cached_property
+    def xp(self) -> ModuleType:
+        return import_module("torch")
+
+    @property
+    def memory_errors(self) -> tuple[type[Exception], ...]:
+        return MemoryError, self.xp.OutOfMemoryError
+
+    def get(self, array: Array) -> np.ndarray:
+        return np.asarray(array.cpu())
+
+    def permute(self, array: Array, *axes: int) -> Array:
+        return array.permute(axes)
+
+    def take_along(self, array: Array, index: Array, axis: int) -> Array:
+        return array.gather(axis, index.expand_as(array))
+
+    def solve(self, matrices: Array, columns: Array) -> Array:
+        factors, failed = self.xp.linalg.cholesky_ex(matrices)
+        return self.xp.cholesky_solve(columns, factors).where(failed[..., None, None] == 0, np.nan)
 
 
-def choose_device(name: str) -> Device:
+@dataclass(frozen=True)
+class Gpu(TorchDevice):
+    """PyTorch on a CUDA GPU."""
+
+    name: str = "cuda"
+
+    @property
+    def budget(self) -> int:
+        with self.reporting_failures():
+            return int(GPU_SHARE * self.xp.cuda.get_device_properties(self.name).total_memory)
+
+    @contextmanager
+    def reporting_failures(self) -> Iterator[None]:
+        """PyTorch raises a RuntimeError for whatever goes wrong in CUDA, its libraries or a graph's capture."""
+        try:
+            yield
+        except RuntimeError as error:
+            first_line = str(error).partition("\n")[0]
+            raise GpuError(first_line.rstrip(". ") or type(error).__name__) from None
+
+
+CPU = Device()
+TORCH_CPU = TorchDevice()
+GPU = Gpu()
+
+
+def choose_device(name: str, on_cpu: Device = CPU) -> Device:
+    """Return the device that the setting `device` asks for, which is `on_cpu` unless it is a GPU."""
     if name != "cpu" and GPU.xp.cuda.is_available():
         return GPU
     if name == "cuda":
@@ -73,31 +153,36 @@ def choose_device(name: str) -> Device:
             "device=cuda, but PyTorch finds no CUDA GPU here. Use device=cpu or device=auto, "
             "or install a CUDA build of PyTorch on a machine with a GPU."
         )
-    return CPU
+    return on_cpu
 
 
 def batches(
     items: Iterable[Item], shape: Callable[[Item], Hashable], size: Callable[[Item], int], budget: int, least: int = 1
 ) -> Iterator[list[Item]]:
-    """At `least` so many lists of items of each `shape`, each within the budget, given an item's `size` in bytes."""
+    """Cut the items of each `shape` into at `least` so many even batches, whose `size` in bytes is within a budget."""
     alike: dict[Hashable, list[Item]] = {}
     for item in items:
         alike.setdefault(shape(item), []).append(item)
     for group in alike.values():
-        most = max(1, budget // max(map(size, group)))
-        count = min(max(-(-len(group) // most), least), len(group))
-        yield from (group[len(group) * i // count : len(group) * (i + 1) // count] for i in range(count))
+        per_batch = max(1, budget // max(map(size, group)))
+        needed = math.ceil(len(group) / per_batch)
+        count = min(max(needed, least), len(group))
+        for number in range(count):
+            yield group[len(group) * number // count : len(group) * (number + 1) // count]
 
 
-def halving(work: Callable[[Sequence[Item]], list[Output]], batch: Sequence[Item]) -> list[Output]:
-    """An output for each item, from the whole batch or, if memory runs out, from its halves."""
-    torch = sys.modules.get("torch")
-    try:
-        return work(batch)
-    except (MemoryError, getattr(torch, "OutOfMemoryError", MemoryError)):
-        if len(batch) == 1:
-            raise InputError(
-                "One network alone does not fit in memory. Choose a narrower one or fewer points, or another device."
-            ) from None
+def halving(device: Device, work: Callable[[Sequence[Item]], list[Output]], batch: Sequence[Item]) -> list[Output]:
+    """Return an output for each item, from the whole batch or, if the device's memory runs out, from its halves."""
+    with device.reporting_failures():
+        try:
+            return work(batch)
+        except device.memory_errors:
+            if len(batch) == 1 and isinstance(device, Gpu):
+                raise GpuError("one network alone does not fit in its memory") from None
+            if len(batch) == 1:
+                raise InputError(
+                    "One network alone does not fit in memory. Choose a narrower one, or fewer points."
+                ) from None
     # Only here has the error let go of the failed batch's arrays.
-    return [*halving(work, batch[: len(batch) // 2]), *halving(work, batch[len(batch) // 2 :])]
+    middle = len(batch) // 2
+    return [*halving(device, work, batch[:middle]), *halving(device, work, batch[middle:])]

@@ -8,7 +8,7 @@ import pytest
 import torch
 from hypothesis import settings
 
-from pinnbio.device import CPU, GPU, Device
+from pinnbio.device import CPU, GPU, TORCH_CPU
 from pinnbio.train import main
 from scripts.bench.problems import NoReferenceData
 
@@ -39,7 +39,7 @@ def device(request):
     return request.param
 
 
-@pytest.fixture(params=[CPU, Device("cpu", "torch"), pytest.param(GPU, marks=pytest.mark.gpu)], ids=str)
+@pytest.fixture(params=[CPU, TORCH_CPU, pytest.param(GPU, marks=pytest.mark.gpu)], ids=str)
 def arrays(request):
     """Torch on the CPU runs the same code as a GPU does."""
     return request.param

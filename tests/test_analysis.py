@@ -4,7 +4,7 @@ import pytest
 from scipy import optimize, stats
 
 from pinnbio import load_problem
-from pinnbio.device import Device
+from pinnbio.device import CPU, TORCH_CPU
 from pinnbio.model.spec import GateSpec
 from pinnbio.problem.gates import Gate, next_lower
 from scripts.bench.problems import model_of
@@ -107,10 +107,10 @@ def test_two_members_are_exploratory(decay):
         ({"kind": "monotone", "condition": "dose", "direction": "increasing"}, 25),
     ],
 )
-@pytest.mark.parametrize("library", ["numpy", "torch"])
-def test_gates_measure_the_excess(decay, gate, excess, library):
+@pytest.mark.parametrize("device", [CPU, TORCH_CPU], ids=str)
+def test_gates_measure_the_excess(decay, gate, excess, device):
     problem = load_problem(decay[0] | {"conditions": ["dose"]}, pd.DataFrame({"time": 12, "y": 1, "dose": [0, 1, 2]}))
-    time, device = np.linspace(0, 12, 121), Device("cpu", library)
+    time = np.linspace(0, 12, 121)
     curves = device.put(np.broadcast_to([2 * time, 0 * time - 1, 0 * time + 3], (2, 1, 3, 121)))
     assert Gate(GateSpec(of="y", **gate), [problem], device)(curves).item() == pytest.approx(excess, abs=1e-4)
 

@@ -17,7 +17,8 @@ import yaml
 
 import pinnbio
 from pinnbio.cli import fitting
-from pinnbio.methods import attempts, mlp
+from pinnbio.collocation import attempts
+from pinnbio.mlp import jobs as mlp
 from pinnbio.schema import read_yaml
 from scripts.bench.problems import model_of
 from tests.helpers import estimates
@@ -48,7 +49,7 @@ def spy(monkeypatch, module, name, at=0, most=np.inf):
 
     def counted(*given):
         if len(given[at]) > most:
-            raise torch.OutOfMemoryError
+            raise MemoryError if module is attempts else torch.OutOfMemoryError
         sizes.append(len(given[at]))
         return original(*given)
 

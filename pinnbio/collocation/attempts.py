@@ -6,9 +6,9 @@ from functools import cache, partial
 
 import numpy as np
 
-from pinnbio.collocation.equations import Collocation
 from pinnbio.collocation.layer import layer_of
 from pinnbio.collocation.levenberg import Trained, train
+from pinnbio.collocation.residuals import Collocation
 from pinnbio.collocation.targets import Guess, Targets
 from pinnbio.device import CPU, Device, batches, halving
 from pinnbio.optimize.starts import Start, reach
@@ -118,7 +118,7 @@ def attempt(widths: Mapping[Stage, int], steps: int, device: Device = CPU) -> No
         return stage.memory(widths[stage])
 
     def train_batch(batch: list[Stage]) -> list[Trained]:
-        return halving(partial(_train_batch, widths[batch[0]], steps, device), batch)
+        return halving(device, partial(_train_batch, widths[batch[0]], steps, device), batch)
 
     alike = list(batches(widths, shape, memory, device.budget))
     results = parallel_map(train_batch, alike) if device == CPU else map(train_batch, alike)

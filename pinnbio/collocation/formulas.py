@@ -9,18 +9,23 @@ from typing import Any
 import numpy as np
 from sympy import Expr
 
-from pinnbio.device import Array
+from pinnbio.device import Array, Device
 from pinnbio.model.equations import Equations
 from pinnbio.ode.codegen import ARRAYS, function_of, sign_of_power
+
+# An exponential saturates at this power of the largest float, so that a loss can square it and stay finite.
+SATURATION = 0.42
 
 
 @cache
 def library(xp: ModuleType) -> dict[str, Any]:
+    """Return the functions that formulas call. Unlike the solver's, they stay finite where a curve strays."""
+
     def exp(x: Array) -> Array:
-        return xp.exp(x.clip(max=0.42 * math.log(xp.finfo(x.dtype).max)))
+        return xp.exp(x.clip(max=SATURATION * math.log(xp.finfo(x.dtype).max)))
 
     def log(x: Array) -> Array:
-        """A curve may dip below zero. log|x| has the same derivative, and keeps training alive."""
+        """Return log|x|, which has the same derivative and keeps training alive when a curve dips below zero."""
         return xp.log(abs(x).clip(min=xp.finfo(x.dtype).tiny ** 0.5))
 
     def power(base: Array | float, exponent: Array | float) -> Array:
@@ -51,16 +56,48 @@ def _generated(equations: Equations, expressions: tuple[Expr, ...], xp: ModuleTy
 
 
 class Formulas:
-    """Evaluates expressions at times `t`. The other arguments list their quantities along their first axis."""
+    """Evaluates expressions at times `t`. The states, parameters and conditions are listed along their first axis."""
 
     def __init__(self, equations: Equations, expressions: Sequence[Expr], xp: ModuleType) -> None:
-        self.each, self._xp = _generated(equations, tuple(expressions), xp), xp
+        self._function = _generated(equations, tuple(expressions), xp)
+        self._xp = xp
 
     def __call__(self, t: Array, x: Array, p: Array, c: Array) -> Array:
-        """The values, stacked along a new first axis, each in the shape of one state."""
-        xp, like = self._xp, x[0]
+        """Return the values, stacked along a new first axis, each in the shape of one state."""
+        xp = self._xp
         filled = [
-            xp.full_like(like, value) if isinstance(value, float) else xp.broadcast_to(value, like.shape)
-            for value in self.each(t, *x, *p, *c)
+            xp.full_like(x[0], value) if isinstance(value, float) else xp.broadcast_to(value, x[0].shape)
+            for value in self._function(t, *x, *p, *c)
         ]
         return xp.stack(filled) if filled else x[:0]
+
+
+class Linearised:
+    """Evaluates expressions in float64, alone or with their derivatives. The arguments are those of `Formulas`."""
+
+    def __init__(self, device: Device, equations: Equations, expressions: tuple[Expr, ...]) -> None:
+        # The rates' Jacobian is slow to derive, and the solver needs it too.
+        self.partials = equations.rate_jacobian if expressions is equations.rates else equations.partials(expressions)
+        self._device = device
+        self._count = len(expressions)
+        self._columns = len(equations.states) + len(equations.parameters) + 1
+        self._cells = [*((row, -1) for row in range(self._count)), *self.partials]
+        self._values = _generated(equations, expressions, device.xp)
+        self._values_and_partials = _generated(equations, (*expressions, *self.partials.values()), device.xp)
+
+    def values(self, t: Array, x: Array, p: Array, c: Array) -> Array:
+        """Return the values [count, ...]."""
+        dense = self._device.zeros(self._count, *x.shape[1:])
+        for row, value in enumerate(self._values(t, *x, *p, *c)):
+            dense[row] = value
+        return dense
+
+    def linearise(self, t: Array, x: Array, p: Array, c: Array) -> Array:
+        """Return the columns [count, X + slots + 1, ...]: derivatives by states and by parameters, then the value."""
+        dense = self._device.zeros(self._count, self._columns, *x.shape[1:])
+        for cell, value in zip(self._cells, self._values_and_partials(t, *x, *p, *c), strict=True):
+            dense[cell] = value
+        return dense
+
+
+linearised_on = lru_cache(maxsize=256)(Linearised)

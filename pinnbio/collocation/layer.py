@@ -1,4 +1,7 @@
-"""The default network's hidden layer: tanh neurons, fixed and evenly laid out over warped time."""
+"""The default network's hidden layer: tanh neurons, fixed and evenly laid out over warped time.
+
+Only the output weights are trained, as in an extreme learning machine, so a curve is linear in them.
+"""
 
 import math
 from dataclasses import dataclass
@@ -9,16 +12,26 @@ import numpy as np
 from pinnbio.device import Array, Device
 from pinnbio.shapes import Floats
 
-SHARPNESS = 0.3  # a neuron's slope times the gap to its neighbour
+# A neuron's slope times the gap to its neighbour. Sharper neurons give rippled curves, and broader ones are so alike
+# that rounding decides their weights.
+SHARPNESS = 0.3
 OVERHANG = 4  # neurons beyond each end, without which the ends are resolved far worse than the middle
+# There are more collocation points than neurons, so that a curve cannot evade the physics between the points.
 POINTS_PER_NEURON = 2
+EXTRA_POINTS = 16
+# The points are a blend of even and Chebyshev spacing: denser at the ends, where the neurons are freest.
+EVEN_SHARE = 0.7
+CHEBYSHEV_SHARE = 0.3
 TABULATED = 32  # a width up to which the products of all neurons fit in the cache, and repay many members
 SKETCH = np.linspace(0, 1, 129)  # the positions at which first guesses are drawn
+
+BENDS = np.logspace(-1, 12, 53)  # the warps to choose from: from nearly even time to a log scale over twelve decades
+ENOUGH_TIMES = 1000  # to choose a warp by
 
 
 @dataclass(frozen=True)
 class Warp:
-    """s = log(1 + bend * u) / log(1 + bend), where u and s both run from 0 to 1 over the span.
+    """Maps time to the position s = log(1 + bend * u) / log(1 + bend), where u and s run from 0 to 1 over the span.
 
     Even steps in s crowd towards early times as `bend` grows. The layer is the same for every table, so members
     with different sampling times can share a batch.
@@ -30,75 +43,93 @@ class Warp:
 
     @classmethod
     def fitted(cls, origin: float, end: float, times: Floats) -> "Warp":
-        """The warp from `origin` to `end` under which the sampling times are most even."""
+        """Return the warp from `origin` to `end` under which the sampling times are most even."""
         times = np.union1d(times[times > origin], [end])
-        even, bends = np.arange(1, len(times) + 1) / len(times), np.logspace(-1, 12, 53)[:, None]
-        shown = slice(None, None, 1 + len(times) // 1000)
-        positions = np.log1p(bends * (times[shown] - origin) / (end - origin)) / np.log1p(bends)
-        return cls(
-            origin, float(end - origin), float(bends[np.square(positions - even[shown]).sum(axis=1).argmin(), 0])
-        )
+        even = np.arange(1, len(times) + 1) / len(times)
+        stride = 1 + len(times) // ENOUGH_TIMES
+        bends = BENDS[:, None]
+        positions = np.log1p(bends * (times[::stride] - origin) / (end - origin)) / np.log1p(bends)
+        unevenness = np.square(positions - even[::stride]).sum(axis=1)
+        return cls(origin, float(end - origin), float(BENDS[unevenness.argmin()]))
 
-    def position(self, t: Floats) -> Floats:
-        return np.log1p(self.bend * (t - self.origin) / self.span) / np.log1p(self.bend)
+    def position(self, times: Floats) -> Floats:
+        return np.log1p(self.bend * (times - self.origin) / self.span) / np.log1p(self.bend)
 
-    def time(self, s: Floats) -> Floats:
-        return self.origin + self.span * np.expm1(s * np.log1p(self.bend)) / self.bend
+    def time(self, positions: Floats) -> Floats:
+        return self.origin + self.span * np.expm1(positions * np.log1p(self.bend)) / self.bend
 
-    def pace(self, s: Floats) -> Floats:
-        """dt/ds."""
-        return self.span * np.log1p(self.bend) * np.exp(s * np.log1p(self.bend)) / self.bend
+    def time_slope(self, positions: Floats) -> Floats:
+        """Return d time / d position."""
+        return self.span * np.log1p(self.bend) * np.exp(positions * np.log1p(self.bend)) / self.bend
 
 
 class Layer:
-    """`value` and `rate` [M, H] are the neurons and their slopes at the collocation points `grid`.
+    """`value` and `slope` [M, H] are the neurons and their derivatives by position at the collocation points `grid`.
 
-    Neighbouring neurons are nearly alike, so they are mixed to be orthonormal on the grid.
+    The last neuron is a constant. Neighbouring neurons are nearly alike, so a QR factorisation mixes them to be
+    orthonormal on the grid.
     """
 
     def __init__(self, width: int, device: Device) -> None:
-        self.device, self.width, self.points = device, width, POINTS_PER_NEURON * width + 16
+        self.device = device
+        self.width = width
+        self.points = POINTS_PER_NEURON * width + EXTRA_POINTS
         even = np.linspace(0, 1, self.points)
-        self.grid = 0.7 * even + 0.15 * (1 - np.cos(np.pi * even))  # denser at the ends, where the neurons are freest
-        gaps = width - 2 - 2 * OVERHANG
-        self._centres, self._slope = (np.arange(width - 1) - OVERHANG) / gaps, SHARPNESS * gaps
-        neurons = self._neurons(self.grid)
-        self.mixing = np.linalg.inv(np.linalg.qr(neurons, mode="r")) * self.points**0.5
-        value, rate = neurons @ self.mixing, self._slope * (1 - neurons**2) @ self.mixing
-        hats = (1 - np.abs(SKETCH[:, None] - self.grid) / SKETCH[1]).clip(0)
-        self.projection = hats @ value / self.points  # from a curve on SKETCH to weights
-        # This keeps what the neurons cannot express of a curve.
-        self.roughening = device.put(np.eye(self.points) - value @ value.T / self.points)
-        self.value, self.rate, self.identity = device.put(value), device.put(rate), device.put(np.eye(width))
-        self.stiffness, self.anchor = device.put(rate.T @ rate), device.put(np.outer(value[0], value[0]))
-        self._neurons_first = device.put(np.stack([value.T, rate.T]).copy())
+        self.grid = EVEN_SHARE * even + CHEBYSHEV_SHARE / 2 * (1 - np.cos(np.pi * even))
 
-    @cached_property
-    def _table(self) -> Array:
-        pairs = ((self.value, self.value), (self.rate, self.value), (self.value, self.rate))
-        return self.device.xp.concatenate([a[:, :, None] * b[:, None] for a, b in pairs]).reshape(3 * self.points, -1)
+        gaps = width - 2 - 2 * OVERHANG  # between the neurons' centres, from position 0 to 1
+        self._centres = (np.arange(width - 1) - OVERHANG) / gaps
+        self._steepness = SHARPNESS * gaps
+        neurons = self._unmixed(self.grid)
+        self._mixing = np.linalg.inv(np.linalg.qr(neurons, mode="r")) * self.points**0.5
+        value = neurons @ self._mixing
+        slope = self._steepness * (1 - neurons**2) @ self._mixing
+        self.value = device.put(value)
+        self.slope = device.put(slope)
+        self._transposed = device.put(np.stack([value.T, slope.T]).copy())
 
-    def products(self, both: Array, left: Array, right: Array) -> Array:
-        """[..., H, H]: sums over the grid of value*value, rate*value and value*rate, under these weights [..., M]."""
-        value, rate = self._neurons_first
-        if self.width <= TABULATED and math.prod(both.shape[:-1]) > self.width / 2:
-            weights = self.device.xp.concatenate([both, left, right], -1).reshape(-1, 3 * self.points)
-            return (weights @ self._table).reshape(*both.shape[:-1], self.width, self.width)
-        mixed = both[..., None, :] * value
-        mixed += left[..., None, :] * rate
-        total = mixed.reshape(-1, self.points) @ self.value
-        total += self.device.xp.multiply(right[..., None, :], value, out=mixed).reshape(-1, self.points) @ self.rate
-        return total.reshape(*mixed.shape[:-1], -1)
+        interpolation = (1 - np.abs(SKETCH[:, None] - self.grid) / SKETCH[1]).clip(0)  # from SKETCH to the grid
+        self.projection = interpolation @ value / self.points  # from a curve on SKETCH to its weights
+        # From a curve on the grid to the part of it that the neurons cannot express.
+        self.remainder = device.put(np.eye(self.points) - value @ value.T / self.points)
 
-    def _neurons(self, s: Floats) -> Floats:
-        hidden = np.tanh(self._slope * (s[..., None] - self._centres))
+        # The parts [H, H] of the normal equations that no model changes.
+        self.identity = device.put(np.eye(width))
+        self.slope_products = device.put(slope.T @ slope)
+        self.start_products = device.put(np.outer(value[0], value[0]))
+
+    def _unmixed(self, positions: Floats) -> Floats:
+        hidden = np.tanh(self._steepness * (positions[..., None] - self._centres))
         return np.concatenate([hidden, np.ones_like(hidden[..., :1])], axis=-1)
 
-    def at(self, s: Floats) -> Floats:
-        """The mixed neurons [..., H] at any positions."""
-        return self._neurons(s) @ self.mixing
+    def at(self, positions: Floats) -> Floats:
+        """Return the neurons [..., H] at any positions."""
+        return self._unmixed(positions) @ self._mixing
+
+    @cached_property
+    def _product_table(self) -> Array:
+        """Each pair of neurons' value * value, slope * value and value * slope at each point [3 * M, H * H]."""
+        pairs = ((self.value, self.value), (self.slope, self.value), (self.value, self.slope))
+        products = [first[:, :, None] * second[:, None] for first, second in pairs]
+        return self.device.xp.concatenate(products).reshape(3 * self.points, -1)
+
+    def products(self, value_value: Array, slope_value: Array, value_slope: Array) -> Array:
+        """Sum each pair of neurons' three products over the grid, under these factors [..., M], to [..., H, H]."""
+        xp = self.device.xp
+        leading = value_value.shape[:-1]
+        if self.width <= TABULATED and math.prod(leading) > self.width / 2:
+            factors = xp.concatenate([value_value, slope_value, value_slope], -1).reshape(-1, 3 * self.points)
+            return (factors @ self._product_table).reshape(*leading, self.width, self.width)
+        value, slope = self._transposed
+        weighted = value_value[..., None, :] * value
+        weighted += slope_value[..., None, :] * slope
+        total = weighted.reshape(-1, self.points) @ self.value
+        xp.multiply(value_slope[..., None, :], value, out=weighted)
+        total += weighted.reshape(-1, self.points) @ self.slope
+        return total.reshape(*leading, self.width, self.width)
 
 
 @lru_cache(maxsize=8)
 def layer_of(width: int, device: Device) -> Layer:
+    """Return the layer of this width, which is built once."""
     return Layer(width, device)

@@ -1,39 +1,59 @@
-"""Levenberg-Marquardt on the collocation problem, while the physics weight rises. Each member has its own damping."""
+"""Trains the default network by Levenberg-Marquardt (Marquardt, 1963), while the weight of the physics rises.
+
+Members step together, but each has its own damping and its own place among the physics weights.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from pinnbio.collocation.equations import Collocation, Normal
-from pinnbio.device import Array, Device
+from pinnbio.collocation.normal import Assembler, NormalEquations
+from pinnbio.collocation.residuals import TERMS, Collocation
+from pinnbio.collocation.step import damped_step
+from pinnbio.device import Array
 from pinnbio.shapes import Floats
 
+# Trying a shorter step costs far less than solving again with more damping, so each step is tried at three sizes.
 STEP_SIZES = (1.0, 0.3, 0.1)
-FIRST_DAMPING, DAMPING_CHANGES = 1e-2, (0.2, 2.0, 2.0, 10.0)  # by the size of step taken or, last, by none
-LEAVING = 0.15  # the share of a batch that must have ended before it shrinks
-SETTLING = 5  # steps before a hidden state's curve says more about its size than the first guess did
-CALM, SKIP = 0.05, 4  # a step in q below CALM moves a member SKIP places along the schedule
-ROUGH = 0.1  # the share of the physics loss that is roughness, from which more weight would only bend the curve
+# The factor on the damping after a step of each of those sizes and, last, after none of them lowered the loss.
+DAMPING_FACTORS = (0.2, 2.0, 2.0, 10.0)
+FIRST_DAMPING = 1e-2  # small beside the loss of a flat line, which is 1
+LEAST_DAMPING = 1e-10  # keeps the equations positive definite where a parameter has no effect
+MOST_DAMPING = 1e6  # steps are nil by then, and more would only take longer to undo
+
 INITIAL_WEIGHT = 10.0  # of the initial values, until the physics weight passes it
+STEPS_BEFORE_RESCALING = 5  # after which a hidden state's curve says more about its size than the first guess did
+
+# A member has converged at its physics weight if its damping is low, no coordinate would move this far, and the full
+# step would raise the loss by less than this factor. It then skips this many places among the weights.
+SMALL_STEP = 0.05
+SMALL_RISE = 1.01
+SKIP = 4
+# If this share of the physics loss is roughness, the network is too narrow: more weight would only bend the curve.
+TOO_ROUGH = 0.1
+# Dropping members copies every array, so it waits until this share of the batch has ended.
+SHARE_TO_DROP = 0.15
 
 
 @dataclass(frozen=True)
 class Trained:
-    """One member's network."""
+    """One member's trained network."""
 
     weights: Floats  # [E, X, H] in the states' own units
     q: Floats
-    history: Floats  # [steps + 1, 3] the loss terms before each step and after the last
+    history: Floats  # [steps + 1, 3] the terms' losses before each step and after the last
     roughness: float  # if the network was too narrow for more physics weight, and else 0
 
     @property
     def loss(self) -> float:
-        return total if (total := float(self.history[-1].sum())) < np.inf else np.inf
+        """The last unweighted loss, which is infinite if it is not a number."""
+        total = float(self.history[-1].sum())
+        return np.inf if np.isnan(total) else total
 
 
 @dataclass
 class _State:
-    """Of the members [B] that are still in the batch."""
+    """Arrays over the members [B] that are still in the batch."""
 
     weights: Array
     q: Array
@@ -41,117 +61,120 @@ class _State:
     high: Array
     damping: Array
     roughness: Array
-    level: Array  # the place of its physics weight in the schedule
-    position: Array  # and the share of the schedule that it has used up
+    level: Array  # the place of its physics weight
+    spent: Array  # how many of the places it has used up, also by waiting at one
     steps: Array
-    history: Array  # [B, schedule + 1, 3]
+    history: Array  # [B, places + 1, 3]
+
+    def only(self, members: Array) -> "_State":
+        return _State(**{name: array[members] for name, array in vars(self).items()})
 
 
-class _Elimination:
-    """Solves for the weights: a block for each experiment, or a chain of blocks for its pieces."""
+class _Training:
+    """The training of one batch."""
 
-    def __init__(self, normal: Normal, device: Device) -> None:
-        self._normal, self._xp = normal, device.xp
-        if (links := normal.links) is None:
-            self.border, self.solved = normal.border, device.solve(normal.weights, normal.border)
-            return
-        pieces, count = links.shape[2], normal.border.shape[-1]
-        blocks, borders = (part.reshape(*links.shape[:3], *part.shape[2:]) for part in (normal.weights, normal.border))
-        ends, solved = self._xp.broadcast_to(normal.ends, links[:, :, 0].shape), list[Array]()
-        for piece in range(pieces):
-            if piece:
-                carried = links[:, :, piece] @ (ends.mT @ solved[-1])
-                blocks[:, :, piece] -= carried[..., count:] @ links[:, :, piece].mT
-                borders[:, :, piece] -= carried[..., :count]
-            solved.append(device.solve(blocks[:, :, piece], self._xp.concatenate([borders[:, :, piece], ends], -1)))
-        self.border, self._by_end = borders.reshape(normal.border.shape), [own[..., count:] for own in solved]
-        self.solved = self._xp.stack([own[..., :count] for own in solved], 2).reshape(normal.border.shape)
+    def __init__(
+        self, problem: Collocation, weights: Floats, q: Floats, bounds: Floats, physics_weights: Floats
+    ) -> None:
+        put = problem.device.put
+        self._problem = problem
+        self._assembler = Assembler(problem)
+        self._levels = len(physics_weights)
+        by_term = [np.ones(self._levels), physics_weights, physics_weights.clip(INITIAL_WEIGHT)]
+        self._term_weights = put(np.column_stack(by_term))
+        self._step_sizes = put(STEP_SIZES)[:, None, None]
+        self._damping_factors = put(DAMPING_FACTORS)
+        members = len(q)
+        self._state = _State(
+            weights=put(weights),
+            q=put(q),
+            low=put(bounds[0]),
+            high=put(bounds[1]),
+            damping=put(np.full(members, FIRST_DAMPING)),
+            roughness=put(np.zeros(members)),
+            level=put(np.zeros(members, dtype=int)),
+            spent=put(np.zeros(members, dtype=int)),
+            steps=put(np.zeros(members, dtype=int)),
+            history=put(np.zeros((members, self._levels + 1, len(TERMS)))),
+        )
 
-    def back(self, pull: Array) -> Array:
-        steps, links = self.solved @ pull, self._normal.links
-        if links is not None:
-            steps = steps.reshape(*links.shape[:-1], 1)
-            for piece in reversed(range(1, links.shape[2])):
-                steps[:, :, piece - 1] -= self._by_end[piece - 1] @ (links[:, :, piece].mT @ steps[:, :, piece])
-        return steps
+    @property
+    def running(self) -> Array:
+        """Which members [B] have steps left."""
+        return self._state.spent < self._levels
 
+    def step(self) -> None:
+        """Take one step for each member that is running, at the size that lowers its loss the most."""
+        problem = self._problem
+        state = self._state
+        xp = problem.device.xp
+        members = problem.device.put(np.arange(len(state.q)))
+        running = self.running
+        term_weights = self._term_weights[state.level.clip(max=self._levels - 1)]
+        weights = problem.rescale(state.weights, running & (state.steps >= STEPS_BEFORE_RESCALING))
+        normal = self._assembler.assemble(weights, state.q, term_weights, state.damping)
+        weight_step, q_step = damped_step(normal, state.q, state.low, state.high, problem.device)
 
-def _summed(blocks: Array, binding: Array | None, count: int, device: Device) -> Array:
-    """The pieces' blocks [B, E, slots, slots + 1] as one system [B, K, K + 1]."""
-    if binding is None:
-        return blocks.sum(1)
-    columns = device.xp.concatenate([binding, device.xp.full_like(binding[..., :1], count)], -1)
-    total, members = device.zeros(len(blocks), count, count + 1), device.put(range(len(blocks)))[:, None, None]
-    for piece in range(blocks.shape[1]):
-        total[members, binding[:, piece, :, None], columns[:, piece, None]] += blocks[:, piece]
-    return total
+        tried_weights = weights + self._step_sizes[..., None, None] * weight_step.reshape(weights.shape)
+        tried_q = state.q + self._step_sizes * q_step
+        # The last candidate is to stay.
+        losses = xp.concatenate([problem.losses(problem.residuals(tried_weights, tried_q)), normal.losses[None]])
+        cost = (losses * term_weights).sum(-1)
+        cost = xp.where(xp.isnan(cost), np.inf, cost)
+        best = cost[:-1].argmin(0)
+        moved = running & (cost[best, members] < cost[-1])
+        taken = xp.where(moved, best, -1)
 
+        state.weights = xp.where(moved[:, None, None, None], tried_weights[best, members], weights)
+        state.q = xp.where(moved[:, None], tried_q[best, members], state.q)
+        state.history[members, state.steps] = normal.losses
+        state.steps += running
+        state.history[members, state.steps] = losses[taken, members]
 
-def _step(normal: Normal, q: Array, limits: tuple[Array, Array], device: Device) -> tuple[Array, Array]:
-    """The damped step. Each experiment's weights are eliminated first, which leaves a small system in q."""
-    xp, (low, high), binding = device.xp, limits, normal.binding
-    elimination = _Elimination(normal, device)
-    schur = _summed(normal.corner - elimination.border[..., :-1].mT @ elimination.solved, binding, q.shape[1], device)
-    gradient = schur[..., -1]
-    free = ~xp.where(gradient > 0, q <= low, q >= high)
-    curvature = schur[..., :-1] * (free[:, :, None] & free[:, None])
-    curvature += normal.damping[:, None, None] * xp.eye(q.shape[1], dtype=q.dtype, device=device.name)
-    dq = device.solve(curvature, (gradient * free)[..., None])[..., 0]
-    shrink = 1 / xp.amax(abs(dq), 1).clip(min=1)[:, None]  # no parameter moves by more than a factor of e
-    dq = xp.minimum(xp.maximum(q - dq * shrink, low), high) - q
-    pull = device.zeros(*normal.corner.shape[:2], normal.corner.shape[-1], 1)
-    pull[..., :-1, 0] = dq[:, None] if binding is None else dq[device.put(range(len(q)))[:, None, None], binding]
-    pull[..., -1, 0] = shrink
-    return -elimination.back(pull), dq
+        is_small = xp.amax(abs(q_step), 1) < SMALL_STEP
+        converged = is_small & (state.damping < FIRST_DAMPING) & (cost[0] < SMALL_RISE * cost[-1])
+        state.damping = (state.damping * self._damping_factors[taken]).clip(LEAST_DAMPING, MOST_DAMPING)
+        self._raise_physics_weight(normal, running, converged)
 
+    def _raise_physics_weight(self, normal: NormalEquations, running: Array, converged: Array) -> None:
+        """Move each member on to its next weight, or further if it has converged.
 
-def _advance(problem: Collocation, own: _State, emphases: Array, sizes: Array, change: Array) -> None:
-    """One step of each member that is running.
+        A member whose network is too narrow for more weight stays at its own, and ends once it has converged there.
+        """
+        state = self._state
+        xp = self._problem.device.xp
+        too_narrow = normal.roughness > TOO_ROUGH * normal.losses[:, TERMS.index("physics")]
+        state.roughness = xp.where(running, normal.roughness * too_narrow, state.roughness)
+        places = xp.where(converged, SKIP, 1)
+        state.spent += xp.where(converged & too_narrow, self._levels, places)
+        state.level += xp.where(too_narrow, 0, places)
 
-    A member whose step changes little has converged at its weight, and skips ahead. One whose network is too narrow
-    for more weight stays at its own, and ends once it has converged there.
-    """
-    xp, last, members = problem.device.xp, len(emphases) - 1, problem.device.put(np.arange(len(own.q)))
-    running, emphasis = own.position <= last, emphases[own.level.clip(max=last)]
-    weights = problem.rescale(own.weights, running & (own.steps >= SETTLING))
-    normal = problem.linearise(weights, own.q, emphasis, own.damping)
-    dw, dq = _step(normal, own.q, (own.low, own.high), problem.device)
-    tried_weights, tried_q = weights + sizes[..., None, None] * dw.reshape(weights.shape), own.q + sizes * dq
-    terms = xp.concatenate([problem.terms(tried_weights, tried_q), normal.terms[None]])
-    cost = (terms * emphasis).sum(-1)
-    cost = xp.where(cost < np.inf, cost, np.inf)
-    best = cost[:-1].argmin(0)
-    moved = running & (cost[best, members] < cost[-1])
-    own.weights = xp.where(moved[:, None, None, None], tried_weights[best, members], weights)
-    own.q, taken = xp.where(moved[:, None], tried_q[best, members], own.q), xp.where(moved, best, -1)
-    own.history[members, own.steps] = normal.terms
-    own.steps += running
-    own.history[members, own.steps] = terms[taken, members]
+    def remove(self, ended: np.ndarray) -> list[Trained]:
+        """Take the flagged members [B] out of the batch, and return their networks."""
+        device = self._problem.device
+        state = self._state
+        weights = device.get(self._problem.unscaled(state.weights))[ended]
+        q = device.get(state.q)[ended]
+        history = device.get(state.history)[ended]
+        steps = device.get(state.steps)[ended]
+        roughness = device.get(state.roughness)[ended]
 
-    calm = (xp.amax(abs(dq), 1) < CALM) & (own.damping < FIRST_DAMPING) & (cost[0] < 1.01 * cost[-1])
-    rough = normal.roughness > ROUGH * normal.terms[:, 1]
-    own.damping = (own.damping * change[taken]).clip(1e-10, 1e6)
-    own.roughness = xp.where(running, normal.roughness * rough, own.roughness)
-    own.position += xp.where(calm, xp.where(rough, last + 1, SKIP), 1)
-    own.level += xp.where(calm, SKIP, 1) * ~rough
+        kept = device.put(np.flatnonzero(~ended))
+        self._state = state.only(kept)
+        self._assembler.keep(kept)
+        return [Trained(weights[i], q[i], history[i, : steps[i] + 1], float(roughness[i])) for i in range(len(q))]
 
 
 @np.errstate(all="ignore")
-def train(problem: Collocation, weights: Floats, q: Floats, limits: Floats, schedule: Floats) -> list[Trained]:
-    """Train through the `schedule` of physics weights, keeping q within its `limits` [2, B, K]."""
-    device, places, zeros, trained = problem.device, np.arange(len(q)), np.zeros(len(q), int), {}
-    first = (weights, q, *limits, zeros + FIRST_DAMPING, zeros + 0.0, zeros, zeros, zeros)
-    own = _State(*map(device.put, [*first, np.zeros((len(q), len(schedule) + 1, 3))]))
-    emphases = device.put(np.column_stack([np.ones_like(schedule), schedule, schedule.clip(INITIAL_WEIGHT)]))
-    sizes, change = device.put(STEP_SIZES)[:, None, None], device.put(DAMPING_CHANGES)
-    while len(places):
-        _advance(problem, own, emphases, sizes, change)
-        if (done := device.get(own.position) >= len(schedule)).mean() >= LEAVING:
-            unscaled = own.weights * problem.scale[..., 0, 0].T[:, None, :, None]
-            parts = [device.get(part)[done] for part in (unscaled, own.q, own.history, own.steps, own.roughness)]
-            for place, final, found, history, steps, roughness in zip(places[done], *parts, strict=True):
-                trained[place] = Trained(final, found, history[: steps + 1], float(roughness))
-            places, kept = places[~done], device.put(np.flatnonzero(~done))
-            own = _State(*(array[kept] for array in vars(own).values()))
-            problem.keep(kept)
-    return [trained[place] for place in range(len(q))]
+def train(problem: Collocation, weights: Floats, q: Floats, bounds: Floats, physics_weights: Floats) -> list[Trained]:
+    """Train each member from its `weights` and `q` through the rising physics weights, within `bounds` [2, B, K]."""
+    training = _Training(problem, weights, q, bounds, physics_weights)
+    remaining = np.arange(len(q))
+    trained: dict[int, Trained] = {}
+    while len(remaining):
+        training.step()
+        ended = ~problem.device.get(training.running)
+        if ended.mean() >= SHARE_TO_DROP:
+            trained.update(zip(remaining[ended].tolist(), training.remove(ended), strict=True))
+            remaining = remaining[~ended]
+    return [trained[member] for member in range(len(q))]

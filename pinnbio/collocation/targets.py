@@ -92,7 +92,7 @@ def _precisions(problem: Problem, values: Floats, kept: Flags) -> Floats:
         sd = relative_sd[rows] * np.where(noise.logged[rows], np.maximum(y, SMALLEST_SHARE * peak), 1)
         weight = sd**-2.0
         if (noise.logged | noise.counted)[rows].any():
-            variation = np.sqrt(np.cov(y, aweights=weight, ddof=0))
+            variation = float(np.sqrt(np.cov(y, aweights=weight, ddof=0)))
             size = np.sqrt(weight @ y**2 / weight.sum())
         else:
             variation = y.std()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pinnbio.collocation.attempts import Stage, attempt, stages_of
-from pinnbio.collocation.equations import TERMS
+from pinnbio.collocation.residuals import TERMS
 from pinnbio.device import choose_device
 from pinnbio.optimize.member import TIE, Advance, Member, Run, Saved, refined
 from pinnbio.optimize.search import refine_all, search, shot

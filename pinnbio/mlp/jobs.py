@@ -8,7 +8,7 @@ from itertools import accumulate
 import numpy as np
 import torch
 
-from pinnbio.device import batches, choose_device, halving
+from pinnbio.device import TORCH_CPU, batches, choose_device, halving
 from pinnbio.mlp.monitor import ENDINGS
 from pinnbio.mlp.objective import Objective
 from pinnbio.mlp.probes import Batch
@@ -85,10 +85,12 @@ def train_all(jobs: Sequence[Job], recipe: Recipe, pilots: Mapping[Problem, Floa
                 checkpoints.save(key, trainer.state, final=False)
         return _outcomes(trainer, [list(job.seen.model.parameters) for job in batch])
 
-    device = choose_device(run.settings.device)
+    device = choose_device(run.settings.device, on_cpu=TORCH_CPU)
     alike = list(batches(jobs, shape, size, device.budget))
     ordered, cuts = [job for batch in alike for job in batch], list(accumulate(map(len, alike)))
-    outcomes = dict(zip(ordered, list(run.checkpoints.through(run.name, cuts, partial(halving, train))), strict=True))
+    outcomes = dict(
+        zip(ordered, list(run.checkpoints.through(run.name, cuts, partial(halving, device, train))), strict=True)
+    )
     return [_member(job, recipe, **outcomes[job]) for job in jobs]
 
 

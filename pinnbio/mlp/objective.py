@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pinnbio.device import Device
+from pinnbio.device import TorchDevice
 from pinnbio.mlp.network import Passes
 from pinnbio.mlp.probes import Probes
 from pinnbio.mlp.terms import KINDS, Context, schedule, squared_error
@@ -52,7 +52,7 @@ class Objective:
         self.weights = like.new_tensor(np.array(weights)[self._weighing].T)  # [epochs, terms, B]
         self.columns = len(terms) + 2 + parameters
 
-        gated, device = recipe.stopping.implausible is not None, Device(like.device.type, "torch")
+        gated, device = recipe.stopping.implausible is not None, TorchDevice(like.device.type)
         self._gates = [Gate(gate, batch.problems, device) for gate in batch.model.spec.gates.values() if gated]
         probes = [batch.data, *(probe for probe, _ in self._terms), *([batch.grid] if self._gates else [])]
         self._probes = Probes(probes, batch.surrogate)

@@ -2,12 +2,24 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 from pinnbio.shapes import Flags, Floats, Ints
 
 FARTHEST = 200.0  # no coordinate goes beyond this, so no value overflows
+
+
+def values_at(q: Any, unit: Any, signed: Any, xp: ModuleType = np) -> Any:
+    """Return the values at the coordinates `q`, in NumPy or in torch, without regard to bounds."""
+    return unit * xp.where(signed, xp.sinh(q), xp.exp(q))
+
+
+def slope_at(values: Any, unit: Any, signed: Any, xp: ModuleType = np) -> Any:
+    """Return d value / d q at these values, in NumPy or in torch."""
+    return xp.where(signed, xp.hypot(values, unit), values)
 
 
 @dataclass(frozen=True)
@@ -45,11 +57,11 @@ class Space:
 
     def values(self, q: Floats) -> Floats:
         q = np.minimum(np.maximum(q, -FARTHEST), FARTHEST)
-        return np.minimum(np.maximum(self.unit * np.where(self.signed, np.sinh(q), np.exp(q)), self.low), self.high)
+        return np.minimum(np.maximum(values_at(q, self.unit, self.signed), self.low), self.high)
 
     def slope(self, values: Floats) -> Floats:
         """d value / d q."""
-        return np.where(self.signed, np.hypot(values, self.unit), values)
+        return slope_at(values, self.unit, self.signed)
 
     def box(self, factor: float) -> tuple[Floats, Floats]:
         """The coordinates within `factor` of the start and within the bounds."""
