@@ -3,6 +3,7 @@ import math
 import pytest
 import sympy
 
+from pinnbio import InputError
 from tests.test_formula import P, X, everywhere, parse
 
 
@@ -12,6 +13,8 @@ from tests.test_formula import P, X, everywhere, parse
         ("floor(x) + 10*ceil(x)", -2.5, 0, -23),
         ("floor(x) + 10*ceil(x)", 2, 0, 22),
         ("mod(x, p)", 50, 24, 2),
+        ("mod(x, 49)", 49, 0, 0),
+        ("min(x, 1e999) + where(p < 1e999, 1, 0) + where(0 > 0, 1/0 + sqrt(-1), 10)", 2, 3, 13),
         ("mod(x, p)", -1, 24, 23),
         ("factorial(x)", 4.9999, 0, 120),
         ("factorial(x) + factorial(3)", 0, 0, 7),
@@ -67,6 +70,12 @@ def test_derivatives_of_a_power(x, p, by_base, by_exponent):
 def test_every_spelling_of_a_hill_term_has_its_limit_at_dose_zero(text, slope, limit):
     assert everywhere(parse(text), 0, slope) == pytest.approx([limit] * 3, abs=1e-15)
     assert everywhere(parse(text).diff(P), 0, slope) == pytest.approx([0] * 3, abs=1e-15)
+
+
+@pytest.mark.parametrize("text", ["max(x, 0/0)", "where(x > log(-1), 1, 2)", "x*1e999", "sin(1e999)", "x^(1/0)"])
+def test_a_part_without_a_finite_value_is_not_swallowed(text):
+    with pytest.raises(InputError, match="no finite value"):
+        parse(text)
 
 
 def test_staircases_are_level():

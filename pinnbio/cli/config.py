@@ -13,7 +13,8 @@ from pinnbio.cli.arguments import MOST_SHARDS, Arguments
 from pinnbio.cli.unread import FITTING_TASKS, Typed
 from pinnbio.data.settings import TableSettings
 from pinnbio.errors import InputError, suggest
-from pinnbio.model.spec import ModelSpec, ParameterSpec
+from pinnbio.model.spec import ModelSpec
+from pinnbio.model.unknowns import ParameterSpec
 from pinnbio.settings import Settings
 from pinnbio.tasks.settings import Design, Prediction, Sensitivity, Simulation
 

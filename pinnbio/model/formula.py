@@ -1,6 +1,7 @@
 """Formulas become SymPy expressions by way of a whitelist of syntax. Nothing in them is executed."""
 
 import ast
+import math
 import operator
 import re
 from collections.abc import Callable
@@ -75,7 +76,7 @@ class _Formula:
         """Return a token as Python. Names become placeholders such as `_3`, so `lambda` is as plain as any other."""
         text = token.group()
         if token.lastgroup == "number":
-            return f" {float(number(float(text)))!r} "
+            return f" {text}e0 " if "e" not in text.lower() else f" {text} "  # a float, even if it is 007
         if text in ("and", "or"):
             return f" {text} "
         if token.lastgroup == "name":
@@ -96,9 +97,7 @@ class _Formula:
             raise RecursionError
         if not result.is_number:
             return result
-        if not result.is_real:
-            raise ValueError
-        return number(float(result))
+        return number(float(result)) if result.is_extended_real else sympy.nan
 
     def _translate(self, node: ast.expr) -> Expr:
         match node:
@@ -133,7 +132,8 @@ class _Formula:
         if name in OF_ONE_ARGUMENT:
             if len(arguments) != 1:
                 raise _Unsupported(f"{name} takes one argument.")
-            return OF_ONE_ARGUMENT[name](self.value(arguments[0]))
+            argument = self.value(arguments[0])
+            return OF_ONE_ARGUMENT[name](argument) if _is_finite(argument) else sympy.nan
         if name in OF_TWO_ARGUMENTS:
             if len(arguments) != 2:
                 raise _Unsupported(f"{name} takes two arguments.")
@@ -167,24 +167,26 @@ class _Formula:
         raise _Unsupported("the first argument of where must be a comparison, such as t < 5.")
 
 
-def _check_finite(expression: Expr) -> None:
-    if expression.has(sympy.zoo, sympy.nan, sympy.I):
-        raise ValueError
-    for constant in expression.atoms(sympy.Number):
-        number(float(constant))
+def _is_finite(expression: Expr) -> bool:
+    if expression.has(sympy.zoo, sympy.I):
+        return False
+    return all(math.isfinite(constant) for constant in expression.atoms(sympy.Number))
 
 
-def parse_formula(text: str, lookup: Callable[[str], Expr], place: str) -> Expr:
+def parse_formula(text: str, lookup: Callable[[str], Expr], place: str, finite: bool = True) -> Expr:
     """Return the expression for `text`. `lookup` gives a name's meaning, and `place` says where the formula stands.
 
-    The names of the parameters' symbols must begin with "p", and no others.
+    The names of the parameters' symbols must begin with "p", and no others. A part without a finite value is no
+    fault if it drops out, as in min(x, 1e999) or where(k > 0, 1/k, 0) with a constant k of 0. With `finite` false,
+    it may also stay.
     """
     try:
         if len(text) > MAX_LENGTH:
             raise RecursionError
         formula = _Formula(text, lookup)
         expression = formula.value(formula.tree)
-        _check_finite(expression)
+        if finite and not _is_finite(expression):
+            raise OverflowError
         return with_whole_powers_only(expression)
     except InputError:
         raise

@@ -11,17 +11,18 @@ from sympy import Expr, S
 from pinnbio.errors import InputError, suggest
 from pinnbio.model.equations import TIME, Equations
 from pinnbio.model.parser import Parser
-from pinnbio.model.spec import ModelSpec, ParameterSpec
+from pinnbio.model.spec import ModelSpec
 from pinnbio.model.splines import coefficient_names
+from pinnbio.model.unknowns import ParameterSpec
 from pinnbio.shapes import Flags, Floats, Ints
 
 Labels = Mapping[str, Mapping[float, str]]  # condition -> the number that stands for a level -> the table's spelling
-MAX_PARAMETERS = 2000
+MAX_PARAMETERS = 2000  # each step of a fit factorises a dense matrix of this order
 
 
 @dataclass(frozen=True)
 class Derived:
-    """A definition that is made of parameters, in an experiment that has its levels."""
+    """A definition that is reported like a parameter, in one experiment."""
 
     name: str  # in the model file
     formula: Expr
@@ -29,44 +30,58 @@ class Derived:
 
 
 class Model:
-    """`full` gives every variable: the states, then the observables. `search` gives the observables, then the
-    SDs that are formulas, and drops the states and parameters that cannot reach them.
+    """A model's equations and the names of their parts.
 
-    Equations have one symbol for each parameter of the file, which is a slot here. A slot with `per` is filled by
-    another of the `parameters` at each level, so the equations do not grow with the levels.
+    The outputs of `full` are all the variables: the states, then the observables. `search` is the smaller system that
+    a fit needs. Its outputs are the observables, then the SDs that are formulas, and it lacks the states and
+    parameters that cannot reach them.
+
+    The equations have one symbol for each parameter of the model file, which is called a slot here. A slot with `per`
+    is filled by another of the `parameters` at each level, so the equations do not grow with the levels.
     """
 
     def __init__(self, spec: ModelSpec) -> None:
         parsed = Parser(spec)
-        self.spec, self.initial_time, self.full = spec, spec.origin, parsed.full
-        self.states, self.observables, self.conditions = list(spec.states), list(spec.observables), spec.settings
-        self.slots, self.levels, self.unknown_initial = parsed.parameters, parsed.levels, parsed.unknown_initial
+        self.spec = spec
+        self.initial_time = spec.origin
+        self.states = list(spec.states)
+        self.observables = list(spec.observables)
+        self.conditions = spec.settings
+        self.slots = parsed.parameters
+        self.levels = parsed.levels  # slot -> the observable whose control level it is
+        self.unknown_initial = parsed.unknown_initial  # slot -> the state whose initial value it is
         self.functions = {name: parsed.meaning[name] for name in spec.functions}
-        self.search = self.full.reaching([*self.full.outputs[len(self.states) :], *parsed.sds.values()])
-        self.sd_output = {observable: len(self.observables) + rank for rank, observable in enumerate(parsed.sds)}
-        symbols = set(self.full.parameters)
-        self._definitions = {
-            name: one for name, one in parsed.definitions.items() if set() < one.free_symbols <= symbols
-        }
+
+        self.full = parsed.full
+        observed = self.full.outputs[len(self.states) :]
+        self.search = self.full.reaching([*observed, *parsed.sds.values()])
+        # observable -> the output of `search` that is its SD
+        self.sd_output = {observable: len(observed) + rank for rank, observable in enumerate(parsed.sds)}
+
+        self._symbol_of = dict(zip(self.slots, self.full.parameters, strict=True))
+        self._per = {self._symbol_of[name]: slot.per for name, slot in self.slots.items()}
+        self._definitions = {name: one for name, one in parsed.definitions.items() if self._is_reported(one)}
         self._lay_out({}, np.zeros((1, len(self.conditions))))
 
+    def _is_reported(self, definition: Expr) -> bool:
+        symbols = definition.free_symbols
+        return bool(symbols) and symbols <= set(self.full.parameters)
+
     def at_levels(self, labels: Labels, settings: Floats) -> "Model":
-        """The model for the experiments `settings` [E, C]."""
+        """Return the model for experiments with these conditions [E, C]."""
         model = copy(self)
         model._lay_out(labels, settings)
         return model
 
     def _lay_out(self, labels: Labels, settings: Floats) -> None:
+        """List the parameters and the reported definitions that these experiments have."""
         self.labels = labels
-        self._codes = {
-            one.per: np.unique(settings[:, self.condition(one.per)]) for one in self.slots.values() if one.per
-        }
+        per_columns = [slot.per for slot in self.slots.values() if slot.per]
+        self._codes = {column: np.unique(settings[:, self.condition(column)]) for column in per_columns}
         self.parameters: dict[str, ParameterSpec] = {}
-        self.origins: list[
-            tuple[str, dict[str, float]]
-        ] = []  # of each parameter: its slot, and its level if it has one
+        self.origins: list[tuple[str, dict[str, float]]] = []  # of each parameter: its slot, and its level if any
         for name, slot in self.slots.items():
-            for level in [{slot.per: code} for code in self._codes[slot.per].tolist()] if slot.per else [{}]:
+            for level in self._levels_of(slot):
                 self.parameters[self._subscripted(name, level)] = slot
                 self.origins.append((name, level))
         if len(self.parameters) > MAX_PARAMETERS:
@@ -74,58 +89,80 @@ class Model:
                 f"With its levels, the model has {len(self.parameters)} parameters. The limit is {MAX_PARAMETERS}. "
                 "To fit each level on its own, use each=COLUMN in place of 'per'."
             )
-        self._per = {symbol: slot.per for symbol, slot in zip(self.full.parameters, self.slots.values(), strict=True)}
-        symbol_of = dict(zip(self.slots, self.full.parameters, strict=True))
-        self._symbols = [symbol_of[name] for name, _ in self.origins]
         self.searched = self.places(self.search)  # [K]
-        self.derived: dict[str, Derived] = {}
+        self.derived = self._derived(settings)
+
+    def _levels_of(self, slot: ParameterSpec) -> list[dict[str, float]]:
+        if not slot.per:
+            return [{}]
+        return [{slot.per: code} for code in self._codes[slot.per].tolist()]
+
+    def _derived(self, settings: Floats) -> dict[str, Derived]:
+        derived: dict[str, Derived] = {}
         for name, formula in self._definitions.items():
-            columns = [column for column in self._codes if column in map(self._per.get, formula.free_symbols)]
+            used = {self._per[symbol] for symbol in formula.free_symbols}
+            columns = [column for column in self._codes if column in used]
             for conditions in settings if columns else settings[:1]:
                 level = {column: conditions[self.condition(column)] for column in columns}
-                self.derived.setdefault(self._subscripted(name, level), Derived(name, formula, conditions))
+                derived.setdefault(self._subscripted(name, level), Derived(name, formula, conditions))
+        return derived
 
     def _subscripted(self, name: str, level: Mapping[str, float]) -> str:
-        return f"{name}[{', '.join(self.label(*pair) for pair in level.items())}]" if level else name
+        if not level:
+            return name
+        labels = [self.label(condition, code) for condition, code in level.items()]
+        return f"{name}[{', '.join(labels)}]"
 
     def label(self, condition: str, level: float) -> str:
+        """Return a level of a condition as the table spells it."""
         return self.labels.get(condition, {}).get(level) or f"{level:.15g}"
 
     def written(self, settings: Floats) -> list[np.ndarray]:
-        """Each condition's column [R] for a table: numbers, or the labels that they stand for."""
-        return [
-            np.array([self.labels[name][code] for code in column.tolist()], object) if name in self.labels else column
-            for name, column in zip(self.conditions, settings.T, strict=True)
-        ]
+        """Return each condition's column [R] for a table: numbers, or the labels that they stand for."""
+        columns = []
+        for name, column in zip(self.conditions, settings.T, strict=True):
+            if name in self.labels:
+                columns.append(np.array([self.labels[name][code] for code in column.tolist()], object))
+            else:
+                columns.append(column)
+        return columns
 
     def places(self, equations: Equations) -> Ints:
-        """The places, among all the parameters, of those that these equations take."""
+        """Return the places, among all the parameters, of those that these equations take."""
         taken = set(equations.parameters)
-        return np.flatnonzero([symbol in taken for symbol in self._symbols])
+        return np.flatnonzero([self._symbol_of[slot] in taken for slot, _ in self.origins])
 
     def binding(self, equations: Equations, settings: Floats) -> Ints:
-        """[N, slots]: in each of these settings, which of the parameters at `places` fills each slot."""
-        binding, first = np.empty((len(settings), len(equations.parameters)), dtype=np.intp), 0
+        """Return [N, slots]: under each row of conditions, which of the parameters at `places` fills each slot."""
+        binding = np.empty((len(settings), len(equations.parameters)), dtype=np.intp)
+        first = 0  # of the slot's parameters
         for place, symbol in enumerate(equations.parameters):
-            binding[:, place], per = first, self._per[symbol]
+            per = self._per[symbol]
             if per:
-                codes, wanted = self._codes[per], settings[:, self.condition(per)]
-                for level in np.setdiff1d(wanted, codes):
-                    raise InputError(
-                        f"The fit has no parameters for {per} = {self.label(per, level)}. Choose a level that it has."
-                    )
-                binding[:, place] += np.searchsorted(codes, wanted)
-            first += len(self._codes[per]) if per else 1
+                binding[:, place] = first + self._level_ranks(per, settings[:, self.condition(per)])
+                first += len(self._codes[per])
+            else:
+                binding[:, place] = first
+                first += 1
         return binding
 
+    def _level_ranks(self, column: str, levels: Floats) -> Ints:
+        unknown = np.setdiff1d(levels, self._codes[column])
+        if len(unknown):
+            raise InputError(
+                f"The fit has no parameters for {column} = {self.label(column, unknown[0])}. "
+                "Choose a level that it has."
+            )
+        return np.searchsorted(self._codes[column], levels)
+
     def coefficients(self, function: str) -> Ints:
-        """The places of an unknown function's coefficients among the parameters."""
+        """Return the places of an unknown function's coefficients among the parameters."""
         names = coefficient_names(function, self.spec.functions[function])
         return list(self.parameters).index(names[0]) + np.arange(len(names))
 
     @property
     def named(self) -> Flags:
-        """The parameters [P] that are no function's coefficients."""
+        """Which of the parameters [P] the user named, as opposed to the coefficients of unknown functions."""
         named = np.ones(len(self.parameters), dtype=bool)
         for function in self.functions:
             named[self.coefficients(function)] = False
@@ -133,24 +170,28 @@ class Model:
 
     @cached_property
     def collocated(self) -> Equations:
-        """What the default network fits. It sees increments as their running total."""
-        search = self.search
-        at_start = {**dict(zip(search.states, search.initial, strict=True)), TIME: S(self.initial_time)}
-        pairs = zip(search.outputs, self.spec.observables.values(), strict=False)
-        outputs = tuple(value - value.xreplace(at_start) if seen.increments else value for value, seen in pairs)
-        return replace(search, outputs=outputs)
+        """The system that the default network fits. It sees increments as their running total."""
+        at_start = dict(zip(self.search.states, self.search.initial, strict=True))
+        at_start[TIME] = S(self.initial_time)
+        outputs = []
+        for value, observable in zip(self.search.outputs, self.spec.observables.values(), strict=False):
+            outputs.append(value - value.xreplace(at_start) if observable.increments else value)
+        return replace(self.search, outputs=tuple(outputs))
 
     @property
     def variables(self) -> list[str]:
         return self.states + self.observables
 
     def variable(self, name: str) -> int:
-        """A name's place among the variables. An observable hides a state of the same name."""
-        if name not in self.variables:
-            raise InputError(f"'{name}' is no state or observable. {suggest(name, self.variables)}")
-        return len(self.states) + self.observables.index(name) if name in self.observables else self.states.index(name)
+        """Return a name's place among the variables. An observable hides a state of the same name."""
+        if name in self.observables:
+            return len(self.states) + self.observables.index(name)
+        if name in self.states:
+            return self.states.index(name)
+        raise InputError(f"'{name}' is no state or observable. {suggest(name, self.variables)}")
 
     def condition(self, name: str) -> int:
+        """Return a condition's place among the conditions."""
         if name not in self.conditions:
             raise InputError(f"'{name}' is not one of the model's conditions. {suggest(name, self.conditions)}")
         return self.conditions.index(name)

@@ -13,12 +13,11 @@ from sympy import Expr, S
 from pinnbio.model.primitives import factorial, floor, kink, power
 
 LARGEST_WHOLE_EXPONENT = 1000  # SymPy works out whole powers exactly, which takes too long beyond this
+ROUNDING = 1e-12  # SymPy multiplies by the reciprocal, and 49*(1/49) falls just short of 1
 
 
 def number(value: float) -> Expr:
     """Return a number as a float, since exact integers let a short formula ask for a number of a billion digits."""
-    if not math.isfinite(value):
-        raise OverflowError
     return sympy.Integer(value) if value in (0, 1, -1) else sympy.Float(value)
 
 
@@ -71,9 +70,16 @@ def _with_limit_at_zero(value: Expr, logarithm: Expr) -> Expr:
     return kink(dose, value, power(0, slope))
 
 
+def _power_of_numbers(base: float, exponent: float) -> Expr:
+    try:
+        return number(math.pow(base, exponent))
+    except (OverflowError, ValueError):
+        return sympy.nan
+
+
 def raise_to(base: Expr, exponent: Expr) -> Expr:
     if base.is_Number and exponent.is_Number:
-        return number(math.pow(base, exponent))
+        return _power_of_numbers(float(base), float(exponent))
     if exponent.is_Number and float(exponent).is_integer() and abs(exponent) <= LARGEST_WHOLE_EXPONENT:
         return divide(S.One, base) ** int(-exponent) if exponent < 0 else base ** int(exponent)
     if base.is_Number and base > 0:
@@ -99,7 +105,7 @@ def _cosh(value: Expr) -> Expr:
 
 def _remainder(value: Expr, divisor: Expr) -> Expr:
     """Return what is left after taking out whole multiples of the divisor. It has the divisor's sign."""
-    return value - divisor * floor(value / divisor)
+    return value - divisor * floor(value / divisor + ROUNDING)
 
 
 OF_ONE_ARGUMENT: dict[str, Callable[[Expr], Expr]] = {

@@ -1,4 +1,4 @@
-"""From a model file's text to its equations."""
+"""From the text of a model file to its equations."""
 
 import math
 from dataclasses import replace
@@ -7,55 +7,64 @@ import sympy
 from sympy import Expr, S, Symbol
 
 from pinnbio.errors import InputError, suggest
-from pinnbio.model.controls import ratio, with_twins
+from pinnbio.model.controls import fold_change, with_control_copies
 from pinnbio.model.equations import TIME, Equations, free_symbols
-from pinnbio.model.formula import number, parse_formula
+from pinnbio.model.formula import parse_formula
 from pinnbio.model.jumps import with_jumps
-from pinnbio.model.spec import ModelSpec, ObservableSpec, ParameterSpec
+from pinnbio.model.operations import number
+from pinnbio.model.spec import ModelSpec, ObservableSpec
 from pinnbio.model.splines import coefficient_names, spline
+from pinnbio.model.unknowns import ParameterSpec
+
+
+def _symbols(letter: str, count: int) -> tuple[Symbol, ...]:
+    return tuple(Symbol(f"{letter}{place}", real=True) for place in range(count))
 
 
 class Parser:
-    """`full` has every state, then every observable, as its outputs. `parameters` are in the order of its symbols."""
+    """Parses every formula of a model.
+
+    The user's names never reach SymPy. States are x0, x1, ..., parameters p0, p1, ..., and conditions and inputs
+    c0, c1, ... The outputs of `full` are the states and then the observables.
+    """
 
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec
-        self.parameters: dict[str, ParameterSpec] = {}
+        self.meaning: dict[str, Expr] = {"t": TIME}  # of every name so far
+        self.parameters: dict[str, ParameterSpec] = {}  # in the order of their symbols
         self.levels: dict[str, int] = {}  # parameter -> the observable whose control level it is
         self.unknown_initial: dict[str, int] = {}  # parameter -> the state whose initial value it is
-        self.meaning: dict[str, Expr] = {"t": TIME, **{name: number(v) for name, v in spec.constants.items()}}
-        self._pending: list[str] = []
-        self._controls: dict[tuple[tuple[str, float], ...], dict[Expr, Expr]] = {}
+        self._open_definitions: list[str] = []  # those being parsed, outermost first
+        self._controls: dict[frozenset[tuple[str, float]], dict[Expr, Expr]] = {}
+        self._states = _symbols("x", len(spec.states))
+        self._conditions = _symbols("c", len(spec.settings) + len(spec.inputs))
 
-        states = tuple(Symbol(f"x{i}", real=True) for i in range(len(spec.states)))
-        conditions = tuple(Symbol(f"c{i}", real=True) for i in range(len(spec.settings) + len(spec.inputs)))
-        self.meaning.update(zip(spec.states, states, strict=True))
-        self.meaning.update(zip(spec.conditions, conditions, strict=False))
-        self.meaning.update(zip(spec.inputs, conditions[len(spec.settings) :], strict=True))
+        self._declare_names()
+        self.full = with_jumps(self._system(), spec, self._parse)
+        observed = {name: self._observable(name, observable) for name, observable in spec.observables.items()}
+        self.sds: dict[int, Expr] = {}  # by the observable's place
+        for place, (name, observable) in enumerate(spec.observables.items()):
+            if observable.sd_formula:
+                self.sds[place] = self._sd(name, observable.sd_formula, observed[name])
+        self.definitions = {name: self._lookup(name, "definitions") for name in spec.definitions}
+        self.full = replace(
+            self.full,
+            parameters=tuple(self.meaning[name] for name in self.parameters),
+            outputs=(*self._states, *observed.values()),
+        )
+
+    def _declare_names(self) -> None:
+        spec = self.spec
+        self.meaning.update({name: number(value) for name, value in spec.constants.items()})
+        self.meaning.update(zip(spec.states, self._states, strict=True))
+        self.meaning.update(zip(spec.conditions, self._conditions, strict=False))
+        self.meaning.update(zip(spec.inputs, self._conditions[len(spec.settings) :], strict=True))
         for name, parameter in spec.parameters.items():
             self._add_parameter(name, parameter)
         for name, function in spec.functions.items():
             coefficient = ParameterSpec(start=function.start, bounds=function.bounds)
             coefficients = [self._add_parameter(one, coefficient) for one in coefficient_names(name, function)]
             self.meaning[name] = spline(function, self.meaning[function.of], coefficients)
-        initial = [self._initial_value(name) for name in spec.states]
-        rates = tuple(self._parse(state.rate, f"the rate of {name}") for name, state in spec.states.items())
-        linear = tuple(kind == "linear" for kind in spec.inputs.values())
-        self.full = Equations(states, (), conditions, rates, self._resolve(states, initial), (), linear)
-        self.full = with_jumps(replace(self.full, pre_equilibration=self._before(conditions)), spec, self._parse)
-
-        observed = {name: self._observable(name, observable) for name, observable in spec.observables.items()}
-        self.sds = {  # by the observable's place
-            place: self._sd(name, observable.sd_formula, observed[name])
-            for place, (name, observable) in enumerate(spec.observables.items())
-            if observable.sd_formula
-        }
-        self.definitions = {name: self._lookup(name, "definitions") for name in spec.definitions}
-        self.full = replace(
-            self.full,
-            parameters=tuple(self.meaning[name] for name in self.parameters),
-            outputs=(*states, *observed.values()),
-        )
 
     def _add_parameter(self, name: str, parameter: ParameterSpec) -> Expr:
         if name in self.meaning or name in self.spec.definitions:
@@ -73,85 +82,121 @@ class Parser:
     def _lookup(self, name: str, place: str) -> Expr:
         if name in self.meaning:
             return self.meaning[name]
-        if name in self._pending:
-            raise InputError(f"Definitions refer to each other in a circle: {' -> '.join([*self._pending, name])}.")
         if name in self.spec.definitions:
-            self._pending.append(name)
-            self.meaning[name] = self._parse(self.spec.definitions[name], f"the definition of {name}")
-            self._pending.pop()
+            self.meaning[name] = self._definition(name)
             return self.meaning[name]
         if name == "pi":
             return number(math.pi)
+        known = dict.fromkeys([*self.meaning, *self.spec.definitions])
         raise InputError(
             f"Unknown name '{name}' in {place}. Declare it under parameters, constants, conditions, inputs or "
-            f"definitions. {suggest(name, dict.fromkeys([*self.meaning, *self.spec.definitions]))}"
+            f"definitions. {suggest(name, known)}"
+        )
+
+    def _definition(self, name: str) -> Expr:
+        """Parse a definition. It may be infinite, as a threshold that is never reached is."""
+        if name in self._open_definitions:
+            circle = " -> ".join([*self._open_definitions, name])
+            raise InputError(f"Definitions refer to each other in a circle: {circle}.")
+        place = f"the definition of {name}"
+        self._open_definitions.append(name)
+        value = parse_formula(self.spec.definitions[name], lambda one: self._lookup(one, place), place, finite=False)
+        self._open_definitions.pop()
+        return value
+
+    def _system(self) -> Equations:
+        """Return the states with their rates and initial values, as yet without jumps, parameters or outputs."""
+        # The initial values come first, since a rate may use the name X_0 of an estimated one.
+        initial = {self.meaning[name]: self._initial_value(name) for name in self.spec.states}
+        rates = [self._parse(state.rate, f"the rate of {name}") for name, state in self.spec.states.items()]
+        return Equations(
+            states=self._states,
+            parameters=(),
+            conditions=self._conditions,
+            rates=tuple(rates),
+            initial=self._without_states(initial),
+            outputs=(),
+            inputs=tuple(kind == "linear" for kind in self.spec.inputs.values()),
+            pre_equilibration=self._pre_equilibration(),
         )
 
     def _initial_value(self, name: str) -> Expr:
         initial = self.spec.states[name].initial
         if isinstance(initial, str):
-            return self._parse(initial, f"the initial value of {name}").subs(TIME, self.spec.origin)
-        unseen = all(seen.value != name for seen in self.spec.observables.values())
-        if initial.start == 0 and unseen and not (initial.per or initial.prior):
+            value = self._parse(initial, f"the initial value of {name}")
+            return value.xreplace({TIME: number(self.spec.origin)})
+        is_hidden = all(observable.value != name for observable in self.spec.observables.values())
+        if initial.start == 0 and is_hidden and not (initial.per or initial.prior):
             return S.Zero
         if not initial.fixed:
             self.unknown_initial[f"{name}_0"] = list(self.spec.states).index(name)
         return self._add_parameter(f"{name}_0", initial)
 
-    def _resolve(self, states: tuple[Symbol, ...], initial: list[Expr]) -> tuple[Expr, ...]:
-        """In an initial value, another state's name stands for that state's initial value."""
-        among = set(states)
-        for _ in range(len(states) + 1):
-            circular = [
-                name for name, value in zip(self.spec.states, initial, strict=True) if value.free_symbols & among
-            ]
-            if not circular:
-                return tuple(initial)
-            known = {x: value for x, value in zip(states, initial, strict=True) if not value.free_symbols & among}
-            initial = [value.xreplace(known) for value in initial]
-        raise InputError(f"The initial value of {circular[0]} depends on itself. Give a number or a parameter.")
+    def _without_states(self, initial: dict[Expr, Expr]) -> tuple[Expr, ...]:
+        """Return the initial values, with each state that they name replaced by its own initial value."""
+        known: dict[Expr, Expr] = {}
+        pending = dict(initial)
+        while pending:
+            ready = [state for state, value in pending.items() if pending.keys().isdisjoint(value.free_symbols)]
+            if not ready:
+                name = next(name for name in self.spec.states if self.meaning[name] in pending)
+                raise InputError(f"The initial value of {name} depends on itself. Give a number or a parameter.")
+            for state in ready:
+                known[state] = pending.pop(state).xreplace(known)
+        for name in self.spec.states:
+            if known[self.meaning[name]].has(sympy.zoo, sympy.nan, sympy.I):
+                raise InputError(f"The initial value of {name} is not finite. Look for a division by zero.")
+        return tuple(known[state] for state in initial)
 
-    def _before(self, conditions: tuple[Symbol, ...]) -> tuple[Expr, ...]:
-        if (plan := self.spec.equilibrate) is None:
+    def _pre_equilibration(self) -> tuple[Expr, ...]:
+        """Return whether an experiment is equilibrated, as 1 or 0, and then the conditions under which it is."""
+        plan = self.spec.equilibrate
+        if plan is None:
             return ()
-        meanwhile = {self.meaning[name]: self._parse(text, "equilibrate") for name, text in plan.at.items()}
-        wanted = self._parse(f"where({plan.when}, 1, 0)", "equilibrate") if plan.when else S.One
-        before = (wanted, *(meanwhile.get(condition, condition) for condition in conditions))
-        if free_symbols(before) - set(conditions):
+        changed = {self.meaning[name]: self._parse(text, "equilibrate") for name, text in plan.at.items()}
+        is_wanted = self._parse(f"where({plan.when}, 1, 0)", "equilibrate") if plan.when else S.One
+        formulas = (is_wanted, *(changed.get(condition, condition) for condition in self._conditions))
+        if free_symbols(formulas) - set(self._conditions):
             raise InputError("The formulas under 'equilibrate' may use only numbers, constants and conditions.")
-        return before
+        return formulas
 
     def _observable(self, name: str, observable: ObservableSpec) -> Expr:
         value = self._parse(observable.value, f"the observable {name}")
         if not observable.relative_to:
             return value
-        if self.spec.inputs or observable.relative_to.keys() & {one.per for one in self.parameters.values()}:
+        per_columns = [parameter.per for parameter in self.parameters.values() if parameter.per]
+        if self.spec.inputs or observable.relative_to.keys() & set(per_columns):
             raise InputError(
                 f"The observable {name} is relative to a control, whose own 'inputs' or 'per' values it cannot see. "
                 "Drop 'relative_to', and multiply the formula by a scale parameter."
             )
-        if (key := tuple(sorted(observable.relative_to.items()))) not in self._controls:
-            held = {self.meaning[condition]: number(level) for condition, level in key}
-            self.full, self._controls[key] = with_twins(self.full, held)
-        control = value.xreplace(self._controls[key])
+        control = value.xreplace(self._in_control(observable.relative_to))
         if control.has(sympy.zoo, sympy.nan) or control == 0:
             raise InputError(f"The observable {name} is zero or infinite in its control. Check 'relative_to'.")
-        fold_change = ratio(self.full, value, control, self.spec.origin)
+        ratio = fold_change(self.full, value, control, self.spec.origin)
         if observable.normalised:
-            return fold_change
+            return ratio
+        # Each level of a `per` column has a control of its own.
+        control_level = ParameterSpec(start=1, unit=observable.unit, per=per_columns[0] if per_columns else None)
         self.levels[f"{name}_control"] = list(self.spec.observables).index(name)
-        per = next((one.per for one in self.parameters.values() if one.per), None)  # each level has its own control
-        return fold_change * self._add_parameter(
-            f"{name}_control", ParameterSpec(start=1, unit=observable.unit, per=per)
-        )
+        return ratio * self._add_parameter(f"{name}_control", control_level)
+
+    def _in_control(self, levels: dict[str, float]) -> dict[Expr, Expr]:
+        """Return the substitution that turns a formula into its value in a control, and add that control's states."""
+        key = frozenset(levels.items())
+        if key not in self._controls:
+            held = {self.meaning[condition]: number(level) for condition, level in levels.items()}
+            self.full, self._controls[key] = with_control_copies(self.full, held)
+        return self._controls[key]
 
     def _sd(self, name: str, text: str, value: Expr) -> Expr:
-        """The observable's own name stands for its value, unless it is declared as something else."""
-        place, declared = f"the sd_formula of {name}", name in self.meaning or name in self.spec.definitions
-        if self.spec.observables[name].increments and parse_formula(
-            text, lambda one: TIME if one == name else self._lookup(one, place), place
-        ).has(TIME, *self.full.states):
+        """Parse an `sd_formula`. The observable's name stands for its value, unless that name is declared."""
+        place = f"the sd_formula of {name}"
+
+        def parsed(own_name: Expr) -> Expr:
+            return parse_formula(text, lambda one: own_name if one == name else self._lookup(one, place), place)
+
+        if self.spec.observables[name].increments and parsed(TIME).has(TIME, *self.full.states):
             raise InputError(f"With increments, {place} cannot follow a state. Use noise: lognormal or poisson.")
-        return parse_formula(
-            text, lambda one: value if one == name and not declared else self._lookup(one, place), place
-        )
+        is_declared = name in self.meaning or name in self.spec.definitions
+        return self._parse(text, place) if is_declared else parsed(value)

@@ -74,7 +74,7 @@ class kink(sympy.Function):
     @classmethod
     def eval(cls, gap: Expr, a: Expr, b: Expr) -> Any:
         if gap is S.NaN:
-            return b
+            return gap
         if gap.is_Number:
             return a if gap > 0 else b
         return a if a == b else None

@@ -3,111 +3,34 @@
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from pinnbio.errors import suggest
+from pinnbio.model.unknowns import FunctionSpec, ParameterSpec, Shape
 from pinnbio.schema import Schema, read_yaml
 
-Bound = Annotated[float, Field(allow_inf_nan=True)] | None
-Shape = Literal["normal", "lognormal", "laplace", "loglaplace"]
 COUNTS = ("poisson", "negative_binomial")
-MAX_STATES, MAX_ENTRIES = 1000, 10_000  # the second of any other section
-
-
-class Distribution(Schema):
-    """For the kinds on a log scale, `centre` is the median and `sd` is in natural logarithms."""
-
-    kind: Shape = "normal"
-    centre: float
-    sd: PositiveFloat  # for the Laplace kinds, the scale b
-    per_unit: bool = False  # whether a prior's density is per unit of the value, and not of its logarithm
-
-    @property
-    def logged(self) -> bool:
-        return self.kind.startswith("log")
-
-    @model_validator(mode="after")
-    def _check_centre(self) -> Self:
-        if self.logged and self.centre <= 0:
-            raise ValueError(f"the centre of a {self.kind} distribution is its median, and must be above 0.")
-        return self
-
-
-class Range(Schema):
-    kind: Literal["uniform", "loguniform"]
-    between: tuple[float, float]
-
-    @model_validator(mode="after")
-    def _check_ends(self) -> Self:
-        if not self.between[0] < self.between[1] or (self.kind == "loguniform" and self.between[0] <= 0):
-            raise ValueError("'between' must be [lower, upper], both above 0 if the kind is loguniform.")
-        return self
-
-
-class Bounded(Schema):
-    start: float
-    bounds: tuple[Bound, Bound] = (0, None)
-    unit: str = ""
-
-    @property
-    def limits(self) -> tuple[float, float]:
-        low, high = self.bounds
-        return -math.inf if low is None else low, math.inf if high is None else high
-
-    @model_validator(mode="after")
-    def _check_start(self) -> Self:
-        low, high = self.limits
-        if not low < high:
-            raise ValueError("bounds must be [lower, upper] with lower < upper. To hold a value, set 'fixed: true'.")
-        if not (getattr(self, "fixed", False) or low <= self.start <= high):
-            raise ValueError(
-                f"the start {self.start:g} lies outside the bounds [{low:g}, {high:g}]. "
-                "Move it, or give it bounds in the model file, such as 'bounds: [-.inf, .inf]'."
-            )
-        return self
-
-
-class ParameterSpec(Bounded):
-    fixed: bool = False
-    per: str | None = None  # a column, for each level of which it has its own value
-    prior: Distribution | None = None
-    draw: Range | Distribution | None = None  # where members start, in place of seeds.spread
-    nominal: float | None = None  # read by task=evaluate alone
-
-    @classmethod
-    def expand(cls, given: Any) -> Any:
-        return given if isinstance(given, Mapping | Schema) else {"start": given}
-
-    @model_validator(mode="after")
-    def _check_keys_agree(self) -> Self:
-        if self.fixed and (unread := [key for key in ("per", "prior", "draw") if getattr(self, key)]):
-            raise ValueError(f"a fixed parameter takes no '{unread[0]}'. Remove one of the two.")
-        if self.prior and self.prior.logged and (self.limits[0] < 0 or self.start == 0):
-            raise ValueError(f"a {self.prior.kind} prior needs a positive start, and bounds that stay positive.")
-        return self
-
-
-class FunctionSpec(Bounded):
-    of: str
-    over: tuple[float, float] | None = None  # by default, the range of the data
-    knots: int = Field(default=20, ge=5, le=60)
-
-    @model_validator(mode="after")
-    def _check_range(self) -> Self:
-        if self.over and not self.over[0] < self.over[1]:
-            raise ValueError("'over' must be [lower, upper].")
-        return self
+# Beyond these sizes, differentiating and compiling a model would take minutes.
+MAX_STATES = 1000
+MAX_ENTRIES = 10_000  # of any other section
+_NAMED_SECTIONS = ("states", "parameters", "constants", "definitions", "functions", "conditions", "inputs")
+# The keys that each kind of gate needs. A range needs only one of its two.
+_GATE_KEYS = {"range": ["min", "max"], "slope": ["max"], "steadiness": ["max", "window"], "monotone": ["condition"]}
 
 
 class StateSpec(Schema):
+    """A state. Its `initial` value is a formula, or is estimated like a parameter."""
+
     rate: str
     initial: str | ParameterSpec = Field(union_mode="left_to_right")
     unit: str = ""
 
 
 class ObservableSpec(Schema):
+    """A formula that the table has measurements of, and the noise in those measurements."""
+
     value: str
     noise: Shape | Literal["poisson", "negative_binomial"] = "normal"
     sd: PositiveFloat | str | None = Field(default=None, union_mode="left_to_right")
@@ -150,6 +73,8 @@ class ObservableSpec(Schema):
 
 
 class DoseSpec(Schema):
+    """An amount that is added to a state, at once or over a duration. Its numbers are formulas."""
+
     time: str
     state: str
     amount: str
@@ -165,6 +90,8 @@ class DoseSpec(Schema):
 
 
 class EventSpec(Schema):
+    """New values for some states, at a time or whenever a comparison turns true."""
+
     time: str | None = None
     when: str | None = None  # a comparison: the event happens each time that it turns true
     set: dict[str, str] = Field(min_length=1)
@@ -177,6 +104,8 @@ class EventSpec(Schema):
 
 
 class Equilibration(Schema):
+    """The run to a steady state that comes before an experiment."""
+
     at: dict[str, str] = {}  # conditions that differ meanwhile
     when: str | None = None  # a comparison of conditions, for the experiments that are equilibrated
 
@@ -186,6 +115,8 @@ class Equilibration(Schema):
 
 
 class GateSpec(Schema):
+    """A check that a fitted curve is plausible. Its `kind` decides which other keys it takes."""
+
     kind: Literal["range", "slope", "steadiness", "falling", "monotone"]
     of: str | None = None
     min: float | None = None
@@ -198,10 +129,10 @@ class GateSpec(Schema):
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:
-        takes = {"range": ["min", "max"], "slope": ["max"], "steadiness": ["max", "window"], "monotone": ["condition"]}
-        wanted = takes.get(self.kind, [])
+        wanted = _GATE_KEYS.get(self.kind, [])
         given = [key for key in ("min", "max", "window", "condition") if getattr(self, key) is not None]
-        if extra := [key for key in given if key not in wanted]:
+        extra = [key for key in given if key not in wanted]
+        if extra:
             raise ValueError(f"a {self.kind} gate takes no '{extra[0]}'. Remove it.")
         if given != wanted and not (self.kind == "range" and given):
             raise ValueError(f"a {self.kind} gate needs {' and '.join(map(repr, wanted))}.")
@@ -209,6 +140,8 @@ class GateSpec(Schema):
 
 
 class ModelSpec(Schema):
+    """A whole model file. Its formulas are still text."""
+
     name: str = "model"
     states: dict[str, StateSpec] = Field(min_length=1)
     parameters: dict[str, ParameterSpec] = {}
@@ -237,9 +170,8 @@ class ModelSpec(Schema):
             if isinstance(given.get(key), single):
                 given[key] = [given[key]]
         for key, value in given.items():
-            if isinstance(value, Mapping | list) and len(value) > (
-                most := MAX_STATES if key == "states" else MAX_ENTRIES
-            ):
+            most = MAX_STATES if key == "states" else MAX_ENTRIES
+            if isinstance(value, Mapping | list) and len(value) > most:
                 raise ValueError(f"the model has {len(value)} {key}. The limit is {most}.")
         return given
 
@@ -257,29 +189,48 @@ class ModelSpec(Schema):
     @property
     def settings(self) -> list[str]:
         """The columns that tell experiments apart: the conditions, then those that only `per` names."""
-        return list(dict.fromkeys([*self.conditions, *(one.per for one in self.estimated.values() if one.per)]))
+        per_columns = [parameter.per for parameter in self.estimated.values() if parameter.per]
+        return list(dict.fromkeys([*self.conditions, *per_columns]))
 
     def uses(self, key: str) -> bool:
-        """Whether the model, or one of its parameters, has this key."""
-        return any(getattr(part, key, None) for part in (self, *self.estimated.values(), *self.observables.values()))
+        """Return whether the model, or one of its parameters or observables, has this key."""
+        parts = (self, *self.estimated.values(), *self.observables.values())
+        return any(getattr(part, key, None) for part in parts)
 
     @model_validator(mode="after")
-    def _check_names(self) -> Self:
+    def _check_sections_agree(self) -> Self:
+        self._check_declared_names()
+        self._check_named_conditions()
+        self._check_named_states()
+        if len({one.noise for one in self.observables.values() if one.sd == "pooled"}) > 1:
+            raise ValueError("observables with 'sd: pooled' share one estimate, so they need the same 'noise'.")
+        return self
+
+    def _check_declared_names(self) -> None:
         declared = {"t": "time"}
-        for section in ("states", "parameters", "constants", "definitions", "functions", "conditions", "inputs"):
+        for section in _NAMED_SECTIONS:
             for name in getattr(self, section):
                 if not name.isidentifier():
                     raise ValueError(f"'{name}' in {section} is no name. Use letters, digits and '_', a letter first.")
                 if name in declared:
                     raise ValueError(f"'{name}' is declared in {section} and stands for {declared[name]}. Rename one.")
                 declared[name] = f"one of the {section}"
+
+    def _check_named_conditions(self) -> None:
+        named = [("'levels'", name) for name in self.levels]
         for name, observable in self.observables.items():
-            self._check_conditions(f"observable '{name}'", list(observable.relative_to))
-        self._check_conditions("'levels'", list(self.levels))
-        self._check_conditions("'equilibrate'", list(self.equilibrate.at if self.equilibrate else ()))
+            named += [(f"observable '{name}'", condition) for condition in observable.relative_to]
+        if self.equilibrate:
+            named += [("'equilibrate'", condition) for condition in self.equilibrate.at]
+        for name, gate in self.gates.items():
+            named += [(f"gate '{name}'", condition) for condition in [*gate.skip, gate.condition] if condition]
+        for user, name in named:
+            if name not in self.conditions:
+                raise ValueError(f"{user} names '{name}', which is not a condition. Add it to 'conditions'.")
+
+    def _check_named_states(self) -> None:
         variables = [*self.states, *self.observables]
         for name, gate in self.gates.items():
-            self._check_conditions(f"gate '{name}'", [*gate.skip, *filter(None, [gate.condition])])
             if gate.of is not None and gate.of not in variables:
                 raise ValueError(f"gate '{name}': '{gate.of}' is no state or observable. {suggest(gate.of, variables)}")
         named = [("a dose", dose.state) for dose in self.doses]
@@ -288,18 +239,10 @@ class ModelSpec(Schema):
         for user, name in named:
             if name not in self.states:
                 raise ValueError(f"{user} names '{name}', which is no state. {suggest(name, self.states)}")
-        if len({one.noise for one in self.observables.values() if one.sd == "pooled"}) > 1:
-            raise ValueError("observables with 'sd: pooled' share one estimate, so they need the same 'noise'.")
-        return self
-
-    def _check_conditions(self, user: str, names: list[str]) -> None:
-        for name in names:
-            if name not in self.conditions:
-                raise ValueError(f"{user} names '{name}', which is not a condition. Add it to 'conditions'.")
 
 
 def read_model(path: Path) -> ModelSpec:
-    """A model file, whose equations may come from the SBML file that it names."""
+    """Read a model file, whose equations may come from the SBML file that it names."""
     content = {"name": path.stem, **read_yaml(path)}
     if "sbml" in content:
         from pinnbio.model.sbml.document import with_equations

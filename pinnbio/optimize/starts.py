@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pinnbio.model.spec import Distribution, Range
+from pinnbio.model.unknowns import Distribution, Range
 from pinnbio.optimize.shooting import Tether
 from pinnbio.problem.priors import sample
 from pinnbio.problem.problem import Problem

@@ -6,8 +6,8 @@ from copy import copy
 import numpy as np
 
 from pinnbio.model.model import Model
-from pinnbio.model.spec import Distribution
 from pinnbio.model.splines import differences
+from pinnbio.model.unknowns import Distribution
 from pinnbio.problem.families import FAMILIES
 from pinnbio.problem.space import Space
 from pinnbio.shapes import Floats
