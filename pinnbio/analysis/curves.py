@@ -6,12 +6,12 @@ import numpy as np
 
 from pinnbio.analysis.ensemble import Ensemble
 from pinnbio.analysis.rows import Part, condition_headers
-from pinnbio.ode.check import independent_curves
-from pinnbio.ode.curves import largest_gap, on_grid, solved_curves, windowed
+from pinnbio.ode.check import check_times, mismatch
+from pinnbio.ode.curves import on_grid, solved_curves, windowed
 from pinnbio.ode.formulas import SolverError
 from pinnbio.ode.sampler import Sampler
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import GRID_TIMES, Floats, grid_rows
+from pinnbio.shapes import Floats, grid_rows
 from pinnbio.uncertainty.bands import bands
 from pinnbio.uncertainty.wald import Wald
 
@@ -30,15 +30,16 @@ def _as_seen(ensemble: Ensemble) -> tuple[Problem, Floats] | None:
 
 def ode_mismatch(ensemble: Ensemble) -> float:
     """The largest gap between the reported observables and an independent solve, over each one's largest value."""
-    if (solvable := _as_seen(ensemble)) is None:
+    solvable = _as_seen(ensemble)
+    if solvable is None:
         return np.nan
     problem = ensemble.problem
-    times, settings = problem.times(GRID_TIMES), problem.data.experiments
+    times = check_times(problem)
+    settings = problem.data.experiments
     reported = on_grid(ensemble.curves, times, settings)[..., len(problem.model.states) :]
-    try:
-        return float(largest_gap(reported, independent_curves(*solvable, times, settings)).max())
-    except SolverError:
-        return np.inf
+    gap = mismatch(*solvable, times, settings, reported)
+    # A network has a curve even where its ODE has no solution.
+    return np.inf if np.isnan(gap) and not ensemble.method.solved else gap
 
 
 def _bands(ensemble: Ensemble, wald: Wald | None, values: Floats, time: Floats, conditions: Floats) -> Floats:

@@ -38,6 +38,7 @@ class Jump:
     count: Expr = S.One
     trigger: Expr | None = None
     seen: bool = False  # by a sample at the same time
+    fires_at_start: bool = True  # if its trigger holds at the initial time
 
     @property
     def timing(self) -> tuple[Expr, ...]:
@@ -50,9 +51,8 @@ class Jump:
     def xreplace(self, rule: Mapping[Expr, Expr]) -> "Jump":
         changes = tuple((state.xreplace(rule), value.xreplace(rule)) for state, value in self.changes)
         time, every, count = (part.xreplace(rule) for part in (self.time, self.every, self.count))
-        return Jump(
-            changes, time, every, count, None if self.trigger is None else self.trigger.xreplace(rule), self.seen
-        )
+        trigger = None if self.trigger is None else self.trigger.xreplace(rule)
+        return replace(self, changes=changes, time=time, every=every, count=count, trigger=trigger)
 
 
 @dataclass(frozen=True)

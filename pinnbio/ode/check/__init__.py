@@ -1,0 +1,67 @@
+"""A second solution of a model, to check reported curves against.
+
+It shares only the equations with the engine that fits use. Formulas become plain Python, SciPy integrates them, and
+doses, switches and events are found in another way, so that a mistake in the engine shows as a mismatch.
+"""
+
+import numpy as np
+
+from pinnbio.ode.check.experiment import Experiment
+from pinnbio.ode.check.system import CannotCheck, system_of
+from pinnbio.ode.check.walk import observed_curves
+from pinnbio.ode.curves import largest_gap
+from pinnbio.problem.problem import Problem
+from pinnbio.shapes import GRID_TIMES, Floats
+
+AGREES = 1e-6  # a gap that the tolerances of the two solvers explain
+INCONCLUSIVE = 1e-3  # a gap from which it matters whose error it is
+SAME_ORDER = 10  # a gap within this many times the check's own error may be that error
+OFF_BEAT = (3 - 5**0.5) / 2  # a share of the grid's step that is far from every simple fraction
+
+
+def independent_curves(
+    problem: Problem, parameters: Floats, times: Floats, settings: Floats, careful: bool = False
+) -> Floats:
+    """Return the observables [E, T, O] at these rising times, or NaN throughout if SciPy finds no solution.
+
+    A `careful` solution is slower. It follows states down to 1e-30 of their size, from where they may grow back.
+    """
+    model = problem.model
+    system = system_of(model.search, model.initial_time)
+    values = parameters[model.searched][model.binding(model.search, settings)]
+    curves = np.empty((len(settings), len(times), len(model.observables)))
+    try:
+        for place, conditions in enumerate(settings):
+            experiment = Experiment(system, values[place], conditions, problem.signals(conditions))
+            curves[place] = observed_curves(experiment, times, problem.typical, careful)[:, : len(model.observables)]
+    except CannotCheck:
+        curves[:] = np.nan
+    return curves
+
+
+def check_times(problem: Problem) -> Floats:
+    """Return even times from the initial one to the horizon, at which to compare curves.
+
+    A model with jumps is compared off the round times. Rounding decides on which side of an event such a time falls.
+    """
+    times = problem.times(GRID_TIMES)
+    if problem.model.search.jumps:
+        times[1:] -= OFF_BEAT * (times[1] - times[0])
+    return times
+
+
+def mismatch(problem: Problem, parameters: Floats, times: Floats, settings: Floats, reported: Floats) -> float:
+    """Return the largest gap of the observables `reported` [E, T, O] from SciPy's, over each one's largest value.
+
+    It is NaN if SciPy finds no solution, or if its quick and its careful one differ as much, as in a chaotic model.
+    """
+    quick = independent_curves(problem, parameters, times, settings)
+    gap = largest_gap(reported, quick).max()
+    if gap <= AGREES:
+        return float(gap)
+    careful = independent_curves(problem, parameters, times, settings, careful=True)
+    if np.isnan(careful).all():
+        return np.nan if np.isnan(quick).all() else float(gap)
+    gap = largest_gap(reported, careful).max()
+    doubt = 0 if np.isnan(quick).all() else largest_gap(careful, quick).max()
+    return np.nan if INCONCLUSIVE < gap < doubt * SAME_ORDER else float(gap)

@@ -1,0 +1,143 @@
+"""The walk through one experiment: to its steady state if it has one, and then from stop to stop."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from pinnbio.model.equations import Jump
+from pinnbio.ode.check.experiment import Experiment, Stop
+from pinnbio.ode.check.interval import Interval, Regime, integrate_regime, integrate_smooth
+from pinnbio.ode.check.system import CannotCheck
+from pinnbio.shapes import Floats
+
+# Relative tolerances, and absolute ones as a share of each state's size. Fits solve to about 1e-8.
+TOLERANCES = {"quick": (1e-9, 1e-13), "careful": (1e-11, 1e-30)}
+OVERRATED = 1e3  # a state that stays this many times below its guessed size is solved again, at the size that it had
+MOST_CROSSINGS = 3000  # of surfaces, and firings of events, in one experiment: a few seconds' worth
+SETTLED = 1e-7  # the relative change of a steady state while time grows tenfold
+LONGEST_SETTLING = 14  # in factors of ten times the span of the curves
+
+
+def observed_curves(experiment: Experiment, times: Floats, typical: float, careful: bool) -> Floats:
+    """Return the outputs [T, N]. A state that starts at 0 is first taken to reach the size `typical`."""
+    system = experiment.system
+    rtol, share = TOLERANCES["careful" if careful else "quick"]
+    stops = experiment.stops(float(times[-1]))
+    initial = np.abs(experiment.before_solving(system.initial))
+    sizes = np.where(initial > 0, initial, typical)
+    states = _Walk(experiment, rtol, share * sizes).through(stops, times)
+    peaks = np.abs(states).max(axis=0)
+    overrated = (peaks > 0) & (peaks * OVERRATED < sizes)
+    if overrated.any() and not careful:
+        # Far down a chain, a state can be so small that only its neighbours' errors show.
+        sizes = np.where(overrated, np.maximum(peaks, share * sizes), sizes)
+        states = _Walk(experiment, rtol, share * sizes).through(stops, times)
+    return system.outputs.along(times, states.T, experiment.others(times))
+
+
+class _Walk:
+    def __init__(self, experiment: Experiment, rtol: float, atol: Floats) -> None:
+        self._experiment = experiment
+        self._system = experiment.system
+        self._rtol = rtol
+        self._atol = atol
+        self._triggered: list[bool] | None = None  # whether each event's comparison holds, once events can fire
+        self._crossings = 0
+
+    def through(self, stops: list[Stop], times: Floats) -> Floats:
+        """Return the states [T, X]. A sample at a stop is read after its events and before its doses."""
+        state = self._first_state(float(times[-1]) - self._system.origin or 1.0)
+        self._triggered = self._triggered_at_first(state)
+        states = np.empty((len(times), len(state)))
+        done = 0
+        for stop, following in zip(stops, [*stops[1:], None], strict=True):
+            slack = self._experiment.slack(stop.time)
+            state = self._fire(stop.time, state)
+            state = self._jump([jump for jump in stop.jumps if jump.seen], stop.time, state)
+            state = self._fire(stop.time, state)
+            state = self._fire(stop.time + slack, state)
+            here = times.searchsorted(stop.time + 4 * slack, side="right")
+            states[done:here] = state
+            if following is None:
+                break
+            state = self._jump([jump for jump in stop.jumps if not jump.seen], stop.time, state)
+            state = self._fire(stop.time + slack, state)
+
+            latest = following.time - self._experiment.slack(following.time)
+            done = int(max(here, times.searchsorted(latest)))
+            length = following.time - stop.time
+            others = self._experiment.others
+            interval = Interval(
+                self._system, others, stop.time, length, stop.time + slack, latest, self._rtol, self._atol
+            )
+            path = self._integrate(interval, state, np.append(times[here:done] - stop.time, length))
+            states[here:done] = path[:-1]
+            state = path[-1]
+        return states
+
+    def _first_state(self, span: float) -> Floats:
+        """Return the initial values, or the steady state that they lead to if the experiment starts from that."""
+        experiment = self._experiment
+        system = self._system
+        wanted, *conditions = experiment.before_solving(system.pre_equilibration) or [False]
+        if not wanted:
+            return np.array(experiment.before_solving(system.initial), dtype=float)
+        others = [*experiment.parameters.tolist(), *conditions]
+        origin = system.origin
+        state = np.array(system.initial(origin, [0.0] * len(self._atol), others), dtype=float)
+        for decade in range(LONGEST_SETTLING):
+            length = span * 10.0**decade
+            standstill = Interval(system, lambda _: others, origin, length, origin, origin, self._rtol, self._atol)
+            before = state
+            state = self._integrate(standstill, state, np.array([length]))[-1]
+            # Slow processes need a few decades to show at all.
+            if decade >= 4 and np.allclose(state, before, rtol=SETTLED, atol=SETTLED**2 * np.abs(state).max()):
+                return state
+        raise CannotCheck
+
+    def _integrate(self, interval: Interval, state: Floats, elapsed: Floats) -> Floats:
+        """Return the states at the times `elapsed`, the last of which ends the interval."""
+        if not self._system.surface_count:
+            return integrate_smooth(interval, state, elapsed)
+        passed: list[Floats] = []
+        regime = None
+        reached = 0.0
+        while reached < interval.length:
+            if regime is not None:
+                self._count_crossing()
+            regime = Regime(interval, reached, state, regime)
+            more, reached, state = integrate_regime(interval, regime, reached, state, elapsed[len(passed) :])
+            passed += more
+            state = self._fire(interval.clock(reached), state)
+        return np.array([*passed, state])
+
+    def _count_crossing(self) -> None:
+        self._crossings += 1
+        if self._crossings > MOST_CROSSINGS:
+            raise CannotCheck
+
+    def _comparisons(self, time: float, state: Floats) -> list[bool]:
+        return [value > 0 for value in self._system.triggers(time, state.tolist(), self._experiment.others(time))]
+
+    def _triggered_at_first(self, state: Floats) -> list[bool]:
+        """Return the comparisons as they count before the initial time, so that one which holds then may fire."""
+        holding = self._comparisons(self._system.origin, state)
+        return [holds and not jump.fires_at_start for jump, holds in zip(self._system.triggered, holding, strict=True)]
+
+    def _fire(self, time: float, state: Floats) -> Floats:
+        """Return the state after the events whose comparisons have turned true, and after those that they set off."""
+        while self._triggered:
+            holding = self._comparisons(time, state)
+            changes = zip(self._system.triggered, self._triggered, holding, strict=True)
+            due = [jump for jump, held, holds in changes if holds and not held]
+            self._triggered = holding
+            if not due:
+                break
+            self._count_crossing()
+            state = self._jump(due, time, state)
+        return state
+
+    def _jump(self, jumps: Iterable[Jump], time: float, state: Floats) -> Floats:
+        for jump in jumps:
+            state = np.array(self._system.after[jump](time, state.tolist(), self._experiment.others(time)), dtype=float)
+        return state
