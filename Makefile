@@ -26,6 +26,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: install $(PEERS)/.installed
 	PINNBIO_PEER_PYTHON=$(PEERS)/bin/python $(BIN)/python -m scripts.bench $(ARGS)

@@ -3,17 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from pinnbio.version import __version__ as __version__
+
 if TYPE_CHECKING:
+    from pinnbio.api import Result, fit, load
     from pinnbio.cli.config import configure
     from pinnbio.errors import InputError
     from pinnbio.problem.loading import load_problem
     from pinnbio.problem.problem import Problem
-    from pinnbio.result import Result
-    from pinnbio.run.opening import load
-    from pinnbio.run.study import fit
     from pinnbio.settings import Settings
 
-__version__ = "0.2.0"
 __all__ = ["InputError", "Problem", "Result", "Settings", "configure", "fit", "load", "load_problem"]
 
 # Imported on first use, so that `pinnbio --help` and a mistake in the config never wait for torch.
@@ -21,10 +20,10 @@ _HOMES = {
     "InputError": "errors",
     "Problem": "problem.problem",
     "load_problem": "problem.loading",
-    "load": "run.opening",
+    "load": "api",
     "Settings": "settings",
-    "Result": "result",
-    "fit": "run.study",
+    "Result": "api",
+    "fit": "api",
     "configure": "cli.config",
 }
 

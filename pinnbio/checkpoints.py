@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from pinnbio.errors import InputError
-from pinnbio.run.record import write_file
+from pinnbio.files import write_file
 
 INTERVAL = 2.0  # seconds between two writes
 PATIENCE = 20  # a model in training is saved after this many times as long as its last save took

@@ -1,19 +1,31 @@
-"""A finished study."""
+"""A finished fit: its estimates, tables and findings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from pinnbio.analysis.findings import RunFinding
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Settings
 from pinnbio.shapes import Floats
 
+Labels = tuple[str, ...]  # a group's, one for each column of `each`
+
+
+class Answer(NamedTuple):
+    """One group as it was fitted, with the estimates [P] of its parameters."""
+
+    problem: Problem
+    parameters: Floats
+
 
 class _Table:
+    """Gives the table that has the attribute's name."""
+
     def __set_name__(self, _: type, name: str) -> None:
         self._name = name
 
@@ -23,15 +35,17 @@ class _Table:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """Its tables are those of a run's folder. With `each`, every one starts with the groups' labels."""
+    """The tables are those of a run's folder. With `each`, every one starts with the groups' labels."""
 
     problem: Problem
     settings: Settings
     device: str
     tables: Mapping[str, pd.DataFrame] = field(repr=False)
-    notes: list[str]  # what to distrust
+    findings: Sequence[RunFinding] = field(repr=False)
     networks: Mapping[str, np.ndarray] = field(repr=False)
     has_answer: bool
+    # Returns each group as it was fitted. A folder that is opened only for its tables never needs them.
+    fitted_groups: Callable[[], Sequence[Problem]] = field(repr=False)
 
     parameters = _Table()
     metrics = _Table()
@@ -50,43 +64,43 @@ class Result:
     functions = _Table()
     coefficients = _Table()
 
-    def by_group(self, name: str) -> dict[tuple[str, ...], pd.DataFrame]:
-        """A table's rows, by their group's labels."""
-        table, count = self.tables[name], len(self.problem.layout.each)
-        return dict(iter(table.groupby(list(table.columns[:count]), sort=False))) if count else {(): table}
+    @property
+    def label_columns(self) -> list[str]:
+        """The columns of metrics.csv that hold the groups' labels."""
+        return list(self.metrics.columns[: len(self.problem.layout.each)])
 
     @cached_property
-    def answers(self) -> list[tuple[Problem, Floats]]:
-        """Each group that has estimates, as it was fitted, with the values [P] of its parameters."""
-        from pinnbio.run.planning import Plan
+    def group_count(self) -> int:
+        return len(self.metrics[self.label_columns].drop_duplicates()) if self.label_columns else 1
 
-        estimates, coefficients, answers = self.by_group("parameters"), self.by_group("coefficients"), []
-        for folds in Plan.of(self.problem, self.settings.model_copy(update={"device": "cpu"})).groups:
-            problem, key = folds.problem, tuple(folds.problem.labels.values())
-            if parts := [table[key] for table in (estimates, coefficients) if len(table.get(key, ()))]:
-                own = pd.concat(parts).set_index("parameter")
-                roughness = dict(own[["function", "roughness"]].dropna().to_numpy()) if problem.model.functions else {}
-                values = own["estimate"][list(problem.model.parameters)].to_numpy(float)
-                answers.append((replace(problem, roughness=roughness), values))
+    def by_group(self, name: str) -> dict[Labels, pd.DataFrame]:
+        """Return a table's rows by their group's labels."""
+        table = self.tables[name]
+        columns = list(table.columns[: len(self.problem.layout.each)])
+        if not columns:
+            return {(): table}
+        return dict(iter(table.groupby(columns, sort=False)))
+
+    def _by_name(self, name: str, key: str, value: str) -> dict[Labels, dict[str, float]]:
+        """Return each group's numbers in a table's column `value`, by their names in its column `key`."""
+        table = self.tables[name].dropna(subset=value)
+        labels = table.iloc[:, : len(self.problem.layout.each)].to_numpy()
+        found: dict[Labels, dict[str, float]] = {}
+        for own, name, number in zip(labels, table[key], table[value], strict=True):
+            found.setdefault(tuple(own), {})[name] = number
+        return found
+
+    @cached_property
+    def answers(self) -> list[Answer]:
+        """The groups that have estimates."""
+        estimates = self._by_name("parameters", "parameter", "estimate")
+        coefficients = self._by_name("coefficients", "parameter", "estimate")
+        roughness = self._by_name("coefficients", "function", "roughness")
+        answers = []
+        for problem in self.fitted_groups():
+            labels = tuple(problem.labels.values())
+            values = estimates.get(labels, {}) | coefficients.get(labels, {})
+            if values:
+                parameters = np.array([values[name] for name in problem.model.parameters], dtype=float)
+                answers.append(Answer(replace(problem, roughness=roughness.get(labels, {})), parameters))
         return answers
-
-    def predict(
-        self,
-        times: Sequence[float] = (),
-        conditions: Mapping[str, Sequence[Any]] | None = None,
-        doses: Sequence[Mapping[str, Any]] | None = None,
-        data: Any = None,
-    ) -> pd.DataFrame:
-        """The ODE's curves at the estimates, for new times, levels or doses, or for those in a table or a DataFrame."""
-        from pinnbio.tasks.predict import predict
-        from pinnbio.tasks.settings import Prediction
-
-        given = {"times": list(times), "conditions": dict(conditions or {}), "doses": doses and list(doses)}
-        return predict(self, Prediction.parse(given, "predict"), data)
-
-    def design(self, **options: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """What to measure next, and the precision that it would give. The options are those under `design`."""
-        from pinnbio.tasks.design import design
-        from pinnbio.tasks.settings import Design
-
-        return design(self, Design.parse(options, "design"))

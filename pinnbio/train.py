@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 
-from pinnbio import __version__
 from pinnbio.errors import InputError
+from pinnbio.version import __version__
 
 
 def limit_idle_threads() -> None:

@@ -1,1 +1,1 @@
-"""Judging members: gates, ensembles, held-out folds, metrics and uncertainty. Nothing here reaches into a trainer."""
+"""Reading finished fits: gates, tests of the residuals, cross-validation, tables and findings. Nothing here refits."""

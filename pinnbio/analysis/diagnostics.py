@@ -2,21 +2,29 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import chdtrc, fdtrc, stdtr
 
-from pinnbio.shapes import Flags, Floats, Ints, rows_of
+from pinnbio.shapes import Flags, Floats, Ints
 from pinnbio.uncertainty.wald import Wald
 
-# The chance that each kind of test flags a correct model, over all observables together.
+# The chance that each kind of test flags a correct model, over all observables together. They add up to 5%.
 LEVELS = {"pattern": 0.02, "size": 0.01, "outlier": 0.02}
-LEAST_FREEDOM = 3
-MOST_COLUMNS = 400  # parameters, past which the test of a pattern is not worth its cost
+LEAST_FREEDOM = 3  # residual degrees of freedom, below which the yardstick of a test is itself mostly chance
+MOST_PARAMETERS = 400  # past which the test for a pattern is not worth its cost
+MOST_COSINES = 40  # for one curve. Finer wiggles are no pattern that a model could be expected to follow.
+FULLY_FITTED = 1e-6  # residual degrees of freedom of a measurement that the fit follows wherever it lies
+LEAST_COUNT = 0.5  # an expected count below which a residual is nowhere near normal
+NEGLIGIBLE = 1e-8  # a singular value that only rounding keeps from 0, where columns have a length of about 1
+FAR_OFF = 2.0  # stated SDs, within which no point is an outlier
 
 
 @dataclass(frozen=True)
 class Check:
+    """One row of diagnostics.csv."""
+
     test: str
     observable: str
     statistic: float = np.nan
@@ -25,78 +33,119 @@ class Check:
 
 
 def _basis(matrix: Floats) -> Floats:
+    """Return orthonormal columns that span those of the matrix."""
     left, singular, _ = np.linalg.svd(matrix, full_matrices=False)
-    return np.asarray(left[:, singular > 1e-8])
+    return np.asarray(left[:, singular > NEGLIGIBLE])
+
+
+def _regress(columns: Floats) -> tuple[float, int]:
+    """Regress the last column on the others, and return the residual sum of squares and the rank of those."""
+    basis = _basis(columns[:, :-1])
+    residuals = columns[:, -1] - basis @ (basis.T @ columns[:, -1])
+    return float(residuals @ residuals), basis.shape[1]
+
+
+@lru_cache(maxsize=16)
+def _smooth_basis(times: tuple[float, ...]) -> Floats:
+    """Return a few orthonormal cosines in the rank of time. Groups mostly share their times, and so this basis."""
+    distinct, rank = np.unique(times, return_inverse=True)
+    # Two thirds of the points stay for the yardstick, and a longer series gets more cosines only slowly.
+    wanted = min(len(times) // 3, 4 + int(len(times) ** 0.5), MOST_COSINES)
+    count = min(len(distinct), max(wanted, 1))
+    return _basis(np.cos(np.outer((rank + 0.5) / len(distinct), np.pi * np.arange(count))))
 
 
 class Diagnostics:
-    """`standardised` [R] are observed minus predicted values, in SDs."""
+    """The `checks` of one optimum's residuals.
+
+    `standardised` [R] are observed minus predicted values, in SDs, and `outliers` [R] marks the wild ones.
+    """
 
     def __init__(self, wald: Wald) -> None:
-        self._wald, self._data, noise, score = wald, wald.problem.data, wald.problem.noise, wald.point.score
+        data = wald.problem.data
+        noise = wald.problem.noise
+        score = wald.point.score
+        self._wald = wald
+        self._data = data
         self.standardised = -score.residuals / noise.sd(noise.transformed(score.predicted), wald.scale)
-        self.outliers: Flags = np.zeros(len(self._data), dtype=bool)
-        self._estimated = np.isin(np.arange(len(self._data)), np.concatenate([[], *wald.pools]))
-        self._usable = ~noise.censored & (wald.spare > 1e-6) & ~(noise.counted & (score.predicted < 0.5))
-        self._exact = noise.is_within(score)
-        self.checks = [check for place in np.unique(self._data.observable) for check in self._of(int(place))]
+        self.outliers: Flags = np.zeros(len(data), dtype=bool)
+        self._has_estimated_sd = np.zeros(len(data), dtype=bool)
+        for rows in wald.pools:
+            self._has_estimated_sd[rows] = True
+        rare_counts = noise.counted & (score.predicted < LEAST_COUNT)
+        self._testable = ~noise.censored & (wald.spare > FULLY_FITTED) & ~rare_counts
+        self._is_exact = noise.is_within(score)
+        self.checks: list[Check] = []
+        for place, (name, observable) in enumerate(wald.problem.model.spec.observables.items()):
+            own = data.observable == place
+            if own.any():
+                self.checks += self._checks_of(name, observable.noise, np.flatnonzero(own & self._testable))
+
+    def _level(self, test: str) -> float:
+        return LEVELS[test] / len(self._wald.problem.model.observables)
 
     def _judged(self, test: str, name: str, statistic: float, p: float) -> Check:
-        flagged = p < LEVELS[test] / len(self._wald.problem.model.observables)
-        return Check(test, name, statistic, p, "flagged" if flagged else "passed")
+        return Check(test, name, statistic, p, "flagged" if p < self._level(test) else "passed")
 
-    def _of(self, observable: int) -> Iterator[Check]:
-        name, spec = list(self._wald.problem.model.spec.observables.items())[observable]
-        rows = np.flatnonzero((self._data.observable == observable) & self._usable)
-        if self._exact:  # the residuals are the solver's error, which is smooth
+    def _checks_of(self, name: str, noise: str, rows: Ints) -> Iterator[Check]:
+        if self._is_exact:  # The residuals are the solver's error, which is smooth.
             yield Check("pattern", name, verdict="passed")
             return
+        freedom = float(self._wald.spare[rows].sum())
         yield self._pattern(name, rows)
-        left, known = float(self._wald.spare[rows].sum()), not self._estimated[rows].any()
-        if known:
-            total = float(np.square(self.standardised[rows]).sum())
-            yield (
-                self._judged("size", name, (total / left) ** 0.5, float(chdtrc(left, total)))
-                if left > 0.5
-                else Check("size", name)
-            )
-        if spec.noise in ("normal", "lognormal"):
-            yield self._outliers(name, rows, left) if left >= LEAST_FREEDOM + 1 else Check("outlier", name)
+        if not self._has_estimated_sd[rows].any():
+            yield self._size(name, rows, freedom)
+        if noise in ("normal", "lognormal"):
+            yield self._outliers(name, rows, freedom)
+
+    def _size(self, name: str, rows: Ints, freedom: float) -> Check:
+        """Compare the residuals with their known SDs, by the chi-square test of goodness of fit."""
+        if round(freedom) < 1:
+            return Check("size", name)
+        total = float(np.square(self.standardised[rows]).sum())
+        return self._judged("size", name, (total / freedom) ** 0.5, float(chdtrc(freedom, total)))
 
     def _pattern(self, name: str, rows: Ints) -> Check:
-        """The F test of adding a few cosines in the rank of time to each experiment's curve.
+        """Apply the F test of adding a few cosines in the rank of time to each experiment's curve.
 
         With replicates, the scatter between them is the yardstick, as in the classical test of lack of fit.
         """
-        slopes = self._wald.directions.rows[rows]
-        if not len(rows) or slopes.shape[1] > MOST_COLUMNS:
+        sensitivities = self._wald.directions.rows[rows]
+        if not len(rows) or sensitivities.shape[1] > MOST_PARAMETERS:
             return Check("pattern", name)
-        both, added = np.column_stack([slopes, self.standardised[rows]]), 0
-        rough = both.copy()
-        for series in rows_of(np.unique(self._data.experiment[rows], return_inverse=True)[1]):
-            rank = np.unique(self._data.time[rows][series], return_inverse=True)[1]
-            count = min(rank.max() + 1, max(1, min(len(series) // 3, 4 + int(len(series) ** 0.5), 40)))
-            cosines = _basis(np.cos(np.outer((rank + 0.5) / (rank.max() + 1), np.pi * np.arange(count))))
-            rough[series] -= cosines @ (cosines.T @ both[series])
-            added += cosines.shape[1]
-        (before, fitted), (after, still) = (
-            (
-                float(np.square(part[:, -1] - (basis := _basis(part[:, :-1])) @ (basis.T @ part[:, -1])).sum()),
-                basis.shape[1],
-            )
-            for part in (both, rough)
-        )
-        gained, left = added + still - fitted, len(rows) - added - still
-        if gained < 1 or left < LEAST_FREEDOM or not after > 0:
+        columns = np.column_stack([sensitivities, self.standardised[rows]])
+        rough, cosines = self._without_smooth_part(columns, rows)
+        rss_model, model_rank = _regress(columns)
+        rss_extended, rough_rank = _regress(rough)
+        added = cosines + rough_rank - model_rank
+        freedom = len(rows) - cosines - rough_rank
+        if added < 1 or freedom < LEAST_FREEDOM or not rss_extended > 0:
             return Check("pattern", name)
-        ratio = max(before - after, 0) / gained / (after / left)
-        return self._judged("pattern", name, ratio, float(fdtrc(gained, left, ratio)))
+        ratio = max(rss_model - rss_extended, 0) / added / (rss_extended / freedom)
+        return self._judged("pattern", name, ratio, float(fdtrc(added, freedom, ratio)))
 
-    def _outliers(self, name: str, rows: Ints, left: float) -> Check:
-        """Externally studentised residuals, with Bonferroni's correction."""
+    def _without_smooth_part(self, columns: Floats, rows: Ints) -> tuple[Floats, int]:
+        """Return the columns less what each experiment's cosines explain, and how many cosines there are."""
+        experiment = self._data.experiment[rows]
+        time = self._data.time[rows]
+        rough = columns.copy()
+        count = 0
+        for one in set(experiment.tolist()):
+            series = experiment == one
+            cosines = _smooth_basis(tuple(time[series].tolist()))
+            rough[series] -= cosines @ (cosines.T @ columns[series])
+            count += cosines.shape[1]
+        return rough, count
+
+    def _outliers(self, name: str, rows: Ints, freedom: float) -> Check:
+        """Test the externally studentised residuals, with Bonferroni's correction."""
+        if freedom < LEAST_FREEDOM + 1:
+            return Check("outlier", name)
         squares = self.standardised[rows] ** 2
         own = squares / self._wald.spare[rows]
-        t = np.sqrt(own / np.maximum((squares.sum() - own) / (left - 1), 1e-12 * own.max() + 1e-300))
-        p = np.minimum(2 * len(rows) * stdtr(left - 1, -t), 1) + (own < 4) * ~self._estimated[rows]
-        self.outliers[rows] = p < LEVELS["outlier"] / len(self._wald.problem.model.observables)
-        return self._judged("outlier", name, float(t.max()), min(float(p.min()), 1))
+        variance_of_rest = np.maximum((squares.sum() - own) / (freedom - 1), 1e-12 * own.max() + 1e-300)
+        t = np.sqrt(own / variance_of_rest)
+        p = np.minimum(2 * len(rows) * stdtr(freedom - 1, -t), 1)
+        p[(own < FAR_OFF**2) & ~self._has_estimated_sd[rows]] = 1
+        self.outliers[rows] = p < self._level("outlier")
+        return self._judged("outlier", name, float(t.max()), float(p.min()))

@@ -1,58 +1,89 @@
-"""One method's members on one problem: which are accepted, and what they say together."""
+"""One method's members on one problem: which are accepted, and what they say together.
 
-from collections.abc import Sequence
+A member is one fit from one start.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from pinnbio.methods import Method
-from pinnbio.ode.curves import on_grid, windowed
+from pinnbio.ode.curves import on_grid, solved_curves, windowed
 from pinnbio.optimize.member import TIE, Member
 from pinnbio.problem.gates import Gate
 from pinnbio.problem.noise import Score
+from pinnbio.problem.problem import Problem
 from pinnbio.shapes import GRID_TIMES, Floats
 
-LEAST_MEMBERS = 3  # for ensemble statistics
-SAME_FIT = 1e-5  # in log-likelihood
+LEAST_MEMBERS = 3  # from which a mean and an SD over members say anything
+SAME_FIT = 1e-5  # a gap in log-likelihood that is only the descent's tolerance
+SAME_DISTANCE = 0.05  # a gap in search coordinates, about 5% of a value, that does not make a start nearer
+SAME_VALUES = 1e-4  # a relative gap between two sets of parameters whose curves look the same
 
 
 @dataclass(frozen=True)
 class Judgement:
-    gates: dict[str, bool]
-    reasons: dict[str, str]  # for each check that failed
+    """Which gates a member passed, and the reason for each check that it failed."""
+
+    gates: Mapping[str, bool]
+    reasons: Mapping[str, str]
 
     @property
     def accepted(self) -> bool:
         return not self.reasons
 
 
-def _judge(member: Member, gates: dict[str, Gate], min_r2: float | None) -> Judgement:
+def _failed_gates(member: Member, gates: Mapping[str, Gate]) -> dict[str, str]:
+    if not gates:
+        return {}
     problem = member.problem
+    curves = on_grid(windowed(problem, member.curves), problem.times(GRID_TIMES), problem.data.experiments)
+    reasons = {}
+    for name, gate in gates.items():
+        excess = gate.excess(curves)
+        if not excess <= 0:  # NaN fails too
+            reasons[name] = gate.reason(excess)
+    return reasons
+
+
+def _judge(member: Member, gates: Mapping[str, Gate], min_r2: float | None) -> Judgement:
     if member.score is None or not np.isfinite(member.nll):
         return Judgement({}, {"diverged": member.detail or "the fit is not finite"})
-    reasons = {}
-    if gates:
-        curves = on_grid(windowed(problem, member.curves), problem.times(GRID_TIMES), problem.data.experiments)
-        excess = {name: gate.excess(curves) for name, gate in gates.items()}
-        reasons = {name: gates[name].reason(value) for name, value in excess.items() if not value <= 0}
+    reasons = _failed_gates(member, gates)
     passed = {name: name not in reasons for name in gates}
-    if min_r2 is not None and (r2 := problem.noise.r_squared(member.score.residuals)) < min_r2:
-        reasons["min_r2"] = f"R² is {r2:.3f}, under {min_r2:g}"
+    if min_r2 is not None:
+        r2 = member.problem.noise.r_squared(member.score.residuals)
+        if r2 < min_r2:
+            reasons["min_r2"] = f"R² is {r2:.3f}, under {min_r2:g}"
     return Judgement(passed, reasons)
 
 
 def distance_from_start(member: Member) -> float:
+    """Return how far a member ended from the model file's starts, in search coordinates."""
     assert member.parameters is not None
-    return float(np.linalg.norm(member.problem.coordinates(member.parameters) - member.problem.searched.centre))
+    problem = member.problem
+    return float(np.linalg.norm(problem.coordinates(member.parameters) - problem.searched.centre))
+
+
+def _nearest_to_start(members: Sequence[Member]) -> Member:
+    """Return the first of the members that are nearest to the model file's starts."""
+    problem = members[0].problem
+    values = np.array([member.parameters for member in members])[:, problem.model.searched]
+    distances = np.linalg.norm(problem.searched.coordinates(values) - problem.searched.centre, axis=1)
+    return members[int(np.argmax(distances <= distances.min() + SAME_DISTANCE))]
 
 
 class Ensemble:
+    """The members are judged by the model file's gates, and by the least R² that a recipe may ask for."""
+
     def __init__(self, method: Method, members: Sequence[Member], min_r2: float | None = None) -> None:
-        self.method, self.members, self.problem = method, members, members[0].problem
-        gates = {
-            name: Gate(spec, [self.problem]) for name, spec in self.problem.model.spec.gates.items() if method.gated
-        }
+        self.method = method
+        self.members = members
+        self.problem = members[0].problem
+        specs = self.problem.model.spec.gates if method.gated else {}
+        gates = {name: Gate(spec, [self.problem]) for name, spec in specs.items()}
         self.judgements = [_judge(member, gates, min_r2) for member in members]
         self.accepted = [member for member, said in zip(members, self.judgements, strict=True) if said.accepted]
 
@@ -65,12 +96,11 @@ class Ensemble:
         """
         finished = self.accepted or [member for member in self.members if np.isfinite(member.nll)]
         ranked = sorted(finished, key=lambda member: member.value)
-        if not (ranked and self.method.solved):
+        if len(ranked) < 2 or not self.method.solved:
             return ranked
-        same = [member for member in ranked if member.value <= ranked[0].value + SAME_FIT]
-        nearest = min(map(distance_from_start, same))
-        first = next(member for member in same if distance_from_start(member) <= nearest + 0.05)
-        return [first, *(one for one in ranked if one is not first and one.value <= ranked[0].value + TIE)]
+        best = ranked[0].value
+        first = _nearest_to_start([member for member in ranked if member.value <= best + SAME_FIT])
+        return [first, *(member for member in ranked if member is not first and member.value <= best + TIE)]
 
     @property
     def reported(self) -> list[Member]:
@@ -84,29 +114,57 @@ class Ensemble:
     @cached_property
     def parameters(self) -> Floats | None:
         values = [member.parameters for member in self.reported if member.parameters is not None]
-        return np.mean(values, axis=0) if values else None
+        if len(values) > 1:
+            return np.asarray(np.mean(values, axis=0))
+        return values[0] if values else None
 
     @cached_property
     def score(self) -> Score | None:
         scores = [member.score for member in self.reported if member.score is not None]
-        if len(scores) < 2:
-            return scores[0] if scores else None
-        return self.problem.noise.score(np.mean([score.predicted for score in scores], axis=0))
+        if len(scores) > 1:
+            return self.problem.noise.score(np.mean([score.predicted for score in scores], axis=0))
+        return scores[0] if scores else None
 
     @property
     def value(self) -> float:
         """What the best member minimised."""
         return self.chosen[0].value if self.chosen else np.inf
 
+    @cached_property
+    def solvable(self) -> tuple[Problem, Floats] | None:
+        """The problem whose observables the method reports, and the method's parameters in it, if it has any."""
+        if self.parameters is None:
+            return None
+        seen = self.reported[0].seen
+        if seen is None:
+            return self.problem, self.parameters
+        return seen, seen.adopt(self.problem, self.parameters)
+
+    def has_optimum_of(self, other: "Ensemble") -> bool:
+        """Return whether both methods report the solver's curves, at the same parameters."""
+        if not (self.method.solved and other.method.solved) or self.parameters is None or other.parameters is None:
+            return False
+        return bool((np.abs(self.parameters - other.parameters) <= SAME_VALUES * np.abs(other.parameters)).all())
+
+    def _nothing(self, time: Floats) -> Floats:
+        return np.full((len(time), len(self.problem.model.variables)), np.nan)
+
     def curves(self, time: Floats, conditions: Floats) -> Floats:
-        """The method's fit [R, V]."""
-        return np.asarray(np.mean([member.curves(time, conditions) for member in self.reported], axis=0))
+        """Return the method's fit [R, V]."""
+        curves = [member.curves(time, conditions) for member in self.reported]
+        return curves[0] if len(curves) == 1 else np.asarray(np.mean(curves, axis=0))
+
+    def ode_curves(self, time: Floats, conditions: Floats) -> Floats:
+        """Return the solver's variables [R, V] at a network's parameters, or NaN if the fit itself is the solver's."""
+        if self.method.solved or self.solvable is None:
+            return self._nothing(time)
+        return solved_curves(*self.solvable, time, conditions)
 
     def predict(self, time: Floats, conditions: Floats) -> Floats:
-        """The variables [R, V] where nothing was measured. Members that tie on the data may differ there."""
+        """Return the variables [R, V] where nothing was measured. Members that tie on the data may differ there."""
         if not self.chosen:
-            return np.full((len(time), len(self.problem.model.variables)), np.nan)
+            return self._nothing(time)
         curves = np.array([member.curves(time, conditions) for member in self.chosen])
-        return (
-            np.ma.median(np.ma.masked_invalid(curves), axis=0).filled(np.nan) if self.method.solved else curves.mean(0)
-        )
+        if self.method.solved:
+            return np.asarray(np.ma.median(np.ma.masked_invalid(curves), axis=0).filled(np.nan))
+        return np.asarray(curves.mean(axis=0))

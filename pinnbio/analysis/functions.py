@@ -1,85 +1,55 @@
-"""Unknown functions: choosing their smoothness from the data, and their curves with bands."""
-
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+"""The rows of functions.csv and coefficients.csv: unknown functions as curves with bands, and as splines."""
 
 import numpy as np
 
 from pinnbio.analysis.rows import Part
-from pinnbio.ode.formulas import SolverError, linearised
-from pinnbio.optimize.member import Member, refined
-from pinnbio.optimize.shooting import Shooting
-from pinnbio.parallel import parallel_map
+from pinnbio.ode.formulas import linearised
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
 from pinnbio.uncertainty.wald import Wald
 
 COLUMNS = ["function", "at", "value", "low", "high"]
-POINTS, MAX_ROUNDS = 121, 25
+COEFFICIENT_COLUMNS = ["parameter", "estimate", "function", "roughness"]
+POINTS = 121  # of each function's curve, which is several for each knot
 
 
-def _updated(problem: Problem, wald: Wald) -> dict[str, float]:
-    """One step of Fellner and Schall's rule, whose fixed point maximises the marginal likelihood."""
-    leverage, roughness = np.square(wald.directions.rows).sum(axis=1), {}
-    first = len(leverage) - sum(map(len, problem.priors.smoothing.values()))
-    for name, rows in problem.priors.smoothing.items():
-        values, old = wald.parameters[problem.model.searched], problem.priors.roughness[name]
-        free = max(len(rows) - leverage[first : first + len(rows)].sum(), 1e-6)  # differences that the data decide
-        size = np.abs(wald.parameters[problem.model.coefficients(name)]).max()
-        roughness[name] = max(old * float(np.clip(np.sqrt(np.square(rows @ values).sum() / free), 0.2, 5)), 1e-4 * size)
-        first += len(rows)
-    return roughness
-
-
-def _smoothed(members: Sequence[Member]) -> tuple[Mapping[str, float], list[dict[str, Any]]]:
-    best = min(members, key=lambda member: member.value)
-    problem, parameters = best.problem, best.parameters
-    with suppress(SolverError):
-        for _ in range(MAX_ROUNDS if parameters is not None else 0):
-            assert parameters is not None
-            roughness = _updated(problem, Wald(problem, parameters))
-            if all(abs(np.log(value / problem.priors.roughness[name])) < 0.02 for name, value in roughness.items()):
-                break
-            changed = replace(problem, roughness=roughness)
-            optimum = Shooting(changed).refine(changed.coordinates(parameters))
-            problem, parameters = changed, changed.all_parameters(optimum.q)
-    shooting = Shooting(problem)
-
-    def again(member: Member) -> Member:
-        if member.parameters is None:
-            return member
-        blank = replace(member, problem=problem, parameters=None, score=None, value=np.inf)
-        return replace(refined(blank, shooting, problem.coordinates(member.parameters)), before=member.before)
-
-    return problem.roughness, [again(member).saved() for member in members]
-
-
-def smoothed(ensembles: Sequence[Sequence[Member]]) -> list[list[Member]]:
-    """Each problem's members, refined again at the smoothness that the best of them calls for."""
-    found = []
-    for members, (roughness, saved) in zip(ensembles, parallel_map(_smoothed, ensembles), strict=True):
-        problem = replace(members[0].problem, roughness=roughness)
-        found.append([Member.restored(problem, one) for one in saved])
-    return found
-
-
-def parts(problem: Problem, parameters: Floats, wald: Wald | None) -> list[Part]:
-    """The band counts the smoothness as knowledge, so it widens wherever only that holds the curve."""
-    model, full, found = problem.model, problem.model.full, []
+def _values_and_gradients(problem: Problem, name: str, parameters: Floats, at: Floats) -> tuple[Floats, Floats]:
+    """Return a function's values [T] and its gradients [T, P]. Time and every state are set to `at`."""
+    model = problem.model
+    full = model.full
     binding = model.binding(full, problem.data.experiments[:1])[0]
-    for name, function in model.spec.functions.items():
-        at, gradients = (
-            np.interp(np.linspace(0, 1, POINTS), (0, 1), function.over or (0, 1)),
-            np.zeros((POINTS, len(parameters))),
+    states = np.tile(at[:, None], len(full.states))
+    evaluate = linearised(full, (model.functions[name],))
+    values, partials = evaluate(at, states, parameters[binding], np.zeros(len(full.conditions)))
+    gradients = np.zeros((len(at), len(parameters)))
+    gradients[:, binding] = partials[:, 0, len(full.states) :]
+    return values[:, 0], gradients
+
+
+def function_parts(problem: Problem, parameters: Floats, wald: Wald | None) -> list[Part]:
+    """Return each function's curve. Its band counts the smoothness as knowledge, and widens where only that holds."""
+    parts = []
+    for name, function in problem.model.spec.functions.items():
+        at = np.linspace(*(function.over or (0, 1)), POINTS)
+        values, gradients = _values_and_gradients(problem, name, parameters, at)
+        half_width = np.nan if wald is None else wald.freedom().quantile * wald.se(gradients, np.zeros(POINTS))
+        low = np.clip(values - half_width, *function.limits)
+        high = np.clip(values + half_width, *function.limits)
+        parts.append({"function": name, "at": at, "value": values, "low": low, "high": high})
+    return parts
+
+
+def coefficient_parts(problem: Problem, parameters: Floats) -> list[Part]:
+    parts = []
+    for function in problem.model.functions:
+        names = list(problem.model.parameters)
+        places = problem.model.coefficients(function)
+        parts.append(
+            {
+                "parameter": [names[place] for place in places],
+                "estimate": parameters[places],
+                "function": function,
+                "roughness": problem.priors.roughness[function],
+            }
         )
-        states = np.tile(at[:, None], len(full.states))
-        values, partials = linearised(full, (model.functions[name],))(
-            at, states, parameters[binding], np.zeros(len(full.conditions))
-        )
-        gradients[:, binding], value = partials[:, 0, len(full.states) :], values[:, 0]
-        reach = np.nan if wald is None else wald.freedom().quantile * wald.se(gradients, 0 * at)
-        limits = (np.clip(value + side * reach, *function.limits) for side in (-1, 1))
-        found.append(dict(zip(COLUMNS, [name, at, value, *limits], strict=True)))
-    return found
+    return parts

@@ -25,7 +25,8 @@ from pinnbio.cli.jobs import Job, run_all
 from pinnbio.cli.saved import saved_config
 from pinnbio.cli.sweeps import SWEEP, conclude, read_sweep
 from pinnbio.errors import InputError
-from pinnbio.run.record import read_record, refuse_used_folder, write_file
+from pinnbio.files import write_file
+from pinnbio.run.record import read_record, refuse_used_folder
 
 
 def resume(folder: Path, more: Sequence[str]) -> int:

@@ -4,15 +4,16 @@ from pathlib import Path
 
 import pandas as pd
 
+from pinnbio.api import load
 from pinnbio.cli.config import Config
 from pinnbio.cli.fitting import Fit
 from pinnbio.cli.outcome import Outcome, as_text
+from pinnbio.files import write_file
 from pinnbio.report.folder import write_inputs
 from pinnbio.report.summary import readable, wrapped
 from pinnbio.result import Result
-from pinnbio.run.opening import load
 from pinnbio.run.planning import Plan
-from pinnbio.run.record import FINISHED, RunRecord, write_file
+from pinnbio.run.record import FINISHED, RunRecord
 from pinnbio.tasks.compare import conclusion, plans, ranking
 
 DIGITS = 5  # of a criterion, enough to show a difference of 2 in thousands

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from pinnbio.analysis.notes import TRUE_SOLUTION
+from pinnbio.analysis.metrics import TRUE_SOLUTION
 from pinnbio.cli.config import Config
 from pinnbio.cli.fitting import progress
 from pinnbio.cli.outcome import Outcome, as_text

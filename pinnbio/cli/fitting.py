@@ -10,6 +10,7 @@ from tqdm import tqdm
 from pinnbio.checkpoints import Checkpoints
 from pinnbio.cli.config import Config
 from pinnbio.cli.saved import digest, identity
+from pinnbio.report.findings import notes
 from pinnbio.report.folder import write_inputs, write_results
 from pinnbio.report.summary import describe_input, describe_result, wrapped
 from pinnbio.result import Result
@@ -58,7 +59,7 @@ class Fit:
     def write(self, result: Result) -> str:
         """Returns the summary."""
         write_results(self.record.folder, result, self.config.report)
-        self.record.finish("complete" if result.has_answer else "no_answer", device=result.device, notes=result.notes)
+        self.record.finish("complete" if result.has_answer else "no_answer", device=result.device, notes=notes(result))
         return describe_result(result)
 
     def alone(self) -> Result:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from pinnbio.report.folder import write_figures, write_table
+from pinnbio.report.folder import write_figures
 from pinnbio.report.summary import readable
+from pinnbio.run.csv_files import write_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

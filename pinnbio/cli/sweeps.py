@@ -10,12 +10,13 @@ from typing import Any
 
 import yaml
 
-from pinnbio import __version__
 from pinnbio.cli.jobs import BAD_INPUT, NO_ANSWER, Job, run_all
 from pinnbio.cli.saved import identity, saved_config
 from pinnbio.errors import InputError, listed
-from pinnbio.run.record import CHECKPOINTS, FINISHED, RunRecord, read_record, write_file
+from pinnbio.files import write_file
+from pinnbio.run.record import CHECKPOINTS, FINISHED, RunRecord, read_record
 from pinnbio.schema import read_yaml
+from pinnbio.version import __version__
 
 SWEEP, MERGED = "sweep.json", "merged"
 Records = Mapping[Path, Mapping[str, Any]]

@@ -5,6 +5,7 @@ Each task imports its own modules when it runs, so that a plain fit loads none o
 
 from dataclasses import replace
 
+from pinnbio.api import load
 from pinnbio.cli.comparing import compare_models
 from pinnbio.cli.config import Config
 from pinnbio.cli.exploring import EXPLORING_TASKS, explore
@@ -13,7 +14,6 @@ from pinnbio.cli.outcome import Outcome, as_text
 from pinnbio.report.folder import write_inputs
 from pinnbio.report.summary import wrapped
 from pinnbio.result import Result
-from pinnbio.run.opening import load
 from pinnbio.run.planning import Plan
 from pinnbio.run.record import RunRecord
 

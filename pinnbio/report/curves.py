@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pinnbio.analysis.curves import COLUMNS, is_log_sampled, response_condition, spans_decades
+from pinnbio.analysis.residuals import RESIDUAL_COLUMNS
 from pinnbio.analysis.rows import condition_headers
-from pinnbio.analysis.tables import RESIDUAL_COLUMNS
 from pinnbio.model.model import Model
 from pinnbio.report.style import COLOURS, DASHES, MOST_PANELS, panels, plain
 from pinnbio.report.summary import answer_rows, cell

@@ -1,88 +1,73 @@
 """Writing the files of a run's folder."""
 
-import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import yaml
 
+from pinnbio.analysis.tables import ALWAYS_WRITTEN
+from pinnbio.files import write_file, written_whole
 from pinnbio.model.spec import ModelSpec
-from pinnbio.parallel import parallel_map
 from pinnbio.problem.problem import Problem
 from pinnbio.result import Result
-from pinnbio.run.record import write_file, written_whole
+from pinnbio.run.csv_files import write_table
 from pinnbio.schema import read_bytes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# These are written even if they are empty.
-TABLES = ("parameters", "metrics", "members", "predictions", "lodo", "residuals", "ensemble", "history")
-MANY_CELLS, TOO_MANY_CELLS = 1e6, 2e7  # for workers to write, each of which copies the memory of the text that it reads
-FORMULA = r"'*(?:[=@]|[-+][^\d]|[-+]\d.*[^\d.eE+-])"  # the start of text that a spreadsheet would calculate
+TASKS_WITHOUT_DATA = ("simulate", "solve", "sensitivity")  # A table only tells them the times and conditions.
 
 
-def write_table(path: Path, table: pd.DataFrame) -> None:
-    """A CSV in which no text starts a spreadsheet formula."""
-
-    def quoted(text: pd.Series) -> pd.Series:
-        risky = (distinct := text.dropna().drop_duplicates())[distinct.str.match(FORMULA)]
-        return text.mask(text.isin(risky), "'" + text) if len(risky) else text
-
-    text = {name: quoted(table[name]) for name in table if isinstance(table[name].dtype, pd.StringDtype)}
-    with written_whole(path) as partial:
-        table.assign(**text).to_csv(partial, index=False, header=list(quoted(pd.Series(table.columns, dtype=str))))
+def _write_yaml(path: Path, content: Mapping[str, Any]) -> None:
+    write_file(path, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
 
 
 def write_inputs(folder: Path, spec: ModelSpec | None, problem: Problem | None, settings: dict[str, Any]) -> None:
-    """The model as it was used, the files as they were read, and a config that runs them again."""
-    files: dict[str, Any] = {}
+    """Write the model as it was used, the files as they were read, and a config that runs them again."""
+    config = dict(settings)
     if spec is not None:
-        settings, files["model.yaml"] = {"model": "model.yaml", **settings}, spec.model_dump(exclude_unset=True)
+        _write_yaml(folder / "model.yaml", spec.model_dump(exclude_unset=True))
+        config = {"model": "model.yaml", **config}
     if problem is not None:
-        fitted = settings["task"] not in ("simulate", "solve", "sensitivity")
-        settings["data"] = f"{'data' if fitted else 'layout'}{problem.table.suffix}"
-        write_file(folder / settings["data"], problem.table.content)
-    if settings.get("starts") is not None:
-        write_file(folder / "starts.csv", read_bytes(Path(settings["starts"])))
-        settings["starts"] = "starts.csv"
-    for name, content in (files | {"config.yaml": settings}).items():
-        write_file(folder / name, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
+        stem = "layout" if config["task"] in TASKS_WITHOUT_DATA else "data"
+        config["data"] = f"{stem}{problem.table.suffix}"
+        write_file(folder / config["data"], problem.table.content)
+    if config.get("starts") is not None:
+        write_file(folder / "starts.csv", read_bytes(Path(config["starts"])))
+        config["starts"] = "starts.csv"
+    _write_yaml(folder / "config.yaml", config)
 
 
 def write_figures(folder: Path, figures: Mapping[str, "Figure"], formats: tuple[str, ...] = ("png",)) -> None:
-    def write(name: str) -> None:
-        from pinnbio.report.style import legend, render
+    if not figures:
+        return
+    from pinnbio.report.style import legend, render  # Only a run with figures waits for matplotlib.
 
-        legend(figures[name])
+    (folder / "figures").mkdir(exist_ok=True)
+    for name, figure in figures.items():
+        legend(figure)
         for suffix in formats:
-            write_file(folder / "figures" / f"{name}.{suffix}", render(figures[name], suffix))
+            write_file(folder / "figures" / f"{name}.{suffix}", render(figure, suffix))
 
-    if figures:
-        (folder / "figures").mkdir(exist_ok=True)
-        list(parallel_map(write, list(figures), heavy=True))
+
+def _write_report(folder: Path, result: Result) -> None:
+    from pinnbio.report.figures import draw_all
+    from pinnbio.report.run_page import run_page
+
+    figures = draw_all(result)
+    write_figures(folder, figures)
+    images = {name: folder / "figures" / f"{name}.png" for name in figures}
+    write_file(folder / "report.html", run_page(result, images))
 
 
 def write_results(folder: Path, result: Result, report: bool) -> None:
-    def write(name: str) -> None:
-        if name == "networks":
-            np.savez(archive := io.BytesIO(), allow_pickle=False, **result.networks)
-            write_file(folder / "networks.npz", archive.getvalue())
-        else:
-            write_table(folder / f"{name}.csv", result.tables[name])
-
-    sizes = {name: table.size for name, table in result.tables.items() if name in TABLES or not table.empty}
-    sizes["networks"] = 50 * len(result.networks)  # about as slow as so many cells
-    cells, names = sum(sizes.values()), sorted(sizes, key=lambda name: -sizes[name])
-    list(map(write, names) if cells > TOO_MANY_CELLS else parallel_map(write, names, heavy=cells > MANY_CELLS))
+    for name, table in result.tables.items():
+        if name in ALWAYS_WRITTEN or not table.empty:
+            write_table(folder / f"{name}.csv", table)
+    with written_whole(folder / "networks.npz") as partial, partial.open("wb") as archive:
+        np.savez(archive, allow_pickle=False, **result.networks)
     if report:
-        from pinnbio.report.figures import draw_all
-        from pinnbio.report.run_page import run_page
-
-        write_figures(folder, figures := draw_all(result))
-        write_file(
-            folder / "report.html", run_page(result, {name: folder / "figures" / f"{name}.png" for name in figures})
-        )
+        _write_report(folder, result)

@@ -10,6 +10,7 @@ import yaml
 from pinnbio.analysis.curves import COLUMNS
 from pinnbio.analysis.rows import condition_headers
 from pinnbio.report import summary
+from pinnbio.report.findings import notes
 from pinnbio.report.page import Card, Section, render_page
 from pinnbio.report.summary import readable
 from pinnbio.result import Result
@@ -130,7 +131,7 @@ def run_page(result: Result, figures: Mapping[str, Path]) -> str:
         Section(
             "Verdict",
             [" ".join(summary.verdict(result)), summary.describe_input(result.problem)],
-            result.notes[:MOST_ROWS],
+            notes(result)[:MOST_ROWS],
         ),
         Section(
             "Estimates",

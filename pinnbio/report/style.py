@@ -13,6 +13,8 @@ COLOURS = {"pinn": "#0072B2", "paper": "#D55E00", "nls": "#009E73", "de": "#E69F
 COLOURS |= dict.fromkeys(("profile", "evaluate"), "#56B4E9")
 DASHES = {"pinn": "-", "paper": "-", "nls": "--", "de": ":", "nn": "-.", "profile": "-", "evaluate": "-"}
 MARKERS = {"pinn": "o", "paper": "P", "nls": "s", "de": "^", "nn": "D", "mean": "x"}
+COLOURS["interpolation"] = COLOURS["mean"]
+MARKERS["interpolation"] = MARKERS["mean"]
 MOST_PANELS = 24
 
 

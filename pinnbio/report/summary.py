@@ -10,6 +10,7 @@ import pandas as pd
 from pinnbio.analysis.lodo import mean_errors
 from pinnbio.errors import listed
 from pinnbio.problem.problem import Problem
+from pinnbio.report.findings import notes
 from pinnbio.result import Result
 
 FLAGS = {"pattern": "lack of fit", "size": "residuals too large", "outlier": "outlier"}
@@ -156,7 +157,7 @@ def wrapped(text: str, bullet: str = "") -> str:
 def describe_result(result: Result) -> str:
     tables = estimates(result) | methods(result) | held_out(result)
     parts = [f"{title}\n{table.to_string(index=False)}" for title, table in tables.items()]
-    if notes := result.notes:
-        rest = [f"{len(notes) - MOST_NOTES} more notes are in run.json."] * (len(notes) > MOST_NOTES)
-        parts.append("\n".join(["What to distrust", *(wrapped(note, "- ") for note in [*notes[:MOST_NOTES], *rest])]))
+    if lines := notes(result):
+        rest = [f"{len(lines) - MOST_NOTES} more notes are in run.json."] * (len(lines) > MOST_NOTES)
+        parts.append("\n".join(["What to distrust", *(wrapped(note, "- ") for note in [*lines[:MOST_NOTES], *rest])]))
     return "\n\n".join(parts)

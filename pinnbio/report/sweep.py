@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from pinnbio.report.folder import write_table
+from pinnbio.files import write_file
 from pinnbio.report.summary import readable
-from pinnbio.run.record import write_file
+from pinnbio.run.csv_files import write_table
 
 SHOWN = {
     "r2": "R²",

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from pinnbio.analysis.findings import Finding, Kind
+from pinnbio.data.measurements import Measurements
 from pinnbio.errors import InputError
 from pinnbio.model.equations import free_symbols
 from pinnbio.ode.formulas import SolverError
@@ -12,6 +14,9 @@ from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Flags
 
 CLEAR_SHARE = 0.25  # of an observable's peak: a value that is plainly not 0
+# Shifts of all search coordinates: tiny rates, at which nothing has decayed to 0, the starts, and a point beside them.
+PROBES = (-12, 0, 0.3)
+ROUGH = 1e-3  # the solver's tolerance where only an exact 0 matters
 
 
 def check_doses(problem: Problem) -> None:
@@ -26,46 +31,58 @@ def check_doses(problem: Problem) -> None:
 
 
 def _always_zero(problem: Problem) -> Flags:
-    """The measurements [R] at which the model is exactly 0, whether its parameters are small or large."""
-    data, space, search = problem.data, problem.searched, problem.model.search
-    zero, sampler = np.ones(len(data), dtype=bool), Sampler(problem, search, *data.places)
+    """Return the measurements [R] at which the model is exactly 0, whether its parameters are small or large."""
+    data = problem.data
+    space = problem.searched
+    search = problem.model.search
+    zero = np.ones(len(data), dtype=bool)
     timings = free_symbols(part for jump in search.jumps for part in jump.timing)
-    if timings & set(search.parameters) or search.has_moving_jump:
+    if timings & set(search.parameters) or search.has_moving_jump:  # A jump may move to any later time.
         zero &= data.time == problem.model.initial_time
-    try:
-        for shift in (-12, 0, 0.3):
-            zero &= zero.any() and data.pick(sampler.values(space.values(space.centre + shift), rtol=1e-3)) == 0
-    except SolverError:
-        return zero & False
+    sampler = Sampler(problem, search, *data.places)
+    for shift in PROBES:
+        if not zero.any():
+            break
+        try:
+            zero &= data.pick(sampler.values(space.values(space.centre + shift), rtol=ROUGH)) == 0
+        except SolverError:
+            zero[:] = False
     return zero
 
 
-def without_impossible(problem: Problem) -> tuple[Problem, list[str]]:
-    """Before anything happens, a model may be 0 whatever its parameters. Returns what is left to fit, and notes."""
-    data, spec = problem.data, problem.model.spec
-    logged = np.array([one.logged for one in spec.observables.values()])[data.observable]
-    if not (spec.doses or logged.any()) or not (zero := _always_zero(problem)).any():
-        return problem, []
-    peak = np.zeros(len(spec.observables))
+def _clearly_not_zero(data: Measurements) -> Flags:
+    peak = np.zeros(data.observable.max() + 1)
     np.maximum.at(peak, data.observable, np.abs(data.value))
-    clear = data[zero & (np.abs(data.value) > CLEAR_SHARE * peak[data.observable]) & (data.censoring >= 0)]
+    return (np.abs(data.value) > CLEAR_SHARE * peak[data.observable]) & (data.censoring >= 0)
+
+
+def without_impossible(problem: Problem) -> tuple[Problem, list[Finding]]:
+    """Return what is left to fit, and findings, given that a model may be 0 before anything happens in it."""
+    data = problem.data
+    spec = problem.model.spec
+    logged = np.array([observable.logged for observable in spec.observables.values()])[data.observable]
+    if not (spec.doses or logged.any()):
+        return problem, []
+    zero = _always_zero(problem)
+    if not zero.any():
+        return problem, []
     if zero.all():
         raise InputError(
             "The model is 0 at every measurement, whatever its parameters. Check the initial values, and that each "
             "dose comes before the samples and has its amount in every row of its experiment."
         )
-    if clear and problem.account.origin and spec.initial_time is None:
+    unexplained = data[zero & _clearly_not_zero(data)]
+    if unexplained and problem.account.origin and spec.initial_time is None:
         raise InputError(
-            f"Times count from the first date, when the model is still 0, but the table has {clear.value[0]:g} then. "
-            "Say when the experiment began, as in 'initial_time: 2024-03-01 08:00'."
+            f"Times count from the first date, when the model is still 0, but the table has {unexplained.value[0]:g} "
+            "then. Say when the experiment began, as in 'initial_time: 2024-03-01 08:00'."
         )
-    notes = [
-        f"The model must be 0 at time {time:g}, where the table has {value:g}. A sample at a dose's time is read "
-        "before the dose: if it was taken after, give it a slightly later time."
-        for time, value in zip(clear.time[: bool(spec.doses)], clear.value, strict=False)
-    ]
-    if count := np.count_nonzero(zero & logged):
-        notes.append(
-            f"Left out {count} measurement(s) where the model must be 0, which no noise on a log scale explains."
+    findings = []
+    if unexplained and spec.doses:
+        findings.append(
+            Finding(Kind.ZERO_AT_DOSE, details={"time": unexplained.time[0], "value": unexplained.value[0]})
         )
-    return replace(problem, data=data[~(zero & logged)]), notes
+    impossible = zero & logged
+    if impossible.any():
+        findings.append(Finding(Kind.LEFT_OUT_AT_ZERO, details={"count": int(impossible.sum())}))
+    return replace(problem, data=data[~impossible]), findings

@@ -2,63 +2,102 @@
 
 import hashlib
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
 
+from pinnbio.analysis.findings import Finding, Kind, RunFinding
+from pinnbio.analysis.residuals import RESIDUAL_COLUMNS
 from pinnbio.analysis.rows import condition_headers, labelled
-from pinnbio.analysis.tables import COLUMNS, RESIDUAL_COLUMNS
+from pinnbio.analysis.tables import ALWAYS_WRITTEN, COLUMNS
 from pinnbio.data.layout import Layout
 from pinnbio.data.settings import TableSettings
 from pinnbio.errors import InputError
 from pinnbio.model.spec import ModelSpec
 from pinnbio.problem.loading import problem_of
 from pinnbio.problem.problem import Problem
-from pinnbio.report.folder import FORMULA, TABLES
 from pinnbio.result import Result
+from pinnbio.run.csv_files import read_written_table
+from pinnbio.run.planning import Plan
 from pinnbio.run.record import read_record
-from pinnbio.schema import read_bytes, read_yaml
+from pinnbio.schema import Schema, read_bytes, read_yaml
 from pinnbio.settings import Settings
 
-TEXT = "parameter verdict source unit note method fold status reason "  # the columns that hold words
-TEXT += "kind variable observable set name test noise limit function"
+SomeSchema = TypeVar("SomeSchema", bound=Schema)
+
+WORD_COLUMNS = {  # the columns, of any table, that hold words and not numbers
+    *("parameter", "verdict", "source", "unit", "note", "method", "fold", "status", "reason"),
+    *("kind", "variable", "observable", "set", "name", "test", "noise", "limit", "function"),
+}
 
 
-def _read(path: Path, text: Sequence[str]) -> pd.DataFrame:
-    try:
-        headers = pd.read_csv(path, nrows=0).columns.str.replace(f"^'(?={FORMULA})", "", regex=True)
-        words = [name for name in headers if name in text]
-        numbers = {name: [""] for name in headers if name not in text}
-        table = pd.read_csv(
-            path,
-            names=headers,
-            header=0,
-            dtype=dict.fromkeys(words, str),
-            keep_default_na=False,
-            na_values=numbers,
+def _finished_record(folder: Path) -> dict[str, Any]:
+    """Return run.json, or say why the folder holds no finished fit."""
+    record = read_record(folder)
+    if record.get("status") == "shard_complete":
+        raise InputError(f"'{folder}' is one shard of a run. Join the shards first: pinnbio merge='{folder.parent}'")
+    if record.get("status") not in ("complete", "no_answer"):
+        raise InputError(f"The run in '{folder}' has not finished. Go on with it: pinnbio resume='{folder}'")
+    if not (folder / "members.csv").exists():
+        raise InputError(
+            f"'{folder}' holds a run of task={record.get('task')}, and not one fit. Choose a fit's folder."
         )
-    except (OSError, ValueError) as error:
-        raise InputError(f"'{path}' cannot be read ({error}). Restore it, or repeat the run.") from None
-    return table.assign(**{name: table[name].str.replace(f"^'(?={FORMULA})", "", regex=True) for name in words})
+    return record
+
+
+def _config(folder: Path) -> dict[str, Any]:
+    config = read_yaml(folder / "config.yaml")
+    for key in ("data", "starts"):  # A run's own files are the only ones that it can name.
+        if config.get(key):
+            config[key] = str(folder / Path(str(config[key])).name)
+    return config
+
+
+def _part_of(config: Mapping[str, Any], schema: type[SomeSchema], folder: Path) -> SomeSchema:
+    own = {key: config[key] for key in schema.model_fields if key in config}
+    return schema.parse(own, str(folder / "config.yaml"))
+
+
+def _problem(folder: Path, table: TableSettings, sha256: str | None) -> Problem:
+    spec = ModelSpec.parse(read_yaml(folder / "model.yaml"), str(folder / "model.yaml"))
+    data = Path(table.data or folder / "data.csv")
+    if hashlib.sha256(read_bytes(data)).hexdigest() != sha256:
+        raise InputError(f"'{data}' has changed since the run, so its results no longer describe it. Fit it again.")
+    layout = Layout.of(table)
+    return problem_of(spec, layout.read(data, spec), layout)
+
+
+def _text_columns(name: str, problem: Problem, settings: Settings, labels: Mapping[str, str]) -> set[str]:
+    """Return the columns of a table that hold text, even where it looks like numbers."""
+    model = problem.model
+    own = RESIDUAL_COLUMNS if name == "residuals" else COLUMNS[name]
+    text = WORD_COLUMNS.intersection(own)
+    text |= {label for label in labels if label not in own}
+    text |= {f"each.{label}" for label in labels}
+    if name not in ("members", "metrics"):  # These have no conditions, and a parameter may have a condition's name.
+        text |= set(condition_headers(list(model.labels), own))
+    numeric = {"time", *model.conditions} - set(model.labels)
+    if settings.lodo and settings.lodo not in numeric:
+        text.add("held_out")
+    return text
 
 
 def _tables(folder: Path, problem: Problem, settings: Settings) -> dict[str, pd.DataFrame]:
-    model, tables = problem.model, {}
-    labels = {problem.table.headers[problem.table.column(name, "each")]: "" for name in problem.layout.each}
+    headers = [problem.table.headers[problem.table.column(name, "each")] for name in problem.layout.each]
+    labels = dict.fromkeys(headers, "")
+    tables = {}
     for name, columns in COLUMNS.items():
-        empty = pd.DataFrame(columns=list(labelled(dict.fromkeys(columns), labels)))
-        own = RESIDUAL_COLUMNS if name == "residuals" else columns
-        text = [*(column for column in own if column in TEXT.split()), *labels, *(f"each.{label}" for label in labels)]
-        text = [column for column in text if column in TEXT.split() or column not in own]
-        text += condition_headers(list(model.labels), own) * (name not in ("members", "metrics"))
-        text += ["held_out"] * bool(
-            settings.lodo and settings.lodo != "time" and settings.lodo not in set(model.conditions) - set(model.labels)
-        )
-        table = _read(folder / f"{name}.csv", text) if name in TABLES or (folder / f"{name}.csv").exists() else empty
-        tables[name] = table if len(table) else empty
+        tables[name] = pd.DataFrame(columns=list(labelled(dict.fromkeys(columns), labels)))
+        path = folder / f"{name}.csv"
+        if name in ALWAYS_WRITTEN or path.exists():
+            table = read_written_table(path, _text_columns(name, problem, settings, labels))
+            if len(table):
+                tables[name] = table
     return tables
 
 
@@ -70,40 +109,25 @@ def _networks(path: Path) -> dict[str, np.ndarray]:
         raise InputError(f"'{path}' is not an archive of plain arrays. Restore it, or repeat the run.") from None
 
 
-def load(run_folder: str | Path) -> Result:
-    """The result that a finished fit wrote to this folder."""
+def _fitted_groups(problem: Problem, settings: Settings) -> list[Problem]:
+    """Plan the run again, on a machine that may lack the GPU that it used."""
+    return Plan.of(problem, settings.model_copy(update={"device": "cpu"})).fitted_groups()
+
+
+def open_run(run_folder: str | Path) -> Result:
+    """Return the result that a finished fit wrote to this folder."""
     folder = Path(run_folder).expanduser()
-    record = read_record(folder)
-    if record.get("status") == "shard_complete":
-        raise InputError(f"'{folder}' is one shard of a run. Join the shards first: pinnbio merge='{folder.parent}'")
-    if record.get("status") not in ("complete", "no_answer"):
-        raise InputError(f"The run in '{folder}' has not finished. Go on with it: pinnbio resume='{folder}'")
-    if not (folder / "members.csv").exists():
-        raise InputError(
-            f"'{folder}' holds a run of task={record.get('task')}, and not one fit. Choose a fit's folder."
-        )
-    config, origin = read_yaml(folder / "config.yaml"), str(folder / "config.yaml")
-    # A run's own files are the only ones that it can name.
-    config |= {key: str(folder / Path(str(config[key])).name) for key in ("data", "starts") if config.get(key)}
-    settings, table = (
-        one.parse({key: config[key] for key in one.model_fields if key in config}, origin)
-        for one in (Settings, TableSettings)
-    )
-    assert isinstance(settings, Settings) and isinstance(table, TableSettings)
-    spec = ModelSpec.parse(read_yaml(folder / "model.yaml"), str(folder / "model.yaml"))
-    if hashlib.sha256(read_bytes(data := Path(table.data or folder / "data.csv"))).hexdigest() != record.get(
-        "data_sha256"
-    ):
-        raise InputError(f"'{data}' has changed since the run, so its results no longer describe it. Fit it again.")
-    layout = Layout.of(table)
-    problem = problem_of(spec, layout.read(data, spec), layout)
-    tables, networks = _tables(folder, problem, settings), _networks(folder / "networks.npz")
+    record = _finished_record(folder)
+    config = _config(folder)
+    settings = _part_of(config, Settings, folder)
+    problem = _problem(folder, _part_of(config, TableSettings, folder), record.get("data_sha256"))
     return Result(
-        problem,
-        settings,
-        record.get("device", "cpu"),
-        tables,
-        record.get("notes", []),
-        networks,
-        record["status"] == "complete",
+        problem=problem,
+        settings=settings,
+        device=record.get("device", "cpu"),
+        tables=_tables(folder, problem, settings),
+        findings=[RunFinding(Finding(Kind.RECORDED, details={"text": note})) for note in record.get("notes", [])],
+        networks=_networks(folder / "networks.npz"),
+        has_answer=record["status"] == "complete",
+        fitted_groups=partial(_fitted_groups, problem, settings),
     )

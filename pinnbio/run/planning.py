@@ -1,8 +1,9 @@
-"""What a study will fit. Whatever can be refused is refused here, before any work or any file."""
+"""What a run will fit. Whatever can be refused is refused here, before any work or any file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from pinnbio.analysis.findings import Finding
 from pinnbio.analysis.lodo import Folds
 from pinnbio.device import choose_device
 from pinnbio.errors import InputError
@@ -17,9 +18,30 @@ WORTH_A_GPU = 20_000  # members of pinn. With fewer, starting a GPU takes much o
 
 
 def _device(settings: Settings, groups: int) -> str:
-    many = "pinn" in settings.methods and groups * settings.seeds.count >= WORTH_A_GPU
-    wanted = settings.device == "cuda" or many or not all(METHODS[name].solved for name in settings.methods)
-    return choose_device(settings.device if wanted else "cpu").name
+    many_members = "pinn" in settings.methods and groups * settings.seeds.count >= WORTH_A_GPU
+    trains_mlp = not all(METHODS[name].solved for name in settings.methods)
+    may_use_gpu = settings.device == "cuda" or many_members or trains_mlp
+    return choose_device(settings.device if may_use_gpu else "cpu").name
+
+
+def _prepared(group: Problem, settings: Settings) -> tuple[Folds, list[Finding]]:
+    """Return a group as it will be fitted, with what was found on the way, or raise why it cannot be fitted."""
+    check(group)
+    check_doses(group)
+    group, findings = without_impossible(group)
+    if findings or settings.holdout:
+        group = hold_out(group, settings.holdout)
+        check(group)
+    return Folds(group, settings.lodo or None), findings
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A group that cannot be fitted."""
+
+    problem: Problem
+    reason: str
+    place: int  # the number of fitted groups that come before it in the table
 
 
 @dataclass(frozen=True)
@@ -27,29 +49,32 @@ class Plan:
     problem: Problem
     settings: Settings
     device: str
-    groups: list[Folds]
-    remarks: list[list[str]]  # for each group
-    skipped: list[str]  # why, for each group that cannot be fitted
+    groups: list[Folds] = field(default_factory=list)
+    findings: list[list[Finding]] = field(default_factory=list)  # for each of the groups
+    skipped: list[Skipped] = field(default_factory=list)
 
     @classmethod
     def of(cls, problem: Problem, settings: Settings) -> "Plan":
+        """Plan the fit of every group that can be fitted. Only if there is none is a group's fault an error."""
         if METHODS[settings.method].fitted and not problem.model.search.parameters:
             raise InputError("No parameter affects an observable, so there is nothing to fit. Check the formulas.")
         for name in settings.methods:
             METHODS[name].check(problem)
         groups = split(problem)
-        plan = cls(problem, settings, _device(settings, len(groups)), [], [], [])
-        for group in with_starts(groups, Path(settings.starts)) if settings.starts else groups:
+        if settings.starts:
+            groups = with_starts(groups, Path(settings.starts))
+        plan = cls(problem, settings, _device(settings, len(groups)))
+        for group in groups:
             try:
-                check(group)
-                check_doses(group)
-                group, remarks = without_impossible(group)
-                if remarks or settings.holdout:
-                    check(group := hold_out(group, settings.holdout))
-                plan.groups.append(Folds(group, settings.lodo or None))
-                plan.remarks.append(remarks)
+                folds, findings = _prepared(group, settings)
             except InputError as error:
-                plan.skipped.append(f"Not fitted: {group.name}. {error}")
+                plan.skipped.append(Skipped(group, str(error), len(plan.groups)))
                 if len(plan.skipped) == len(groups):
                     raise
+            else:
+                plan.groups.append(folds)
+                plan.findings.append(findings)
         return plan
+
+    def fitted_groups(self) -> list[Problem]:
+        return [folds.problem for folds in self.groups]

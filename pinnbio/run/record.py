@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import platform
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -11,8 +10,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pinnbio import __version__
 from pinnbio.errors import InputError
+from pinnbio.files import write_file
+from pinnbio.version import __version__
 
 if TYPE_CHECKING:
     from pinnbio.problem.problem import Problem
@@ -21,22 +21,7 @@ FORMAT = 1
 LIBRARIES = ("torch", "numpy", "scipy", "sympy", "pandas", "numba")
 CHECKPOINTS = "checkpoints"
 FINISHED = ("complete", "no_answer", "shard_complete")
-
-
-@contextmanager
-def written_whole(path: Path) -> Iterator[Path]:
-    """Another path to write to, which takes this one's place once it is whole."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_file(path: Path, content: bytes | str) -> None:
-    with written_whole(path) as partial:
-        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+LOCK_WAIT = 5  # seconds for which a resumed run waits, since the one that it follows may still be stopping
 
 
 def _used(folder: Path) -> InputError:
@@ -62,12 +47,20 @@ def read_record(folder: Path) -> dict[str, Any]:
     return record
 
 
+def _versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in LIBRARIES}
+    return {"pinnbio": __version__, "python": platform.python_version(), **libraries}
+
+
 class RunRecord:
+    """A folder's run.json. A new run starts it with the `entries`, and a resumed one reads it."""
+
     def __init__(self, folder: Path, resuming: bool = False, entries: Mapping[str, Any] | None = None) -> None:
-        self.folder, self.resuming = folder, resuming and (folder / "run.json").exists()
-        self._entries: dict[str, Any] = read_record(folder) if self.resuming else {"format": FORMAT, **(entries or {})}
         if not resuming:
             refuse_used_folder(folder)
+        self.folder = folder
+        self.resuming = resuming and (folder / "run.json").exists()
+        self._entries: dict[str, Any] = read_record(folder) if self.resuming else {"format": FORMAT, **(entries or {})}
 
     @property
     def status(self) -> str | None:
@@ -75,10 +68,11 @@ class RunRecord:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        """The system frees the lock of a process that is killed."""
+        """Keep other processes out of the folder. The system frees the lock of a process that is killed."""
         from filelock import FileLock, Timeout
 
-        lock = FileLock(self.folder / ".lock", timeout=5 * self.resuming)
+        path = self.folder / ".lock"
+        lock = FileLock(path, timeout=LOCK_WAIT if self.resuming else 0)
         try:
             lock.acquire()
         except Timeout:
@@ -88,27 +82,33 @@ class RunRecord:
         finally:
             lock.release()
             with suppress(OSError):
-                (self.folder / ".lock").unlink()
+                path.unlink()
+
+    def _begin(self, task: str, problem: "Problem | None") -> None:
+        if not self.resuming and (self.folder / "run.json").exists():
+            raise _used(self.folder)
+        digest = None if problem is None else hashlib.sha256(problem.table.content).hexdigest()
+        if self._entries.get("data_sha256", digest) != digest:
+            raise InputError(f"The table in '{self.folder}' has changed since the run began. Start a new run.")
+        for path in self.folder.glob(".*.partial"):  # left by a kill
+            path.unlink()
+        self._entries.pop("error", None)
+        now = datetime.now().astimezone().isoformat(timespec="seconds")
+        self.finish(
+            "running",
+            task=task,
+            started=self._entries.get("started", now),
+            versions=_versions(),
+            data_sha256=digest,
+            simulated=problem is not None and problem.simulated,
+        )
 
     @contextmanager
     def claimed(self, task: str, problem: "Problem | None") -> Iterator[None]:
-        """Take the folder, ahead of any other process, and record an end that `finish` did not."""
-        digest = problem and hashlib.sha256(problem.table.content).hexdigest()
-        versions = {"pinnbio": __version__, "python": platform.python_version(), **{n: version(n) for n in LIBRARIES}}
+        """Take the folder, ahead of any other process, and record a failure or an interruption."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with self._locked():
-            if not self.resuming and (self.folder / "run.json").exists():
-                raise _used(self.folder)
-            if self._entries.get("data_sha256", digest) != digest:
-                raise InputError(f"The table in '{self.folder}' has changed since the run began. Start a new run.")
-            for path in self.folder.glob(".*.partial"):  # left by a kill
-                path.unlink()
-            self._entries.pop("error", None)
-            started = self._entries.get("started", datetime.now().astimezone().isoformat(timespec="seconds"))
-            simulated = bool(problem and problem.simulated)
-            self.finish(
-                "running", task=task, started=started, versions=versions, data_sha256=digest, simulated=simulated
-            )
+            self._begin(task, problem)
             try:
                 yield
             except BaseException as error:

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pinnbio.report.folder import write_figures, write_table
+from pinnbio.files import write_file
+from pinnbio.report.folder import write_figures
 from pinnbio.report.page import Section, render_page
-from pinnbio.run.record import write_file
+from pinnbio.run.csv_files import write_table
 
 COLUMNS = ["paper", "item", "published", "reproduced", "default_method", "verdict", "reason"]
 

@@ -1,0 +1,141 @@
+"""The rows of parameters.csv, profiles.csv, optima.csv and noise.csv."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnbio.analysis.group import Group
+from pinnbio.analysis.rows import Part, from_records
+from pinnbio.shapes import Floats
+from pinnbio.uncertainty.assessment import Assessment
+from pinnbio.uncertainty.quantities import Quantity, quantities
+from pinnbio.uncertainty.wald import Wald
+
+COLUMNS = ["parameter", "estimate", "se", "low", "high", "verdict", "source", "unit", "note"]
+PROFILE_COLUMNS = ["parameter", "optimum", "value", "rise", "threshold"]
+OPTIMUM_COLUMNS = ["optimum", "nll", "parameter", "estimate"]
+NOISE_COLUMNS = ["observable", "noise", "scale", "estimated"]
+
+NEAR_BOUND = 1e-3  # a relative gap to a bound that four printed digits would hardly show
+MOSTLY = 0.5  # the share of an estimate's variance from which it is said to come from a prior
+
+
+@dataclass
+class Estimate:
+    """One row of parameters.csv."""
+
+    parameter: str
+    estimate: float = np.nan
+    se: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+    verdict: str = ""
+    source: str = ""  # the method
+    unit: str = ""
+    note: str = ""  # what holds the estimate, if the data do not
+
+
+def _is_on_bound(quantity: Quantity, value: float, assessment: Assessment | None) -> bool:
+    if not isinstance(quantity.source, int):
+        return False
+    if assessment is not None and assessment.wald.pinned[quantity.source]:
+        return True
+    space = quantity.problem.space
+    bounds = (space.low[quantity.source], space.high[quantity.source])
+    return any(abs(value - bound) <= NEAR_BOUND * abs(bound) < np.inf for bound in bounds)
+
+
+def _note(quantity: Quantity, value: float, gradient: Floats, assessment: Assessment | None) -> str:
+    if not quantity.reaches_data:
+        return "no_path"
+    if _is_on_bound(quantity, value, assessment):
+        return "on_bound"
+    priors = quantity.problem.priors
+    if assessment is None or not priors:
+        return ""
+    shares = assessment.wald.shares(gradient)
+    prior_rows = len(priors.at(assessment.wald.point.q)[2])
+    stated, smoothing = np.split(shares[-prior_rows:], [len(priors.stated)])
+    if stated.sum() > MOSTLY:
+        return "from_prior"
+    if smoothing.sum() > MOSTLY:
+        return "from_smoothing"
+    return ""
+
+
+def _standard_error(quantity: Quantity, wald: Wald) -> float:
+    value, gradient = quantity.at(wald.parameters)
+    magnitude = 0 if isinstance(quantity.source, int) else abs(value)
+    return float(wald.se(gradient, np.array(magnitude)))
+
+
+def estimates_of(group: Group) -> list[Estimate]:
+    """Return the answer's parameters and definitions."""
+    answer = group.answer
+    assessment = group.assessment
+    if answer is None or answer.parameters is None:
+        return []
+    estimates = []
+    for place, quantity in enumerate(assessment.quantities if assessment else quantities(answer.problem)):
+        value, gradient = quantity.at(answer.parameters)
+        note = _note(quantity, value, gradient, assessment)
+        estimate = Estimate(quantity.name, value, source=answer.method.name, unit=quantity.unit, note=note)
+        if assessment is not None:
+            interval = assessment.intervals[place]
+            estimate.se = _standard_error(quantity, assessment.wald)
+            estimate.low = interval.low
+            estimate.high = interval.high
+            estimate.verdict = interval.verdict
+        estimates.append(estimate)
+    return estimates
+
+
+def profile_parts(assessment: Assessment) -> list[Part]:
+    wald = assessment.wald
+    parts = []
+    for quantity, optimum, profile in assessment.profiles:
+        if not profile.path:
+            continue
+        _, gradient = quantity.at(wald.parameters)
+        parts.append(
+            {
+                "parameter": quantity.name,
+                "optimum": optimum,
+                "value": [point[0] for point in profile.path],
+                "rise": [point[1] for point in profile.path],
+                "threshold": wald.freedom(gradient).threshold,
+            }
+        )
+    return parts
+
+
+def optimum_parts(assessment: Assessment) -> list[Part]:
+    """Return the estimates at each optimum that the data accept, if there are several. The answer is optimum 0."""
+    if not assessment.others:
+        return []
+    optima = [(assessment.wald.point.score.nll, assessment.wald.parameters)]
+    optima += [(other.nll, other.parameters) for other in assessment.others if other.parameters is not None]
+    names = [quantity.name for quantity in assessment.quantities]
+    parts = []
+    for number, (nll, parameters) in enumerate(optima):
+        values = [quantity.at(parameters)[0] for quantity in assessment.quantities]
+        parts.append({"optimum": number, "nll": nll, "parameter": names, "estimate": values})
+    return parts
+
+
+def noise_parts(wald: Wald) -> list[Part]:
+    """Return the scale of each measured observable's noise, as a median if it varies."""
+    data = wald.problem.data
+    estimated = np.zeros(len(data), dtype=bool)
+    for rows in wald.pools:
+        estimated[rows] = True
+    records = []
+    for place, (name, observable) in enumerate(wald.problem.model.spec.observables.items()):
+        own = data.observable == place
+        if not own.any():
+            continue
+        is_estimated = bool(estimated[own].any())
+        has_scale = observable.noise != "poisson" and (wald.available or not is_estimated)
+        scale = float(np.median(wald.scale[own])) if has_scale else np.nan
+        records.append({"observable": name, "noise": observable.noise, "scale": scale, "estimated": is_estimated})
+    return from_records(records)

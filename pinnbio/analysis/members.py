@@ -1,0 +1,125 @@
+"""What is kept of single members: the rows of members.csv, ensemble.csv and history.csv, and their networks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pinnbio.analysis.ensemble import LEAST_MEMBERS, Ensemble, Judgement
+from pinnbio.analysis.metrics import holdout_error
+from pinnbio.analysis.rows import Part, from_records
+from pinnbio.optimize.member import Member
+
+COLUMNS = ["method", "fold", "seed", "status", "accepted", "rss", "nll", "chosen", "reason"]
+SPREAD_COLUMNS = ["method", "parameter", "members", "mean", "sd"]
+HISTORY_COLUMNS = ["method", "seed", "kind", "name", "step", "value"]
+
+HISTORY_STEPS = 200  # that are kept of each member, which is enough to draw
+GROUP_HISTORY_STEPS = 40  # with `each`, where histories would otherwise outweigh all other tables
+SECTIONS = ("gate.", "loss.", "before.")  # of members.csv, between its fixed columns and the parameters
+
+
+def _reason(member: Member, judgement: Judgement) -> str:
+    reasons = [f"{check}: {reason}" for check, reason in judgement.reasons.items()]
+    if member.status == "ok" and member.detail:
+        reasons.append(member.detail)
+    return "; ".join(reasons)
+
+
+def member_parts(ensemble: Ensemble) -> list[Part]:
+    problem = ensemble.problem
+    names = [f"parameter.{name}" if name in COLUMNS else name for name in problem.model.parameters]
+    before_names = [f"before.{name}" for name in names]
+    chosen = {member.seed for member in ensemble.chosen}
+    records = []
+    for member, judgement in zip(ensemble.members, ensemble.judgements, strict=True):
+        score = member.score
+        row: dict[str, Any] = {
+            "method": ensemble.method.name,
+            "fold": problem.fold,
+            "seed": member.seed,
+            "status": member.status,
+            "accepted": judgement.accepted,
+            "rss": np.nan if score is None else score.residuals @ score.residuals,
+            "nll": np.nan if score is None else score.nll,
+            "chosen": member.seed in chosen,
+            "reason": _reason(member, judgement),
+        }
+        if member.status == "ok":
+            row |= holdout_error(problem, member.curves)
+        row |= {f"gate.{name}": passed for name, passed in judgement.gates.items()}
+        row |= {f"loss.{name}": values[-1] for name, values in member.history.items()}
+        if member.before is not None:
+            row |= zip(before_names, member.before.tolist(), strict=True)
+        if member.parameters is not None:
+            row |= zip(names, member.parameters.tolist(), strict=True)
+        records.append(row)
+    return from_records(records)
+
+
+def section_of(column: str) -> int:
+    """Return the number of a column's section in members.csv, by which the columns are sorted."""
+    if column in COLUMNS or column == "test_rmse":
+        return 0
+    for number, prefix in enumerate(SECTIONS, start=1):
+        if column.startswith(prefix):
+            return number
+    return len(SECTIONS) + 1
+
+
+def spread_parts(ensemble: Ensemble) -> list[Part]:
+    """Return how far the chosen members agree. This describes the search, and is no confidence interval."""
+    fitted = [member.parameters for member in ensemble.chosen if member.parameters is not None]
+    if ensemble.exploratory or len(fitted) < LEAST_MEMBERS:
+        return []
+    model = ensemble.problem.model
+    names = list(model.parameters)
+    places = model.searched[model.named[model.searched]]
+    values = np.array(fitted)[:, places]
+    part = {
+        "method": ensemble.method.name,
+        "parameter": [names[place] for place in places],
+        "members": len(values),
+        "mean": values.mean(axis=0),
+        "sd": values.std(axis=0, ddof=1),
+    }
+    return [part]
+
+
+def history_parts(ensemble: Ensemble) -> list[Part]:
+    """Return loss terms and parameters during training. With `each`, only a group's first member has them."""
+    members = ensemble.members
+    most_steps = HISTORY_STEPS
+    if ensemble.problem.labels:
+        members = members[:1]
+        most_steps = GROUP_HISTORY_STEPS
+    parts = []
+    for member in members:
+        for kind, series in (("loss", member.history), ("parameter", member.trace)):
+            head = {"method": ensemble.method.name, "seed": member.seed, "kind": kind}
+            for name, values in series.items():
+                steps = _even_steps(len(values), most_steps)
+                parts.append(head | {"name": name, "step": steps, "value": values[steps]})
+    return parts
+
+
+def _even_steps(count: int, most: int) -> np.ndarray:
+    if count <= most:
+        return np.arange(count)
+    return np.linspace(0, count - 1, most).round().astype(int)
+
+
+def network_arrays(ensembles: Sequence[Ensemble]) -> dict[str, np.ndarray]:
+    """Return each network's weights and ODE parameters, named METHOD/FOLD/SEED/NAME."""
+    arrays = {}
+    for ensemble in ensembles:
+        for member in ensemble.members:
+            if not member.weights:
+                continue
+            prefix = f"{ensemble.method.name}/{ensemble.problem.fold}/{member.seed}"
+            for name, weights in member.weights.items():
+                arrays[f"{prefix}/{name}"] = weights
+            parameters = member.parameters if member.before is None else member.before
+            if parameters is not None:
+                arrays[f"{prefix}/parameters"] = parameters
+    return arrays

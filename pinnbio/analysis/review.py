@@ -1,0 +1,214 @@
+"""Looking over one group's fit for what to distrust."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pinnbio.analysis.diagnostics import Diagnostics
+from pinnbio.analysis.ensemble import LEAST_MEMBERS, Ensemble
+from pinnbio.analysis.estimates import Estimate
+from pinnbio.analysis.findings import Finding, Kind
+from pinnbio.analysis.group import Group
+from pinnbio.analysis.lodo import mean_errors
+from pinnbio.analysis.metrics import TRUE_SOLUTION, Metrics
+from pinnbio.analysis.rows import Part, stacked
+from pinnbio.methods import PROFILE
+from pinnbio.optimize.member import FOLLOWING, TIE
+from pinnbio.problem.problem import Problem
+from pinnbio.uncertainty.assessment import Assessment
+
+CLEARLY_BETTER = 2.0  # in log-likelihood: about what rejects a parameter's value at 95%
+LONG_BEFORE = 3  # times the span of the measurements. A first time that late is usually a calendar year or an age.
+POOR_R2 = 0.5  # below which the curve leaves more of the variation than it explains
+MOVED = 0.01  # the relative change in an estimate that is worth naming at another optimum
+
+
+def review(
+    group: Group, estimates: Sequence[Estimate], metrics: Sequence[Metrics], held_out: Sequence[Part]
+) -> list[Finding]:
+    """Return a group's findings, given its rows of parameters.csv, metrics.csv and lodo.csv."""
+    return [
+        *_on_rejections(group.main),
+        *_on_search(group),
+        *_on_data(group.problem),
+        *_on_fit(metrics, group.answer),
+        *_on_residuals(group.diagnostics, group.problem),
+        *_on_estimates(estimates, group),
+        *_on_folds(held_out, group),
+    ]
+
+
+def _on_rejections(main: Ensemble) -> Iterator[Finding]:
+    failures: Counter[str] = Counter()
+    first_reason: dict[str, str] = {}
+    for judgement in main.judgements:
+        for check, reason in judgement.reasons.items():
+            failures[check] += 1
+            first_reason.setdefault(check, reason)
+    if failures:
+        checks = [check for check, _ in failures.most_common()]
+        details = {
+            "method": main.method.name,
+            "members": len(main.members),
+            "accepted": len(main.accepted),
+            "counts": [failures[check] for check in checks],
+            "reasons": [first_reason[check] for check in checks],
+        }
+        yield Finding(Kind.MEMBERS_REJECTED, checks, details)
+
+
+def _on_search(group: Group) -> Iterator[Finding]:
+    main = group.main
+    answer = group.answer
+    if answer is None:
+        yield Finding(Kind.NO_ANSWER)
+        return
+    if not answer.method.fitted:
+        return
+    if answer.method is PROFILE:
+        if answer.value < main.value - TIE:
+            yield Finding(Kind.BETTER_FROM_PROFILES, details={"gain": main.value - answer.value})
+        return
+    if answer is not main:
+        yield Finding(Kind.ANSWER_FROM_BASELINE, [answer.method.name], {"main": main.method.name})
+    if answer.exploratory:
+        details = {"method": answer.method.name, "accepted": len(answer.accepted), "needed": LEAST_MEMBERS}
+        yield Finding(Kind.EXPLORATORY, details=details)
+    elif answer.method.solved:
+        yield from _on_agreement(group, answer)
+    gain = answer.value - min(member.value for member in main.members)
+    if answer.method.solved and gain > CLEARLY_BETTER:
+        yield Finding(Kind.REJECTED_FITS_BETTER, details={"gain": gain})
+
+
+def _on_agreement(group: Group, answer: Ensemble) -> Iterator[Finding]:
+    """Say if too few members reached the best optimum by themselves. Worse optima are too common in groups to list."""
+    main = group.main
+    widened = main.method.name != "de" and len(main.members) > group.settings.seeds.count
+    details = {"method": answer.method.name, "widened_to": len(main.members) if widened else None}
+    agreeing = sum(FOLLOWING not in member.detail for member in answer.chosen)
+    worse = len(answer.accepted) - len(answer.chosen)
+    if agreeing < LEAST_MEMBERS:
+        yield Finding(Kind.UNCONFIRMED_OPTIMUM, details=details | {"agreeing": agreeing, "of": len(answer.members)})
+    elif worse and not answer.problem.labels:
+        yield Finding(Kind.WORSE_OPTIMA, details=details | {"count": worse})
+
+
+def _on_data(problem: Problem) -> Iterator[Finding]:
+    times = problem.data.times
+    if problem.model.spec.initial_time is None and len(times) > 1 and times[0] > LONG_BEFORE * (times[-1] - times[0]):
+        yield Finding(Kind.LATE_FIRST_MEASUREMENT)
+    short = _short_inputs(problem)
+    if short:
+        yield Finding(Kind.SHORT_INPUT, short)
+
+
+def _short_inputs(problem: Problem) -> list[str]:
+    """Return the inputs whose samples, in some experiment, do not span the fit."""
+    spec = problem.model.spec
+    data = problem.data
+    if not spec.inputs:
+        return []
+    short = []
+    for experiment, conditions in enumerate(data.experiments):
+        last = data.time[data.experiment == experiment].max()
+        for name, signal in zip(spec.inputs, problem.signals(conditions), strict=True):
+            if signal.times[0] > spec.origin or (signal.linear and signal.times[-1] < last):
+                short.append(name)
+    return list(dict.fromkeys(short))
+
+
+def _on_fit(metrics: Sequence[Metrics], answer: Ensemble | None) -> Iterator[Finding]:
+    for row in metrics:
+        if row["ode_mismatch"] > TRUE_SOLUTION:
+            yield Finding(Kind.NOT_A_SOLUTION, [row["method"]], {"gap": row["ode_mismatch"]})
+        if answer is not None and row["method"] == answer.method.name and row["r2"] < POOR_R2:
+            yield Finding(Kind.EXPLAINS_LITTLE, details={"r2": row["r2"]})
+
+
+def _on_residuals(diagnostics: Diagnostics | None, problem: Problem) -> Iterator[Finding]:
+    if diagnostics is None:
+        return
+    patterns = [check for check in diagnostics.checks if check.test == "pattern"]
+    patterned = [check.observable for check in patterns if check.verdict == "flagged"]
+    if patterned:
+        yield Finding(Kind.LACK_OF_FIT, patterned)
+    for check in diagnostics.checks:
+        if check.test == "size" and check.verdict == "flagged":
+            noise = problem.model.spec.observables[check.observable].noise
+            yield Finding(Kind.LARGE_RESIDUALS, [check.observable], {"ratio": check.statistic, "noise": noise})
+    if diagnostics.outliers.any():
+        outliers = problem.data[diagnostics.outliers]
+        observables = [problem.model.observables[place] for place in outliers.observable]
+        details = {"values": outliers.value.tolist(), "times": outliers.time.tolist()}
+        yield Finding(Kind.OUTLIERS, observables, details)
+    if all(check.verdict == "too_few_points" for check in patterns):
+        yield Finding(Kind.PATTERN_UNTESTED)
+
+
+def _naming(kind: Kind, estimates: Sequence[Estimate]) -> Iterator[Finding]:
+    """Yield a finding about these estimates, if there are any."""
+    if estimates:
+        yield Finding(kind, [estimate.parameter for estimate in estimates])
+
+
+def _on_estimates(estimates: Sequence[Estimate], group: Group) -> Iterator[Finding]:
+    answer = group.answer
+    assessment = group.assessment
+    if answer is None or not answer.method.fitted:
+        return
+    yield from _naming(Kind.NO_PATH, [one for one in estimates if one.note == "no_path"])
+    if assessment is not None and not assessment.wald.available:
+        yield Finding(Kind.NO_INTERVALS)
+    else:
+        reached = [one for one in estimates if one.note != "no_path"]
+        yield from _naming(Kind.UNDETERMINED, [one for one in reached if one.verdict == "not_identifiable"])
+        yield from _naming(Kind.ONE_SIDED, [one for one in reached if one.verdict == "one_sided"])
+    if assessment is not None:
+        yield from _on_optima(assessment)
+    on_bound = [one.parameter for one in estimates if one.note == "on_bound"]
+    if on_bound:
+        parameters = answer.problem.model.parameters
+        default_bounds = [name for name in on_bound if "bounds" not in parameters[name].model_fields_set]
+        yield Finding(Kind.ON_BOUND, on_bound, {"default_bounds": default_bounds})
+    yield from _naming(Kind.FROM_PRIOR, [one for one in estimates if one.note == "from_prior"])
+    yield from _naming(Kind.FROM_SMOOTHING, [one for one in estimates if one.note == "from_smoothing"])
+    if assessment is not None and not answer.method.solved:
+        yield Finding(Kind.NETWORK_ESTIMATES)
+
+
+def _on_optima(assessment: Assessment) -> Iterator[Finding]:
+    wald = assessment.wald
+    for other in assessment.others:
+        assert other.parameters is not None
+        moved = {}
+        for quantity in assessment.quantities:
+            here, _ = quantity.at(wald.parameters)
+            there, _ = quantity.at(other.parameters)
+            if not np.isclose(there, here, rtol=MOVED, atol=0):
+                moved[quantity.name] = there
+        details = {"values": list(moved.values()), "tied": bool(other.value < wald.point.value + TIE)}
+        yield Finding(Kind.OTHER_OPTIMUM, list(moved), details)
+    cut_short = [quantity.name for quantity, _, profile in assessment.profiles if profile.cut_short]
+    if cut_short:
+        yield Finding(Kind.PROFILES_CUT_SHORT, list(dict.fromkeys(cut_short)))
+    for names, formulas in assessment.combinations:
+        yield Finding(Kind.CONFOUNDED, names, {"determined": formulas})
+
+
+def _on_folds(held_out: Sequence[Part], group: Group) -> Iterator[Finding]:
+    if not held_out:
+        return
+    lodo = stacked(held_out)
+    for observable, errors in mean_errors(lodo).items():
+        baseline = errors[group.folds.baseline]
+        fitted = errors.drop(group.folds.baseline)
+        beaten = {method: error for method, error in fitted.items() if not error < baseline}
+        if beaten:
+            details = {"left_out": group.folds.key, "baseline": baseline, "errors": beaten}
+            yield Finding(Kind.BASELINE_WINS, [observable], details)
+    main = group.main.method.name
+    unanswered = lodo["held_out"][(lodo["method"] == main) & (lodo["accepted"] == 0)]
+    if len(unanswered):
+        yield Finding(Kind.FOLD_WITHOUT_ANSWER, details={"method": main, "levels": unanswered.unique().tolist()})

@@ -1,0 +1,210 @@
+"""The words for each kind of finding. A run's notes on what to distrust are these sentences."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pinnbio.analysis.findings import Finding, Kind, RunFinding
+from pinnbio.errors import listed
+from pinnbio.result import Result
+
+MOST_NAMED = 8  # groups or estimates in one sentence. The tables have the rest.
+MOST_OUTLIERS = 5
+
+
+def _members_rejected(finding: Finding) -> str:
+    details = finding.details
+    if details["accepted"]:
+        rejected = details["members"] - details["accepted"]
+        opening = f"{rejected} of {details['members']} {details['method']} members were rejected"
+    else:
+        opening = f"No {details['method']} member was accepted"
+    failures = zip(finding.subjects, details["counts"], details["reasons"], strict=True)
+    causes = "; ".join(f"{check} in {count} ({reason})" for check, count, reason in failures)
+    return f"{opening}. Failed: {causes}."
+
+
+def _unconfirmed_optimum(finding: Finding) -> str:
+    details = finding.details
+    how_many = f"Only {details['agreeing']} of" if details["agreeing"] else "None of the"
+    text = (
+        f"{how_many} {details['of']} members reached the best optimum by themselves, so a better one may exist. "
+        "Raise seeds.count, or give better starts."
+    )
+    if details["widened_to"]:
+        return f"The search was widened to {details['widened_to']} members, and that did not settle it. {text}"
+    return text
+
+
+def _worse_optima(finding: Finding) -> str:
+    details = finding.details
+    members = f"{details['count']} accepted {details['method']} member(s)"
+    text = f"{members} ended in a worse optimum, and do not enter the answer."
+    if details["widened_to"]:
+        return f"The search was widened to {details['widened_to']} members. {text}"
+    return text
+
+
+def _not_a_solution(finding: Finding) -> str:
+    gap = finding.details["gap"]
+    how = "cannot be solved" if np.isinf(gap) else f"differs from them by up to {100 * gap:.3g}% of their largest value"
+    return (
+        f"The curves of {finding.subjects[0]} are not a solution of the ODE: at the same parameters, the ODE {how}. "
+        "A good fit of those curves is no evidence for these parameters."
+    )
+
+
+def _large_residuals(finding: Finding) -> str:
+    if finding.details["noise"] == "poisson":
+        yardstick = "SDs of Poisson noise"
+        remedy = "the counts need noise: negative_binomial"
+    else:
+        yardstick = "stated SDs"
+        remedy = "the SDs are too small"
+    return (
+        f"The residuals of {finding.subjects[0]} are {finding.details['ratio']:.3g} times the {yardstick}, so the "
+        f"limits are too narrow. Either the model does not fit, or {remedy}."
+    )
+
+
+def _outliers(finding: Finding) -> str:
+    points = zip(finding.subjects, finding.details["values"], finding.details["times"], strict=True)
+    places = [f"{observable} = {value:g} at time {time:g}" for observable, value, time in points]
+    return f"Outlying, but still in the fit: {listed(places, MOST_OUTLIERS)}."
+
+
+def _other_optimum(finding: Finding) -> str:
+    how = "equally well" if finding.details["tied"] else "almost as well"
+    values = [f"{name} = {value:.4g}" for name, value in zip(finding.subjects, finding.details["values"], strict=True)]
+    where = listed(values, MOST_NAMED)
+    return f"Another optimum fits {how}, at {where}. The limits cover both; bounds can rule one out."
+
+
+def _confounded(finding: Finding) -> str:
+    determined = finding.details["determined"]
+    rest = f"The data determine only {listed(determined)}" if determined else "They make up for each other"
+    return f"{listed(finding.subjects)} cannot be told apart. {rest}."
+
+
+def _on_bound(finding: Finding) -> str:
+    text = f"On a bound: {listed(finding.subjects)}."
+    if finding.details["default_bounds"]:
+        text += f" If {listed(finding.details['default_bounds'])} can be negative, give it bounds that say so."
+    return text
+
+
+def _baseline_wins(finding: Finding) -> str:
+    details = finding.details
+    observable = finding.subjects[0]
+    beaten = listed([f"{method} ({error:.3g})" for method, error in details["errors"].items()])
+    if details["left_out"] == "time":
+        opening = f"Interpolation wins on held-out {observable}: a straight line between the neighbouring times"
+    else:
+        opening = f"The plain mean wins on held-out {observable}: predicting the mean of the other levels"
+    return f"{opening} errs by {details['baseline']:.3g}, against {beaten}."
+
+
+def _fold_without_answer(finding: Finding) -> str:
+    levels = listed([level if isinstance(level, str) else f"{level:g}" for level in finding.details["levels"]])
+    method = finding.details["method"]
+    return f"No {method} member was accepted in the fold(s) without {levels}; rejected members predict there."
+
+
+# For each kind, a function or a template. A template's fields are the finding's details, and its `subjects` in words.
+WORDS: dict[Kind, str | Callable[[Finding], str]] = {
+    Kind.NOT_FITTED: "Not fitted. {reason}",
+    Kind.ZERO_AT_DOSE: (
+        "The model must be 0 at time {time:g}, where the table has {value:g}. A sample at a dose's time is read "
+        "before the dose: if it was taken after, give it a slightly later time."
+    ),
+    Kind.LEFT_OUT_AT_ZERO: (
+        "Left out {count} measurement(s) where the model must be 0, which no noise on a log scale explains."
+    ),
+    Kind.LATE_FIRST_MEASUREMENT: (
+        "The initial values hold at time 0, long before the first measurement. If not, set 'initial_time'."
+    ),
+    Kind.SHORT_INPUT: "The input {subjects} does not span the fit. Beyond its samples, it keeps its nearest value.",
+    Kind.MEMBERS_REJECTED: _members_rejected,
+    Kind.NO_ANSWER: (
+        "There is no answer. Check the equations, the starts and the gates; members.csv has each member's reason."
+    ),
+    Kind.BETTER_FROM_PROFILES: (
+        "The profiles found a better optimum than any member, by {gain:.3g} in log-likelihood, and it is the answer. "
+        "A still better one may exist: raise seeds.count."
+    ),
+    Kind.ANSWER_FROM_BASELINE: "The answer comes from {subjects}, whose accepted fit is better than any of {main}.",
+    Kind.EXPLORATORY: (
+        "Exploratory: {method} has {accepted} accepted of the {needed} members that ensemble statistics need."
+    ),
+    Kind.UNCONFIRMED_OPTIMUM: _unconfirmed_optimum,
+    Kind.WORSE_OPTIMA: _worse_optima,
+    Kind.REJECTED_FITS_BETTER: "A rejected member fits better, by {gain:.3g} in log-likelihood. Check the gates.",
+    Kind.NOT_A_SOLUTION: _not_a_solution,
+    Kind.EXPLAINS_LITTLE: (
+        "The fit explains little of the data (R² {r2:.2f}). Look at the figures before the estimates."
+    ),
+    Kind.LACK_OF_FIT: (
+        "Lack of fit: the residuals of {subjects} follow a systematic pattern. The model misses something, and the "
+        "limits assume that it does not."
+    ),
+    Kind.LARGE_RESIDUALS: _large_residuals,
+    Kind.OUTLIERS: _outliers,
+    Kind.PATTERN_UNTESTED: (
+        "There are too few measurements to test the residuals for a pattern, so a wrong model would go unnoticed."
+    ),
+    Kind.NO_PATH: "Not identifiable, with no path to any observable: {subjects}. These are not estimates.",
+    Kind.NO_INTERVALS: (
+        "There are no intervals: too few measurements are left to estimate the noise. State 'sd', or add data."
+    ),
+    Kind.UNDETERMINED: "The data do not determine {subjects}.",
+    Kind.ONE_SIDED: "The data give only one limit for {subjects}.",
+    Kind.OTHER_OPTIMUM: _other_optimum,
+    Kind.PROFILES_CUT_SHORT: (
+        "Some profiles were cut short, and may have further limits: {subjects}. Raise seeds.effort."
+    ),
+    Kind.CONFOUNDED: _confounded,
+    Kind.ON_BOUND: _on_bound,
+    Kind.FROM_PRIOR: "Mostly from a prior, and not from the data: {subjects}.",
+    Kind.FROM_SMOOTHING: (
+        "An unknown function can make up for {subjects}. Such an estimate and its limits come mostly from asking that "
+        "function to be smooth, and not from the data."
+    ),
+    Kind.NETWORK_ESTIMATES: (
+        "The estimates are the networks'. The limits and verdicts are those of the ODE's own best fit."
+    ),
+    Kind.BASELINE_WINS: _baseline_wins,
+    Kind.FOLD_WITHOUT_ANSWER: _fold_without_answer,
+    Kind.RECORDED: "{text}",
+}
+
+
+def sentence(finding: Finding) -> str:
+    """Put one group's finding into words."""
+    words = WORDS[finding.kind]
+    if isinstance(words, str):
+        return words.format(subjects=listed(finding.subjects), **finding.details)
+    return words(finding)
+
+
+def _note(finding: RunFinding, group_count: int) -> str:
+    """Say how many groups have a kind of finding, quote the first, and count any subject that not all of them share."""
+    text = sentence(finding.example)
+    if not finding.groups:
+        return text
+    count = len(finding.groups)
+    text = f"In {count} of {group_count} groups, such as {finding.groups[0]}: {text}"
+    if any(groups != count for groups in finding.groups_by_subject.values()):
+        tally = [f"{subject} in {groups}" for subject, groups in finding.groups_by_subject.items()]
+        text += f" Among those groups, this concerns {listed(tally, MOST_NAMED)}."
+    return text
+
+
+def notes(result: Result) -> list[str]:
+    """Return what to distrust in a run, as one note for each of its findings."""
+    lines = []
+    for finding in result.findings:
+        if finding.kind is Kind.NOT_FITTED:  # Each has a reason of its own, and is never merged.
+            lines.append(f"Not fitted: {finding.groups[0]}. {finding.example.details['reason']}")
+        else:
+            lines.append(_note(finding, result.group_count))
+    return lines

@@ -1,0 +1,105 @@
+"""Choosing a group's answer and finding its confidence intervals, which may turn up a better optimum."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from pinnbio.analysis.ensemble import SAME_DISTANCE, SAME_FIT, Ensemble, distance_from_start
+from pinnbio.methods import PROFILE, nls
+from pinnbio.ode.formulas import SolverError
+from pinnbio.optimize.member import TIE, Member, refined
+from pinnbio.optimize.shooting import Shooting
+from pinnbio.settings import Settings
+from pinnbio.uncertainty.assessment import Assessment, assess, exchanges
+from pinnbio.uncertainty.wald import Wald
+
+MAX_IMPROVEMENTS = 6  # times that the profiles start over from a better optimum, since a flat valley offers no end
+
+
+def _best_method(fits: Mapping[str, Ensemble]) -> Ensemble | None:
+    """Return the main method's fit. A solver-based baseline replaces `pinn` if its accepted fit is better."""
+    main = next(iter(fits.values()))
+    candidates = [main]
+    if main.method.name == "pinn":
+        candidates = [fit for fit in fits.values() if fit.method.solved]
+    accepted = [fit for fit in candidates if fit.accepted]
+    if not accepted:
+        return None
+    best = min(fit.value for fit in accepted)
+    return next(fit for fit in accepted if fit.value <= best + TIE)
+
+
+def _is_preferred(member: Member, best: Member) -> bool:
+    """Return whether a member fits better than the best, or as well and nearer to the model file's starts."""
+    if member.value < best.value - TIE:
+        return True
+    if member.value >= best.value + SAME_FIT:
+        return False
+    return distance_from_start(member) < distance_from_start(best) - SAME_DISTANCE
+
+
+class Verdict:
+    """A group's `answer` among its `fits`, with the answer's `wald` and `assessment` where it has them.
+
+    An optimum that no member reached joins the fits, under the name `profile`.
+    """
+
+    def __init__(self, fits: Mapping[str, Ensemble], settings: Settings) -> None:
+        self.fits = dict(fits)
+        self.answer = _best_method(fits)
+        self.wald: Wald | None = None
+        self.assessment: Assessment | None = None
+        self._settings = settings
+
+    def assess(self) -> None:
+        """Find the confidence intervals. Where the solver fails, the answer stays without them."""
+        answer = self.answer
+        if answer is None or answer.parameters is None or not answer.method.fitted:
+            return
+        with suppress(SolverError):
+            if self._settings.intervals != "none":
+                self._assess(answer)
+            elif answer.method.solved:
+                self.wald = Wald(answer.problem, answer.parameters)
+
+    def _assess(self, answer: Ensemble) -> None:
+        solved = answer.method.solved
+        rivals = [member for fit in self.fits.values() if fit.method.solved for member in fit.accepted]
+        if solved:
+            best = answer.chosen[0]
+        else:  # A network's parameters are no optimum, and sensitivities mean nothing there.
+            best = min(rivals or [nls.best(answer.problem)], key=lambda member: member.value)
+
+        exchanged = list(exchanges(best))
+        if exchanged:
+            exchanged = Ensemble(PROFILE, exchanged).accepted
+        rivals += exchanged
+        for member in exchanged:
+            if solved and _is_preferred(member, best) and self._adopt(member):
+                rivals.append(best)
+                best = member
+        self._profile(best, rivals, solved)
+
+    def _profile(self, best: Member, rivals: list[Member], solved: bool) -> None:
+        """Assess the optimum, and start over from any better one that its profiles find."""
+        problem = best.problem
+        improvements = 0
+        while best.parameters is not None:
+            self.wald = Wald(problem, best.parameters)
+            self.assessment = assess(self.wald, best, rivals, self._settings, seek=improvements < MAX_IMPROVEMENTS)
+            if self.assessment.better is None or improvements == MAX_IMPROVEMENTS:
+                return
+            better = refined(Member(problem, best.seed), Shooting(problem), self.assessment.better)
+            if better.value < best.value and (not solved or self._adopt(better)):
+                best = better
+                improvements += 1
+            else:
+                improvements = MAX_IMPROVEMENTS
+
+    def _adopt(self, member: Member) -> bool:
+        """Make an optimum that no member reached the answer if it passes the gates, and return whether it did."""
+        ensemble = Ensemble(PROFILE, [member])
+        if not ensemble.accepted:
+            return False
+        self.fits[PROFILE.name] = ensemble
+        self.answer = ensemble
+        return True

@@ -1,0 +1,88 @@
+"""Joining the groups' outputs into one result."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from pinnbio.analysis.findings import Finding, Kind, RunFinding, merged
+from pinnbio.analysis.members import section_of
+from pinnbio.analysis.rows import labelled, stacked
+from pinnbio.analysis.tables import COLUMNS, GroupOutput
+from pinnbio.result import Result
+from pinnbio.run.planning import Plan
+
+COMPACTED = 500  # groups whose parts become DataFrames together, which take far less memory
+
+
+class _Assembly:
+    """A result that grows by one group at a time."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._waiting: list[tuple[Mapping[str, str], GroupOutput]] = []  # each with its group's labels
+        self._frames: dict[str, list[pd.DataFrame]] = {name: [] for name in COLUMNS}
+        self._findings: list[tuple[str, Finding]] = []  # each with its group's name
+        self._networks: dict[str, np.ndarray] = {}
+        self._has_answer = False
+
+    def add(self, number: int, output: GroupOutput) -> None:
+        problem = self._plan.groups[number].problem
+        self._findings += [(problem.name, finding) for finding in [*self._plan.findings[number], *output.findings]]
+        self._networks |= {f"{number}/{name}": array for name, array in output.networks.items()}
+        self._has_answer |= output.has_answer
+        self._waiting.append((problem.labels, output))
+        if len(self._waiting) == COMPACTED:
+            self._compact()
+
+    def _headers(self, name: str) -> list[str]:
+        return list(labelled(dict.fromkeys(COLUMNS[name]), self._plan.groups[0].problem.labels))
+
+    def _compact(self) -> None:
+        for name in COLUMNS:
+            parts = [labelled(part, labels) for labels, output in self._waiting for part in output.tables[name]]
+            if parts:
+                self._frames[name].append(stacked(parts, self._headers(name)))
+        self._waiting.clear()
+
+    def _table(self, name: str) -> pd.DataFrame:
+        frames = [frame for frame in self._frames.pop(name) if len(frame)]
+        if not frames:
+            return stacked([], self._headers(name))
+        table = pd.concat(frames, ignore_index=True)
+        if name == "members":
+            labels = len(self._plan.problem.layout.each)
+            return table[[*table.columns[:labels], *sorted(table.columns[labels:], key=section_of)]]
+        return table
+
+    def _run_findings(self) -> Sequence[RunFinding]:
+        if not self._plan.problem.layout.each:
+            return [RunFinding(finding) for _, finding in self._findings]
+        not_fitted = [
+            RunFinding(Finding(Kind.NOT_FITTED, details={"reason": skipped.reason}), [skipped.problem.name])
+            for skipped in self._plan.skipped
+        ]
+        return [*not_fitted, *merged(self._findings)]
+
+    def result(self) -> Result:
+        self._compact()
+        plan = self._plan
+        return Result(
+            problem=plan.problem,
+            settings=plan.settings,
+            device=plan.device,
+            tables={name: self._table(name) for name in COLUMNS},
+            findings=self._run_findings(),
+            networks=self._networks,
+            has_answer=self._has_answer,
+            fitted_groups=plan.fitted_groups,
+        )
+
+
+def assemble(plan: Plan, outputs: Iterator[GroupOutput]) -> Result:
+    """Return the plan's result, taking one of the outputs for each of its groups."""
+    assembly = _Assembly(plan)
+    for number, output in enumerate(islice(outputs, len(plan.groups))):
+        assembly.add(number, output)
+    return assembly.result()

@@ -1,0 +1,114 @@
+"""Fitting some groups together: each method fits all their folds in one batch, and then each group is judged."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
+
+from pinnbio.analysis.ensemble import Ensemble
+from pinnbio.analysis.group import Group
+from pinnbio.analysis.lodo import Folds
+from pinnbio.analysis.tables import GroupOutput, output_of
+from pinnbio.checkpoints import Checkpoints, ShareDone
+from pinnbio.methods import METHODS, Method
+from pinnbio.optimize.member import Member, Run
+from pinnbio.parallel import parallel_map
+from pinnbio.problem.problem import Problem
+from pinnbio.run.answer import Verdict
+from pinnbio.run.planning import Plan
+from pinnbio.run.smoothing import smoothed
+from pinnbio.settings import Settings
+
+Progress = Callable[[str, float], None]  # hears a stage's name and a share of that stage's work
+
+MANY_GROUPS = 2000  # past which a run keeps no networks, histories or profiles, and fewer curves, to fit in memory
+
+
+@dataclass
+class _GroupFits:
+    """A group's ensembles, as the methods finish."""
+
+    plan: Plan
+    folds: Folds
+    fits: dict[str, Ensemble] = field(default_factory=dict)  # to all its data, by method
+    fold_fits: list[Ensemble] = field(default_factory=list)
+    # By fold. Later methods take the smoothness of unknown functions that the main method chose.
+    fitted: dict[str, Problem] = field(default_factory=dict)
+
+    def problems(self, method: Method) -> list[Problem]:
+        """Return what a method fits: all the data, and then each fold."""
+        problems = [self.folds.problem, *self.folds.problems(method.solved)]
+        return [self.fitted.get(problem.fold, problem) for problem in problems]
+
+    def add(self, ensemble: Ensemble) -> None:
+        if ensemble.method.name in self.fits:
+            self.fold_fits.append(ensemble)
+        else:
+            self.fits[ensemble.method.name] = ensemble
+        self.fitted[ensemble.problem.fold] = ensemble.problem
+
+
+def _members(method: Method, problems: Sequence[Problem], run: Run, is_main: bool) -> list[list[Member]]:
+    """Return each problem's members."""
+    members = method.fit(problems, run)
+    by_problem = [list(own) for _, own in groupby(members, key=lambda member: member.problem)]
+    if is_main and method.fitted and problems[0].model.functions:
+        return [smoothed(own) for own in by_problem]
+    return by_problem
+
+
+def _fit(
+    method: Method, groups: Sequence[_GroupFits], settings: Settings, progress: Progress, checkpoints: Checkpoints
+) -> None:
+    """Add this method's ensembles to every group."""
+    owners = {problem: group for group in groups for problem in group.problems(method)}
+    is_main = method.name == settings.method
+    own_settings = {problem: group.plan.settings for problem, group in owners.items()}
+    run = Run(settings, partial(progress, method.name), checkpoints, method.name, widen=is_main, own=own_settings)
+    min_r2 = settings.paper.min_r2 if method.name == "paper" else None
+    for group, members in zip(owners.values(), _members(method, list(owners), run, is_main), strict=True):
+        group.add(Ensemble(method, members, min_r2))
+
+
+def _judged(seconds: dict[str, float], fitted: _GroupFits) -> GroupOutput:
+    settings = fitted.plan.settings
+    verdict = Verdict(fitted.fits, settings)
+    verdict.assess()
+    group = Group(
+        settings=settings,
+        folds=fitted.folds,
+        fits=verdict.fits,
+        fold_fits=fitted.fold_fits,
+        seconds=seconds,
+        answer=verdict.answer,
+        wald=verdict.wald,
+        assessment=verdict.assessment,
+    )
+    return output_of(group, brief=len(fitted.plan.groups) > MANY_GROUPS)
+
+
+def fit_chunk(chunk: Sequence[tuple[Plan, Folds]], progress: Progress, checkpoints: Checkpoints) -> list[GroupOutput]:
+    """Return each group's output. A shard of the members leaves them in the checkpoints, and raises `ShareDone`."""
+    groups = [_GroupFits(plan, folds.copied()) for plan, folds in chunk]
+    plan = groups[0].plan
+    settings = plan.settings.model_copy(update={"device": plan.device})
+    methods = settings.methods
+    if checkpoints.shard and plan.problem.model.functions:  # The baselines need the smoothness of all shards' best.
+        methods = methods[:1]
+
+    seconds = {}
+    for name in methods:
+        began = time.perf_counter()
+        with suppress(ShareDone):
+            _fit(METHODS[name], groups, settings, progress, checkpoints)
+        seconds[name] = (time.perf_counter() - began) / len(groups)
+    if checkpoints.shard:
+        raise ShareDone
+
+    outputs = []
+    for output in parallel_map(partial(_judged, seconds), groups):
+        outputs.append(output)
+        progress("limits", 1 / len(groups))
+    return outputs
