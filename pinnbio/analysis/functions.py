@@ -30,7 +30,8 @@ def function_parts(problem: Problem, parameters: Floats, wald: Wald | None) -> l
     """Return each function's curve. Its band counts the smoothness as knowledge, and widens where only that holds."""
     parts = []
     for name, function in problem.model.spec.functions.items():
-        at = np.linspace(*(function.over or (0, 1)), POINTS)
+        first, last = function.over or (0, 1)
+        at = np.linspace(first, last, POINTS)
         values, gradients = _values_and_gradients(problem, name, parameters, at)
         half_width = np.nan if wald is None else wald.freedom().quantile * wald.se(gradients, np.zeros(POINTS))
         low = np.clip(values - half_width, *function.limits)

@@ -8,11 +8,9 @@ import numpy as np
 from pinnbio.analysis.ensemble import Ensemble
 from pinnbio.analysis.group import Group
 from pinnbio.ode.check import check_times, mismatch
-from pinnbio.ode.curves import Curves, largest_gap, on_grid, predicted
-from pinnbio.ode.formulas import SolverError
+from pinnbio.ode.curves import Curves, on_grid, predicted
 from pinnbio.problem.noise import Score
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import GRID_TIMES
 from pinnbio.uncertainty.wald import Wald
 
 COLUMNS = ["method", "n", "rss", "nll", "rmse", "mae", "r2", "aic", "bic", "members", "accepted", "ode_mismatch"]

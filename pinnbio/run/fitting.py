@@ -98,7 +98,7 @@ def fit_chunk(chunk: Sequence[tuple[Plan, Folds]], progress: Progress, checkpoin
     if checkpoints.shard and plan.problem.model.functions:  # The baselines need the smoothness of all shards' best.
         methods = methods[:1]
 
-    seconds = {}
+    seconds: dict[str, float] = {}
     for name in methods:
         began = time.perf_counter()
         with suppress(ShareDone):
