@@ -6,6 +6,7 @@ import pytest
 from pinnbio.ode.check import independent_curves, mismatch
 from scripts.bench.problems import model_of
 from tests.closed_forms import KNOWN, Known, chain, one_state
+from tests.random_models import RandomModel
 
 
 def arguments(known):
@@ -41,3 +42,12 @@ def test_chaos_is_no_mismatch():
     problem, parameters, times, settings = arguments(lorenz)
     nearly_the_same = independent_curves(problem, parameters * (1 + 1e-12), times, settings)
     assert np.isnan(mismatch(problem, parameters, times, settings, nearly_the_same))
+
+
+def test_a_stiff_model_that_restarts_with_its_fast_states_settled():
+    model = RandomModel(9)
+    problem = model.problem()
+    given = (problem, problem.space.start, model.times, problem.data.experiments)
+    np.testing.assert_allclose(
+        independent_curves(*given, careful=True), independent_curves(*given), atol=1e-6, equal_nan=False
+    )

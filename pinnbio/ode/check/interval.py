@@ -1,8 +1,9 @@
 """Integration by SciPy's LSODA between two stops, where only the states can set off a switch."""
 
+import math
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from pinnbio.shapes import Floats
 
 MOST_STEPS = 100_000  # between two times that were asked for, or two crossings: about a second's worth
 LEAST_STEPS = 50  # over an interval with surfaces, so that a quiet stretch does not lead to a step that skips one
+STUCK_STEPS = 500  # no sound run keeps one step size for this long
 TIME_STEP = 1e-7  # of the interval's length, for the slope of a surface that moves in time
 _ONE_AT_A_TIME = threading.Lock()  # before SciPy 1.17, LSODA keeps its state in global variables
 
@@ -173,6 +175,39 @@ def _end_of_regime(regime: Regime, path: Path, left: float, right: float) -> flo
     return right
 
 
+def _steps(interval: Interval, regime: Regime, start: float, state: Floats) -> Iterator[tuple[Path, float, float]]:
+    """Yield each step from `start` to the end of the interval, as its path and its two ends."""
+    from scipy.integrate import BDF, LSODA
+
+    def rates(since_start: float, state: Floats) -> Floats:
+        return regime.rates(start + since_start, state)
+
+    remaining = interval.length - start
+    options = {"max_step": interval.length / LEAST_STEPS, "rtol": interval.rtol, "atol": interval.atol}
+    solver = LSODA(rates, 0, state, remaining, **options)
+    marked_size = 0.0
+    for number in range(1, MOST_STEPS):
+        solver.step()
+        if solver.status == "failed" or not np.isfinite(solver.y).all():
+            break
+        finished = solver.status == "finished"
+        reached = interval.length if finished else start + solver.t
+        yield _shifted(solver.dense_output(), start), start + solver.t_old, reached
+        if finished:
+            return
+        if number % STUCK_STEPS == 0:
+            # Started where the fast states have settled, LSODA may miss the stiffness and repeat one tiny step.
+            is_stuck = math.isclose(solver.step_size, marked_size, rel_tol=1e-6)
+            marked_size = solver.step_size
+            if is_stuck:
+                solver = BDF(rates, solver.t, solver.y, remaining, **options)
+    raise CannotCheck
+
+
+def _shifted(path: Path, start: float) -> Path:
+    return lambda elapsed: path(elapsed - start)
+
+
 def integrate_regime(
     interval: Interval, regime: Regime, start: float, state: Floats, elapsed: Floats
 ) -> tuple[list[Floats], float, Floats]:
@@ -180,31 +215,12 @@ def integrate_regime(
 
     The time of its end, which may be that of the interval, and the state there are returned as well.
     """
-    from scipy.integrate import LSODA
-
-    def rates(since_start: float, state: Floats) -> Floats:
-        return regime.rates(start + since_start, state)
-
     passed: list[Floats] = []
     with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
-        longest = interval.length / LEAST_STEPS
-        solver = LSODA(
-            rates, 0, state, interval.length - start, max_step=longest, rtol=interval.rtol, atol=interval.atol
-        )
-        for _ in range(MOST_STEPS):
-            solver.step()
-            if solver.status == "failed" or not np.isfinite(solver.y).all():
-                break
-            path = _shifted(solver.dense_output(), start)
-            reached = interval.length if solver.status == "finished" else start + solver.t
-            end = _end_of_regime(regime, path, start + solver.t_old, reached)
-            if end is not None:
-                reached = end
+        for path, left, right in _steps(interval, regime, start, state):
+            end = _end_of_regime(regime, path, left, right)
+            reached = right if end is None else end
             passed += [path(time) for time in elapsed[len(passed) : elapsed.searchsorted(reached)]]
-            if end is not None or solver.status == "finished":
-                return passed, reached, path(reached)
-    raise CannotCheck
-
-
-def _shifted(path: Path, start: float) -> Path:
-    return lambda elapsed: path(elapsed - start)
+            if end is not None:
+                break
+        return passed, reached, path(reached)
