@@ -139,7 +139,7 @@ def test_a_batch_resumes_only_from_checkpoints_of_the_same_data(command, files, 
 
     with monkeypatch.context() as patch:
         patch.setattr(fitting, "write_results", interrupt)
-        assert "resume='parts'" in command(*files, "select.id=0", "-m", "seeds.first=0,9", "hydra.run.dir=parts").err
+        assert "pinnbio resume=parts" in command(*files, "select.id=0", "-m", "seeds.first=0,9", "hydra.run.dir=parts").err
     pd.read_csv("t.csv").eval("y = 10 * y").to_csv("t.csv", index=False)
     for job in "01":
         shutil.rmtree(Path("parts", job))

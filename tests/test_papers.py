@@ -5,7 +5,7 @@ import pytest
 
 from pinnbio import InputError, configure, fit
 from pinnbio.cli import CONF
-from pinnbio.cli.arguments import options
+from pinnbio.cli.options import options
 from scripts.papers import runner
 from scripts.papers.claims import Claims
 from scripts.papers.renin import FITTED, RESIDUALS, TABLE_8, TABLE_9

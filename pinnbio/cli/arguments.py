@@ -1,259 +1,273 @@
-"""From what a user types to what Hydra's grammar accepts."""
+"""Rewriting what a user types into overrides that Hydra's grammar accepts."""
 
-import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from hydra.core.config_store import ConfigStore
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
-from pinnbio.cli import CONF
+from pinnbio.cli.grammar import inert, is_plain_key, list_items, parse_value, quoted, sweep_values, unquoted
+from pinnbio.cli.options import OptionStore, built_in, is_file_name, options
 from pinnbio.errors import InputError, suggest
-from pinnbio.model.spec import read_model
 from pinnbio.schema import read_yaml
 
 GROUPS = ("model", "method", "loss", "sweep", "seeds", "device", "budget", "experiment")
-FLAGS = {"-m": 0, "--multirun": 0, "--resolve": 0, "-c": 1, "--cfg": 1, "-p": 1, "--package": 1}  # and their values
-MOST_SHARDS = 10_000
-LAUNCHERS = {"joblib": "joblib", "submitit_local": "submitit", "submitit_slurm": "submitit"}  # and their extras
+DEFAULT_MODEL = "renin"
+MOST_SHARDS = 10_000  # about the longest array of jobs that a cluster takes
+LAUNCHER_EXTRAS = {"joblib": "joblib", "submitit_local": "submitit", "submitit_slurm": "submitit"}
+
+# Those of Hydra's own flags that are passed on to it.
+_SWITCHES = ("-m", "--multirun", "--resolve")
+_FLAGS_WITH_VALUE = ("-c", "--cfg", "-p", "--package")
+
+# Keys whose value is text, or a list of texts, whatever it looks like: a header may well be 007 or "size [mm]".
 _TEXT_KEYS = re.compile(r"data|starts|run|lodo|columns\..+|hydra\.(run|sweep)\.dir")
-_PATHS = ("data", "starts", "run")
+_LIST_KEYS = re.compile(r"each|replicates|select\..*")
+_PATH_KEYS = ("data", "starts", "run")
+
+# The sections of a model file whose entries the user names.
 _NAMED_SECTIONS = ("states", "functions", "parameters", "constants", "definitions", "observables", "gates")
 
 
-def options(group: str) -> list[str]:
-    return sorted(path.relative_to(CONF / group).with_suffix("").as_posix() for path in (CONF / group).rglob("*.yaml"))
-
-
 def is_for_launcher(word: str) -> bool:
+    """Tell whether a typed word chooses or configures Hydra's launcher."""
     return word.lstrip("+").startswith(("hydra/launcher=", "hydra.launcher."))
 
 
-def sweep_values(text: str) -> list[str]:
-    override = OverridesParser.create().parse_override(f"k={text}")
-    return list(override.sweep_string_iterator()) if override.is_sweep_override() else [text]
-
-
-def _inert(node: Any) -> Any:
-    """A user's file is data: its `${...}` stays text, and it may not name code to call."""
-    if isinstance(node, Mapping):
-        if "_target_" in node:
-            raise InputError("'_target_' is not allowed in a model or an experiment file. Remove it.")
-        return {key: _inert(value) for key, value in node.items()}
-    if isinstance(node, list | tuple):
-        return [_inert(value) for value in node]
-    return re.sub(r"(\\*)\$\{", lambda found: found[1] * 2 + r"\${", node) if isinstance(node, str) else node
-
-
-def _quoted(text: str) -> str:
-    return QuotedString(text, Quote.single).with_quotes()
-
-
-def _unquoted(text: str) -> str:
-    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
-
-
-def _listed(value: str) -> list[str]:
-    if value == "null":
-        return []
-    inner = value[1:-1] if value.startswith("[") and value.endswith("]") else value
-    return [_unquoted(one.strip()) for one in inner.split(",") if one.strip()]
-
-
 class Arguments:
-    """`hydra` is the rewritten command line. Users' files become options of their groups, under made-up names."""
+    """A typed command line, with its rewriting for Hydra."""
 
     def __init__(self, typed: Sequence[str]) -> None:
-        self.multirun = "-m" in typed or "--multirun" in typed
-        self.values: dict[str, list[str]] = {}  # each key as typed, with its value or its sweep's values
-        self.labels: dict[str, str] = {}  # made-up name -> path
-        self._stored: dict[str, Mapping[str, Any]] = {}
-        self._flags: list[str] = []
+        self.values: dict[str, list[str]] = {}  # each typed key, with its value or its sweep's values
         self.overrides: list[str] = []
-        self._defaults: dict[str, str] = {}  # choices made by an experiment file, which typed ones beat
-        self._must_exist: list[str] = []
-        self._parser = OverridesParser.create()
-        self._comparing = "task=compare" in typed
-        pending = list(typed)
-        while pending:
-            word = pending.pop(0)
-            if word in FLAGS:
-                self._flags += [word, *(pending.pop(0) for _ in pending[: FLAGS[word]])]
+        self._flags: list[str] = []
+        self._store = OptionStore()
+        self._defaults: dict[str, str] = {}  # by group: an option that holds unless the user types another
+        self._changed_keys: list[str] = []  # typed without a +, and so meant to change an entry that exists
+        self._is_sweep = "-m" in typed or "--multirun" in typed
+        self._is_comparison = "task=compare" in typed
+
+        self._read(typed)
+        self._add_defaults()
+        self._check_model_entries()
+        self._distribute()
+
+    @property
+    def hydra(self) -> list[str]:
+        """The whole command line for Hydra."""
+        return [*self.overrides, *self._flags]
+
+    def as_typed(self, value: str) -> str:
+        """Return what the user typed for the value of one of the overrides."""
+        return self._store.labels.get(value, value.strip("'"))
+
+    def _read(self, typed: Sequence[str]) -> None:
+        previous = ""
+        for word in typed:
+            if word in _SWITCHES or word in _FLAGS_WITH_VALUE or previous in _FLAGS_WITH_VALUE:
+                self._flags.append(word)
             elif word.startswith("~"):
                 self.overrides.append(word)
             elif "=" in word and not word.startswith("-"):
-                self._add(*word.split("=", 1))
+                self._add_setting(*word.split("=", 1))
             else:
                 raise InputError(
                     f"'{word}' is not of the form KEY=VALUE. Write, for example, model=my_model.yaml data=counts.csv, "
                     "with quotes around a path that has spaces. See pinnbio --help."
                 )
-        if self._comparing or self.values.keys() & {"models", "run"}:
-            self._defaults.setdefault("model", self._no_model())
-        self.overrides[:0] = [f"{key}={name}" for key, name in self._defaults.items() if key not in self.values]
-        self._check_model_entries()
-        self._distribute()
+            previous = word
 
-    def _distribute(self) -> None:
-        """Shards are the jobs of a sweep, and only a sweep goes through a launcher."""
-        launcher, (shards, *more) = self.values.get("hydra/launcher", [""])[0], self.values.get("shards", [""])
-        if (extra := LAUNCHERS.get(launcher)) and not find_spec(extra):
-            raise InputError(f"hydra/launcher={launcher} needs an extra: pip install 'pinnbio[{extra}]'")
-        if self.values.get("hydra.launcher.n_jobs") == ["0"]:
-            raise InputError("hydra.launcher.n_jobs=0 would run nothing. Give a number of jobs, or -1 for every core.")
-        if more:
-            raise InputError("shards= takes one number, as in shards=8.")
-        if sharding := shards.isdecimal() and 1 < int(shards) <= MOST_SHARDS and "shard" not in self.values:
-            self.values["shard"] = list(map(str, range(int(shards))))
-            self.overrides.append(f"++shard=range({int(shards)})")
-        self._flags += ["-m"] * bool((sharding or launcher) and not self.multirun)
-
-    @property
-    def hydra(self) -> list[str]:
-        return [*self.overrides, *self._flags]
-
-    def _add(self, typed_key: str, value: str) -> None:
+    def _add_setting(self, typed_key: str, value: str) -> None:
         key = typed_key.lstrip("+")
         if key == "seeds" and value[:1].isdigit():
             key = "seeds.count"
         if key in self.values:
             raise InputError(f"'{key}' is given twice. Keep one; for several values, use -m {key}=A,B.")
-        if key == "models" or (key == "model" and self._comparing and not self.multirun):
-            self._add_models(_listed(value))
-            return
-        if key in GROUPS or _TEXT_KEYS.fullmatch(key):
-            several = self.multirun and not key.startswith("hydra.") and not Path(value).is_file()
-            values = [_unquoted(part) for part in (value.split(",") if several else [value])]
-            text = ",".join(self._option(key, one) if key in GROUPS else self._text(key, one) for one in values)
-        elif key in ("each", "replicates") or key.startswith("select."):  # a list, with or without brackets
-            values, text = [value], f"[{','.join(_quoted(_inert(one)) for one in _listed(value))}]"
+
+        if key == "models" or (key == "model" and self._is_comparison and not self._is_sweep):
+            self._add_compared(list_items(value))
+        elif key in GROUPS:
+            self._add_choice(key, value)
+        elif _TEXT_KEYS.fullmatch(key):
+            self._add_text(key, value)
+        elif _LIST_KEYS.fullmatch(key):
+            self._add_list(key, value)
         else:
-            values, text = self._parsed(key, value)
-            self._must_exist += [key] * (key == typed_key)
-        self.values[key] = values
-        override = f"{key}={text}" if key in GROUPS or key.startswith("hydra") else f"++{key}={text}"
-        if not re.fullmatch(r"[\w/-]+(\.[\w-]+)*", key, re.ASCII):
-            override = self._awkward(
-                key, values[0] if _TEXT_KEYS.fullmatch(key) else self._parser.parse_override(f"k={text}").value()
-            )
-        self.overrides.append(override)
+            self._add_value(key, value)
+            if key == typed_key:
+                self._changed_keys.append(key)
 
-    def _no_model(self) -> str:
-        """In place of the default one, whose study would bring its own settings."""
-        return self._store("model", "none", {}, "model")
+    def _add_compared(self, models: list[str]) -> None:
+        self.values["models"] = [",".join(models)]
+        self.overrides.append(f"+compared={self._store.compared(models)}")
 
-    def _add_models(self, choices: list[str]) -> None:
-        models = {}
-        for choice in choices:
-            name = Path(choice).stem if [Path(one).stem for one in choices].count(Path(choice).stem) == 1 else choice
-            models[name] = {**self._content("model", self._option("model", choice)), "name": name}
-        self.values["models"] = [",".join(choices)]
-        self.overrides.append(f"+compared={self._store('compared', 'models', {'models': models}, '_global_')}")
+    def _add_choice(self, group: str, value: str) -> None:
+        self.values[group] = self._alternatives(group, value)
+        chosen = [self._option(group, one) for one in self.values[group]]
+        self.overrides.append(f"{group}={','.join(chosen)}")
 
-    @staticmethod
-    def _text(key: str, value: str) -> str:
-        if value == "null" or (key == "lodo" and value.lower() in ("true", "false")):
-            return value
-        if key.startswith("hydra."):
-            return _quoted(value)
-        return _quoted(_inert(str(Path(value).expanduser()) if key in _PATHS else value))
+    def _add_text(self, key: str, value: str) -> None:
+        texts = self._alternatives(key, value)
+        self.values[key] = texts
+        if is_plain_key(key):
+            self._override(key, ",".join(_spelled(key, text) for text in texts))
+        else:
+            self._override_by_option(key, texts[0])
 
-    def _parsed(self, key: str, value: str) -> tuple[list[str], str]:
-        """A value that Hydra cannot read, such as a formula, is text."""
+    def _add_list(self, key: str, value: str) -> None:
+        self.values[key] = [value]
+        items = [quoted(inert(item)) for item in list_items(value)]
+        self._override(key, f"[{','.join(items)}]")
+
+    def _add_value(self, key: str, value: str) -> None:
+        """Add a setting in Hydra's own grammar. A value that it cannot read, such as a formula, is text."""
         try:
-            override = self._parser.parse_override(f"k={value}")
+            is_several = parse_value(value).is_sweep_override()
         except HydraException:
-            return [value], _quoted(value)
-        if not override.is_sweep_override():
-            return [value], value
-        if not self.multirun:
+            self.values[key] = [value]
+            self._override(key, quoted(value))
+            return
+        if is_several and not self._is_sweep:
             raise InputError(
                 f"{key}={value} gives several values. Add -m to run once for each, or write a list: [{value}]."
             )
-        return sweep_values(value), value
+        self.values[key] = sweep_values(value)
+        self._override(key, value)
 
-    def _awkward(self, key: str, value: Any) -> str:
-        """Hydra's keys cannot hold spaces or accents, so such a setting goes in as a config of its own."""
-        node = value
-        for part in reversed(key.split(".", 1) if key.startswith(("columns.", "select.")) else key.split(".")):
-            node = {part: node}
+    def _alternatives(self, key: str, value: str) -> list[str]:
+        """Split a text at its commas if it lists the values of a sweep."""
+        is_several = self._is_sweep and not key.startswith("hydra.") and not Path(value).is_file()
+        parts = value.split(",") if is_several else [value]
+        return [unquoted(part) for part in parts]
+
+    def _override(self, key: str, spelled: str) -> None:
+        """Set a key to a value that is spelled in Hydra's grammar."""
+        if not is_plain_key(key):
+            self._override_by_option(key, parse_value(spelled).value())
+        elif key.startswith("hydra"):
+            self.overrides.append(f"{key}={spelled}")
+        else:
+            # With ++, Hydra takes any key. The config's validation refuses an unknown one, with a better message.
+            self.overrides.append(f"++{key}={spelled}")
+
+    def _override_by_option(self, key: str, value: Any) -> None:
+        """Set a key that Hydra cannot spell, through a config group of its own."""
+        ends_in_header = key.startswith(("columns.", "select."))  # which may itself hold dots
+        parts = key.split(".", 1) if ends_in_header else key.split(".")
+        content = value
+        for part in reversed(parts):
+            content = {part: content}
         group = f"typed{len(self.overrides)}"
-        return f"+{group}={self._store(group, key, node, '_global_')}"
-
-    def _store(self, group: str, label: str, node: Mapping[str, Any], package: str) -> str:
-        # Under its own name, a user's sir.yaml would lose to the built-in one.
-        name = "file_" + hashlib.sha256(f"{label}{node}".encode()).hexdigest()[:12]
-        ConfigStore.instance().store(name, _inert(node), group, package)
-        self.labels[name], self._stored[name] = label, node
-        return name
+        self.overrides.append(f"+{group}={self._store.add(group, key, content)}")
 
     def _option(self, group: str, value: str) -> str:
-        if group in ("model", "experiment") and value.lower().endswith((".yaml", ".yml")):
-            path = Path(value).expanduser()
-            if group == "experiment":
-                return self._experiment(path)
-            return self._model(path)
-        if value == "null" and group in ("sweep", "experiment"):
-            return value
-        if value not in options(group):
-            hint = " A file of your own must end in .yaml." if group in ("model", "experiment") else ""
-            advice = (
-                f"Add -m to run once for each of {value}." if "," in value else suggest(value, options(group)) + hint
-            )
-            raise InputError(f"There is no {group} '{value}'. {advice}")
-        return value
-
-    def _model(self, path: Path) -> str:
-        """A PEtab problem brings a study of its own, as a built-in model does."""
-        if "format_version" not in read_yaml(path):
-            return self._store("model", str(path), read_model(path).model_dump(exclude_unset=True), "model")
-        from pinnbio.problem.petab.problem import spec_of
-
-        name = self._store("model", str(path), spec_of(path).model_dump(exclude_unset=True), "model")
-        study = read_yaml(CONF / "study" / "petab.yaml") | {"petab": str(path)}
-        ConfigStore.instance().store(name, _inert(study), "study", "_global_")
-        return name
+        """Return the name by which Hydra knows a typed option."""
+        if group == "model":
+            return self._store.model(value)
+        if group == "experiment" and is_file_name(value):
+            return self._experiment(Path(value).expanduser())
+        return built_in(group, value)
 
     def _experiment(self, path: Path) -> str:
-        """Paths in an experiment file count from its own folder."""
-        node = read_yaml(path)
-        for key in node.keys() & {"hydra", "defaults"}:
-            raise InputError(f"'{path}' has a '{key}' section. Give those settings on the command line.")
-        node |= {key: str(path.parent / node[key]) for key in _PATHS if isinstance(node.get(key), str)}
-        if "model" not in node and (node.get("models") or node.get("run")):
-            self._defaults["model"] = self._no_model()
-        if isinstance(node.get("models"), list):
-            self._add_models([str(path.parent / one) if "." in one else one for one in map(str, node.pop("models"))])
-        if node.get("method") == "evaluate":  # which its task chooses
-            del node["method"]
-        for group in GROUPS[:-1]:
-            if isinstance(node.get(group), str):
-                choice = node.pop(group)
-                self._defaults[group] = self._option(group, str(path.parent / choice) if "." in choice else choice)
-        return self._store("experiment", str(path), node, "_global_")
+        """Store an experiment file, whose paths count from its own folder. The options that it names are defaults."""
+        content = read_yaml(path)
+        for section in ("hydra", "defaults"):
+            if section in content:
+                raise InputError(f"'{path}' has a '{section}' section. Give those settings on the command line.")
+        for key in _PATH_KEYS:
+            if isinstance(content.get(key), str):
+                content[key] = str(path.parent / content[key])
+
+        if "model" not in content and (content.get("models") or content.get("run")):
+            self._defaults["model"] = self._store.no_model()
+        if isinstance(content.get("models"), list):
+            self._add_compared([_beside(path, str(model)) for model in content.pop("models")])
+        if content.get("method") == "evaluate":  # task=evaluate chooses this method, and there is no option for it
+            del content["method"]
+        for group in GROUPS:
+            if group != "experiment" and isinstance(content.get(group), str):
+                self._defaults[group] = self._option(group, _beside(path, content.pop(group)))
+        return self._store.add("experiment", str(path), content)
+
+    def _add_defaults(self) -> None:
+        if self._is_comparison or "models" in self.values or "run" in self.values:
+            self._defaults.setdefault("model", self._store.no_model())
+        defaults = [f"{group}={name}" for group, name in self._defaults.items() if group not in self.values]
+        self.overrides = defaults + self.overrides
 
     def _check_model_entries(self) -> None:
-        """A mistyped name would add an entry that nothing uses, and leave the intended one as it was."""
-        typed = dict(override.partition("=")[::2] for override in self.overrides)
-        # An overlay may choose another built-in model, and may add entries to it.
-        overlays = typed["experiment"].split(",") if typed.get("experiment", "null") != "null" else []
-        chosen = typed["model"].split(",") if "model" in typed else options("model") if overlays else ["renin"]
-        for key in self._must_exist:
-            group, section, name, *_ = [*key.split("."), "", ""]
-            if group != "model" or section not in _NAMED_SECTIONS or not name:
+        """Refuse a mistyped name, which would add an entry that nothing uses and leave the intended one as it was."""
+        for key in self._changed_keys:
+            parts = key.split(".")
+            if len(parts) < 3 or parts[0] != "model" or parts[1] not in _NAMED_SECTIONS:
                 continue
-            models = [self._content("model", one) for one in chosen]
-            models += [self._content("experiment", one).get("model", {}) for one in overlays]
-            if name not in (known := [entry for model in models for entry in model.get(section, {})]):
+            section, name = parts[1:3]
+            known = self._model_entries(section)
+            if name not in known:
                 raise InputError(
                     f"{key}: the model has no '{name}' under {section}. {suggest(name, known)} "
                     f"To add an entry, write +{key}=..."
                 )
 
-    def _content(self, group: str, option: str) -> Mapping[str, Any]:
-        return self._stored[option] if option in self._stored else read_yaml(CONF / group / f"{option}.yaml")
+    def _model_entries(self, section: str) -> list[str]:
+        """Return the names under a section of any model that this command may use."""
+        # An experiment may choose another built-in model, and may add entries to it.
+        experiments = self._chosen("experiment")
+        names = self._chosen("model")
+        if not names:
+            names = options("model") if experiments else [DEFAULT_MODEL]
+        models = [self._store.content("model", name) for name in names]
+        models += [self._store.content("experiment", name).get("model", {}) for name in experiments]
+        return [entry for model in models for entry in model.get(section, {})]
+
+    def _chosen(self, group: str) -> list[str]:
+        """Return the options that the overrides choose for a group."""
+        for override in self.overrides:
+            key, _, value = override.partition("=")
+            if key == group:
+                return [name for name in value.split(",") if name != "null"]
+        return []
+
+    def _distribute(self) -> None:
+        """Make the command a sweep if it has shards, which are a sweep's jobs, or a launcher, which runs only those."""
+        launcher = self.values.get("hydra/launcher", [""])[0]
+        extra = LAUNCHER_EXTRAS.get(launcher)
+        if extra and not find_spec(extra):
+            raise InputError(f'hydra/launcher={launcher} needs an extra: pip install "pinnbio[{extra}]"')
+        if self.values.get("hydra.launcher.n_jobs") == ["0"]:
+            raise InputError("hydra.launcher.n_jobs=0 would run nothing. Give a number of jobs, or -1 for every core.")
+
+        shards = self._shards_to_launch()
+        if shards:
+            self.values["shard"] = [str(shard) for shard in range(shards)]
+            self.overrides.append(f"++shard=range({shards})")
+        if (shards or launcher) and not self._is_sweep:
+            self._flags.append("-m")
+
+    def _shards_to_launch(self) -> int:
+        """Return how many shards this command launches. A number out of range is left for the config to refuse."""
+        typed = self.values.get("shards", ["1"])
+        if len(typed) > 1:
+            raise InputError("shards= takes one number, as in shards=8.")
+        if "shard" in self.values or not typed[0].isdecimal():
+            return 0
+        count = int(typed[0])
+        return count if 1 < count <= MOST_SHARDS else 0
+
+
+def _spelled(key: str, text: str) -> str:
+    """Spell the value of one of the text keys in Hydra's grammar."""
+    if text == "null" or (key == "lodo" and text.lower() in ("true", "false")):
+        return text
+    if key.startswith("hydra."):  # a folder's name may use Hydra's own ${now:...}
+        return quoted(text)
+    if key in _PATH_KEYS:
+        text = str(Path(text).expanduser())
+    return quoted(inert(text))
+
+
+def _beside(experiment: Path, choice: str) -> str:
+    """Return the path of a file that an experiment file names, or the name of a built-in option unchanged."""
+    return str(experiment.parent / choice) if "." in choice else choice

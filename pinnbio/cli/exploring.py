@@ -17,8 +17,6 @@ from pinnbio.report.folder import write_inputs
 from pinnbio.run.record import RunRecord
 from pinnbio.tasks.simulate import layout_of, simulate, true_values
 
-EXPLORING_TASKS = ("simulate", "solve", "sensitivity")
-
 
 def explore(config: Config, record: RunRecord) -> None:
     """Carry out one of these tasks. Nothing is written until it has succeeded."""

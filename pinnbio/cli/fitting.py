@@ -1,7 +1,7 @@
-"""Jobs that fit: one alone, a sweep's as one batch, or one shard."""
+"""Running the jobs that fit: one alone, one shard of one, or a sweep's as one batch."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from tqdm import tqdm
 from pinnbio.checkpoints import Checkpoints
 from pinnbio.cli.config import Config
 from pinnbio.cli.saved import digest, identity
+from pinnbio.cli.terminal import how_to_resume
 from pinnbio.report.findings import notes
 from pinnbio.report.folder import write_inputs, write_results
 from pinnbio.report.summary import describe_input, describe_result, wrapped
@@ -18,9 +19,12 @@ from pinnbio.run.planning import Plan
 from pinnbio.run.record import CHECKPOINTS, FINISHED, RunRecord
 from pinnbio.run.study import carry_out, do_share
 
+Advance = Callable[[str, float], None]  # takes the name of a stage, and the share of it that has just been done
+
 
 @contextmanager
-def progress(stages: int) -> Iterator[Callable[[str, float], None]]:
+def progress(stages: int) -> Iterator[Advance]:
+    """Show a progress bar, if the output is a terminal, and yield the function that advances it."""
     shape = "{desc:7}{percentage:3.0f}%|{bar:30}| {elapsed}"
     with tqdm(total=stages, bar_format=shape, leave=False, disable=None) as bar:
 
@@ -34,46 +38,62 @@ def progress(stages: int) -> Iterator[Callable[[str, float], None]]:
 
 @contextmanager
 def _resumable(folder: Path, name: str = CHECKPOINTS) -> Iterator[Checkpoints]:
+    """Yield the checkpoints in a folder. If the work stops, save them and say how to go on."""
     checkpoints = Checkpoints(folder / name)
     try:
         yield checkpoints
     except BaseException as error:
         checkpoints.flush()
-        error.add_note(f"To go on: pinnbio resume='{folder}'")
+        error.add_note(how_to_resume(folder))
         raise
 
 
 @dataclass(frozen=True)
 class Fit:
+    """A planned fit, with the folder that it writes to."""
+
     plan: Plan
     config: Config
     record: RunRecord
 
+    @classmethod
+    def of(cls, config: Config, record: RunRecord) -> "Fit":
+        """Read the config's model and table, and plan their fit."""
+        return cls(Plan.of(config.problem(), config), config, record)
+
     @contextmanager
     def claimed(self) -> Iterator[None]:
+        """Take the folder, and write the model, the table and the config into it."""
         problem = self.plan.problem
         with self.record.claimed(self.config.task, problem):
             write_inputs(self.record.folder, problem.model.spec, problem, self.config.saved())
             yield
 
-    def write(self, result: Result) -> str:
-        """Returns the summary."""
+    def progress(self) -> AbstractContextManager[Advance]:
+        """Show a progress bar with a stage for each method, and one for the analysis."""
+        return progress(len(self.config.methods) + 1)
+
+    def write(self, result: Result) -> None:
+        """Write the result's files, and record that the run has finished."""
         write_results(self.record.folder, result, self.config.report)
-        self.record.finish("complete" if result.has_answer else "no_answer", device=result.device, notes=notes(result))
-        return describe_result(result)
+        status = "complete" if result.has_answer else "no_answer"
+        self.record.finish(status, device=result.device, notes=notes(result))
 
     def alone(self) -> Result:
+        """Fit, write the folder and print the summary."""
         print(wrapped(describe_input(self.plan.problem)), flush=True)
         with self.claimed(), _resumable(self.record.folder) as checkpoints:
-            with progress(len(self.config.methods) + 1) as advance:
+            with self.progress() as advance:
                 result = next(carry_out([self.plan], advance, checkpoints))
-            print(f"\n{self.write(result)}")
+            self.write(result)
+            print(f"\n{describe_result(result)}")
             checkpoints.clear()
         return result
 
     def share(self, shard: int) -> None:
+        """Do one shard's share of the fit, and leave it in the folder as checkpoints."""
         with self.claimed(), _resumable(self.record.folder) as checkpoints:
-            with progress(len(self.config.methods) + 1) as advance:
+            with self.progress() as advance:
                 do_share(self.plan, (shard, self.config.shards), advance, checkpoints)
             checkpoints.flush()
             self.record.finish("shard_complete", device=self.plan.device)
@@ -82,21 +102,23 @@ class Fit:
 
 def together(fits: Sequence[Fit], headings: Sequence[str]) -> None:
     """Fit a sweep's jobs as one batch. Finished ones keep their places in it, so that the rest keep their numbers."""
-    first, plans = fits[0], [fit.plan for fit in fits]
     print(f"\nFitting {len(fits)} jobs as one batch.", flush=True)
     with ExitStack() as stack:
+        # Each job's folder is released as soon as it is written, so that a later interruption leaves it finished.
         claims = [stack.enter_context(ExitStack()) for _ in fits]
         for fit, claim in zip(fits, claims, strict=True):
             if fit.record.status not in FINISHED:
                 claim.enter_context(fit.claimed())
-        name = f"{CHECKPOINTS}-{digest([identity(fit.record.folder) for fit in fits])}"
-        checkpoints = stack.enter_context(_resumable(first.record.folder.parent, name))
-        with progress(len(first.config.methods) + 1) as advance:
-            for fit, claim, heading, result in zip(
-                fits, claims, headings, carry_out(plans, advance, checkpoints), strict=True
-            ):
+
+        batch_name = digest([identity(fit.record.folder) for fit in fits])
+        sweep_folder = fits[0].record.folder.parent
+        checkpoints = stack.enter_context(_resumable(sweep_folder, f"{CHECKPOINTS}-{batch_name}"))
+        with fits[0].progress() as advance:
+            results = carry_out([fit.plan for fit in fits], advance, checkpoints)
+            for fit, claim, heading, result in zip(fits, claims, headings, results, strict=True):
                 if fit.record.status not in FINISHED:
-                    read, summary = wrapped(describe_input(fit.plan.problem)), fit.write(result)
-                    tqdm.write(f"\n{heading}\n{read}\n\n{summary}\n\nResults: {fit.record.folder}")
+                    fit.write(result)
+                    read = wrapped(describe_input(fit.plan.problem))
+                    tqdm.write(f"\n{heading}\n{read}\n\n{describe_result(result)}\n\nResults: {fit.record.folder}")
                 claim.close()
         checkpoints.clear()

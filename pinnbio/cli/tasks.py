@@ -8,13 +8,12 @@ from dataclasses import replace
 from pinnbio.api import load
 from pinnbio.cli.comparing import compare_models
 from pinnbio.cli.config import Config
-from pinnbio.cli.exploring import EXPLORING_TASKS, explore
+from pinnbio.cli.exploring import explore
 from pinnbio.cli.fitting import Fit
 from pinnbio.cli.outcome import Outcome, as_text
-from pinnbio.report.folder import write_inputs
+from pinnbio.report.folder import TASKS_WITHOUT_DATA, write_inputs
 from pinnbio.report.summary import wrapped
 from pinnbio.result import Result
-from pinnbio.run.planning import Plan
 from pinnbio.run.record import RunRecord
 
 MOST_PRINTED_ROWS = 40  # of a prediction: about one screen
@@ -22,7 +21,7 @@ MOST_PRINTED_ROWS = 40  # of a prediction: about one screen
 
 def run_task(config: Config, record: RunRecord) -> None:
     """Carry out the task that the config names, into the record's folder."""
-    if config.task in EXPLORING_TASKS:
+    if config.task in TASKS_WITHOUT_DATA:
         explore(config, record)
     elif config.task == "compare":
         compare_models(config, record)
@@ -35,7 +34,7 @@ def run_task(config: Config, record: RunRecord) -> None:
 
 def _fit(config: Config, record: RunRecord) -> None:
     """Fit the model, or one shard of it. A prediction or a design that names no run then adds its files."""
-    fit = Fit(Plan.of(config.problem(), config), config, record)
+    fit = Fit.of(config, record)
     if config.shard is not None:
         fit.share(config.shard)
         return

@@ -17,7 +17,7 @@ from pinnbio.analysis.rows import condition_headers, labelled
 from pinnbio.analysis.tables import ALWAYS_WRITTEN, COLUMNS
 from pinnbio.data.layout import Layout
 from pinnbio.data.settings import TableSettings
-from pinnbio.errors import InputError
+from pinnbio.errors import InputError, command_to_type
 from pinnbio.model.spec import ModelSpec
 from pinnbio.problem.loading import problem_of
 from pinnbio.problem.problem import Problem
@@ -40,9 +40,10 @@ def _finished_record(folder: Path) -> dict[str, Any]:
     """Return run.json, or say why the folder holds no finished fit."""
     record = read_record(folder)
     if record.get("status") == "shard_complete":
-        raise InputError(f"'{folder}' is one shard of a run. Join the shards first: pinnbio merge='{folder.parent}'")
+        command = command_to_type(merge=folder.parent)
+        raise InputError(f"'{folder}' is one shard of a run. Join the shards first: {command}")
     if record.get("status") not in ("complete", "no_answer"):
-        raise InputError(f"The run in '{folder}' has not finished. Go on with it: pinnbio resume='{folder}'")
+        raise InputError(f"The run in '{folder}' has not finished. Go on with it: {command_to_type(resume=folder)}")
     if not (folder / "members.csv").exists():
         raise InputError(
             f"'{folder}' holds a run of task={record.get('task')}, and not one fit. Choose a fit's folder."

@@ -1,4 +1,9 @@
-"""Sobol indices: the share of an output's variance that each parameter causes, alone and with the others."""
+"""Sobol indices: the share of an output's variance that each parameter causes, alone and with the others.
+
+SciPy computes them, by the estimators of Saltelli and others (2010).
+"""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,67 +20,124 @@ from pinnbio.shapes import Floats
 from pinnbio.tasks.settings import Sensitivity
 
 COLUMNS = ["variable", "time", "parameter", "first", "total", "range_low", "range_high"]
+RTOL = 1e-7
+FLAT = 10 * RTOL  # an output with a smaller relative range is moved only by the solver's error, and has no indices
+
+
+class _Outputs:
+    """The chosen variables at one time in every experiment, as a function of the parameters that reach them."""
+
+    def __init__(self, problem: Problem, variables: list[str], time: float) -> None:
+        model = problem.model
+        places = [model.variable(name) for name in variables]
+        equations = model.full.reaching([model.full.outputs[place] for place in places])
+        self.variables = variables
+        self.reaching: list[int] = model.places(equations).tolist()
+        if not self.reaching:
+            raise InputError(f"No parameter affects {', '.join(variables)}. Choose others with sensitivity.of=[...].")
+        self._problem = problem
+
+        # An observable with increments is its change since the start of its window.
+        windows = [problem.windows.get(place - len(model.states)) for place in places]
+        starts = [time if window is None else max(time - window, model.initial_time) for window in windows]
+        times = np.unique([*starts, time])
+        self._is_increment = np.array([window is not None for window in windows])
+        self._start_places = times.searchsorted(starts)
+        self._sampler = Sampler.grid(problem, equations, times, problem.data.experiments)
+
+    def at(self, parameters: Floats) -> Floats:
+        """Return the outputs [E, variables] at these values of the parameters that reach them."""
+        try:
+            values = self._sampler.values(parameters, rtol=RTOL)
+        except SolverError:
+            raise self._unsolvable(parameters) from None
+        count = len(self.variables)
+        values = values.reshape(len(self._problem.data.experiments), -1, count)
+        at_start = values[:, self._start_places, np.arange(count)]
+        outputs = values[:, -1] - np.where(self._is_increment, at_start, 0)
+        if not np.isfinite(outputs).all():
+            raise self._unsolvable(parameters)
+        return outputs
+
+    def _unsolvable(self, parameters: Floats) -> InputError:
+        names = list(self._problem.model.parameters)
+        pairs = zip(self.reaching, parameters, strict=True)
+        where = ", ".join(f"{names[place]} = {value:.3g}" for place, value in pairs)
+        return InputError(f"The model has no finite solution at {where}. Narrow sensitivity.ranges or seeds.spread.")
 
 
 def sobol(problem: Problem, plan: Sensitivity, seeds: Seeds, advance: Advance) -> pd.DataFrame:
-    """Parameters are log-uniform in their ranges, or uniform where a range includes 0."""
-    model, space, settings = problem.model, problem.space, problem.data.experiments
-    names, variables = list(model.parameters), plan.of or model.observables
-    for name in plan.ranges.keys() - set(names):
-        raise InputError(f"sensitivity.ranges: '{name}' is no parameter. {suggest(name, names)}")
-    defaults = np.column_stack([space.values(limit) for limit in space.box(seeds.spread)])
-    ranges = np.array([plan.ranges.get(name, default) for name, default in zip(names, defaults, strict=True)])
+    """Return sensitivity.csv. Parameters are log-uniform in their ranges, or uniform where a range includes 0."""
+    model = problem.model
+    experiments = problem.data.experiments
+    ranges = _ranges(problem, plan, seeds.spread)
     time = problem.data.times.max(initial=-np.inf) if plan.time is None else plan.time
     if time <= model.initial_time or (ranges[:, 0] >= ranges[:, 1]).any():
         raise InputError(
             "task=sensitivity needs a time after the initial one, and seeds.spread or ranges above nothing."
         )
-    equations = model.full.reaching([model.full.outputs[model.variable(name)] for name in variables])
-    reaching = model.places(equations).tolist()
-    if not reaching:
-        raise InputError(f"No parameter affects {', '.join(variables)}. Choose others with sensitivity.of=[...].")
-    windows = [problem.windows.get(model.variable(name) - len(model.states)) for name in variables]
-    earlier = np.array([time if window is None else max(time - window, model.initial_time) for window in windows])
-    times, counted = np.unique([*earlier, time]), np.array([window is not None for window in windows])
-    sampler = Sampler.grid(problem, equations, times, settings)
+    outputs = _Outputs(problem, plan.of or list(model.observables), time)
 
-    def output(p: Floats) -> Floats:
-        advance(1 / (plan.samples * (len(reaching) + 2)))
-        try:
-            values = sampler.values(p, rtol=1e-7).reshape(len(settings), len(times), -1)
-            values = values[:, -1] - counted * values[:, times.searchsorted(earlier), np.arange(len(variables))]
-            if np.isfinite(values).all():
-                return np.asarray(values.ravel())
-        except SolverError:
-            pass
-        where = ", ".join(f"{names[place]} = {value:.3g}" for place, value in zip(reaching, p, strict=True))
-        raise InputError(f"The model has no finite solution at {where}. Narrow sensitivity.ranges or seeds.spread.")
+    # A parameter that reaches no output keeps the index 0.
+    shape = (len(experiments), len(outputs.variables), -1)
+    indices = np.zeros((2, *shape[:2], len(model.parameters)))
+    found = _indices(outputs, ranges[outputs.reaching], plan.samples, seeds.first, advance)
+    indices[..., outputs.reaching] = found.reshape(2, *shape)
+    first, total = indices
 
-    def outputs(samples: Floats) -> Floats:
-        values = np.array([output(p) for p in samples.T]).T
-        # An output that only the solver's error moves has no indices. SciPy needs two outputs to keep its shapes.
-        flat = np.ptp(values, axis=1, keepdims=True) <= 1e-6 * np.abs(values).max(axis=1, keepdims=True)
-        return np.vstack([np.where(flat, 0, values), np.zeros(len(samples.T))])
+    levels = dict(zip(condition_headers(model.conditions, COLUMNS), model.written(experiments), strict=True))
+    names = list(model.parameters)
+    rows = []
+    for place in np.ndindex(first.shape):
+        experiment, variable, parameter = place
+        row: dict[str, Any] = {"variable": outputs.variables[variable]}
+        row |= {header: column[experiment] for header, column in levels.items()}
+        row |= {"time": time, "parameter": names[parameter], "first": first[place], "total": total[place]}
+        row |= {"range_low": ranges[parameter, 0], "range_high": ranges[parameter, 1]}
+        rows.append(row)
+    return pd.DataFrame(rows)
 
-    laws = [
-        stats.loguniform(low, high) if low > 0 else stats.uniform(low, high - low) for low, high in ranges[reaching]
-    ]
-    laws += [stats.uniform()] * (len(laws) == 1)  # and two parameters
+
+def _ranges(problem: Problem, plan: Sensitivity, spread: float) -> Floats:
+    """Return each parameter's range [P, 2]: the plan's, or else that within `spread` of its start."""
+    names = list(problem.model.parameters)
+    low, high = problem.space.box(spread)
+    ranges = np.column_stack([problem.space.values(low), problem.space.values(high)])
+    for name, given in plan.ranges.items():
+        if name not in names:
+            raise InputError(f"sensitivity.ranges: '{name}' is no parameter. {suggest(name, names)}")
+        ranges[names.index(name)] = given
+    return ranges
+
+
+def _indices(outputs: _Outputs, ranges: Floats, samples: int, seed: int, advance: Advance) -> Floats:
+    """Return the first-order and total indices [2, outputs, K] of the parameters with these ranges [K, 2].
+
+    SciPy drops an axis of length 1, so it is given a spare output and, where needed, a spare parameter.
+    """
+    count = len(ranges)
+    distributions = [_distribution(low, high) for low, high in ranges]
+    if count == 1:
+        distributions.append(stats.uniform())
+    solves = samples * (count + 2)
+
+    def evaluate(points: Floats) -> Floats:
+        """Return the outputs [outputs + 1, samples] at the points [parameters, samples]."""
+        columns = []
+        for parameters in points[:count].T:
+            advance(1 / solves)
+            columns.append(outputs.at(parameters).ravel())
+        values = np.array(columns).T
+        is_flat = np.ptp(values, axis=1) <= FLAT * np.abs(values).max(axis=1)
+        values[is_flat] = 0
+        return np.vstack([values, np.zeros(len(columns))])
+
     with np.errstate(all="ignore"):
-        result = stats.sobol_indices(
-            func=lambda x: outputs(x[: len(reaching)]), n=plan.samples, dists=laws, rng=seeds.first
-        )
-    indices = np.zeros((2, len(settings), len(variables), len(names)))
-    found = np.array([result.first_order, result.total_order])[:, :-1, : len(reaching)]
-    indices[..., reaching] = found.reshape(2, len(settings), len(variables), -1)
-    headers = condition_headers(model.conditions, COLUMNS)
-    return pd.DataFrame(
-        {
-            "variable": variables[v],
-            **dict(zip(headers, (column[e] for column in model.written(settings)), strict=True)),
-            "time": time,
-            "parameter": names[p],
-        }
-        | dict(zip(COLUMNS[3:], [*indices[:, e, v, p], *ranges[p]], strict=True))
-        for e, v, p in np.ndindex(indices.shape[1:])
-    )
+        result = stats.sobol_indices(func=evaluate, n=samples, dists=distributions, rng=seed)
+    return np.array([result.first_order, result.total_order])[:, :-1, :count]
+
+
+def _distribution(low: float, high: float) -> Any:
+    if low > 0:
+        return stats.loguniform(low, high)
+    return stats.uniform(low, high - low)

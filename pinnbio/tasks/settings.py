@@ -26,6 +26,8 @@ class Simulation(Schema):
 
 
 class Sensitivity(Schema):
+    """The outputs whose Sobol indices are wanted, and the ranges of the parameters."""
+
     samples: int = Field(default=1024, ge=8, le=2**20)
     of: list[str] = []  # states or observables; by default, the observables
     time: float | None = None  # by default, the last one
@@ -33,7 +35,7 @@ class Sensitivity(Schema):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.samples & (self.samples - 1):
+        if self.samples.bit_count() != 1:
             raise ValueError("samples must be a power of 2, such as 1024.")
         for name, (low, high) in self.ranges.items():
             if not low < high:
@@ -41,10 +43,13 @@ class Sensitivity(Schema):
         return self
 
 
+# One time may be given without brackets.
 Times = Annotated[list[float], BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])]
 
 
 class Prediction(Schema):
+    """The times, conditions and doses to predict for."""
+
     times: Times = []
     until: float | None = None  # instead of `times`: even times from the initial one
     conditions: dict[str, Labels] = {}  # every combination; the rest keep their fitted levels
@@ -52,6 +57,8 @@ class Prediction(Schema):
 
 
 class Design(Schema):
+    """How many samples to choose, what they are for, and what to choose them from."""
+
     count: int = Field(default=3, gt=0, le=200)
     parameters: Labels = []  # or definitions; by default, every parameter that reaches an observable
     times: Times = []  # to choose from

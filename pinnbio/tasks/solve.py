@@ -13,60 +13,85 @@ from pinnbio.errors import InputError
 from pinnbio.methods import METHODS
 from pinnbio.mlp.jobs import Job, train_all
 from pinnbio.mlp.surrogate import Frame
-from pinnbio.ode.curves import Curves, largest_gap, on_grid, solved_curves
+from pinnbio.ode.curves import largest_gap, on_grid, solved_curves
 from pinnbio.ode.formulas import SolverError
 from pinnbio.ode.sampler import Sampler
 from pinnbio.optimize.member import Advance, Run
 from pinnbio.problem.problem import Problem
-from pinnbio.recipe import Stopping, Term
+from pinnbio.recipe import Recipe, Stopping, Term
 from pinnbio.settings import Settings
 from pinnbio.shapes import Floats, grid_rows
 
-
-def _by_mlp(problem: Problem, p: Floats, states: Floats, settings: Settings, advance: Advance) -> list[Curves]:
-    """The recipe's physics and initial terms alone, with the parameters held. `states` [E, T, X] set the scales."""
-    terms = {name: term for name, term in settings.paper.terms.items() if term.kind in ("physics", "initial")}
-    terms = {name: term.model_copy(update={"at": "random"}) for name, term in terms.items()}
-    if not any(term.kind == "initial" for term in terms.values()):
-        terms["initial"] = Term(kind="initial")
-    held = {"terms": terms, "parameter_rate": 0.0, "validation": 0.0, "stopping": Stopping()}
-    recipe = settings.paper.model_copy(update=held)
-    scale, start = np.abs(states).max(axis=(0, 1)), problem.space.coordinates(p)
-    frame = Frame.of(problem, recipe, states[:, 0].mean(axis=0), np.where(scale > 0, scale, 1))
-    jobs = [Job(problem, problem, problem.model.full, seed, start, frame, settings.loss) for seed in settings.seeds.all]
-    members = train_all(jobs, recipe, {}, Run(settings, advance))
-    return [member.network for member in members if member.network]
+REFERENCE_RTOL = 1e-12  # of the solver's curves, whose error must lie far below the network's
 
 
-def solve(problem: Problem, p: Floats, settings: Settings, advance: Advance) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The curves, and each variable's largest gap from the solver over its largest value."""
+def solve(
+    problem: Problem, parameters: Floats, settings: Settings, advance: Advance
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the curves, and each variable's largest gap from the solver's over its largest value."""
     if settings.method not in ("pinn", "paper"):
         raise InputError(f"task=solve needs a network with physics, which {settings.method} lacks. Use pinn or paper.")
-    model, experiments = problem.model, problem.data.experiments
-    problem = replace(problem, starts=dict(zip(model.parameters, p, strict=True)))
+    model = problem.model
+    problem = replace(problem, starts=dict(zip(model.parameters, parameters, strict=True)))
     METHODS[settings.method].check(problem)
-    times, states, outputs = np.union1d(problem.times(CURVE_TIMES), problem.data.times), [], []
-    for sampler in (Sampler.grid(problem, model.full, times, conditions) for conditions in experiments[:, None]):
-        ((_, course),) = sampler.courses(p)
-        try:
-            states.append(forward_states(course, times))
-        except SolverError as error:
-            raise InputError(f"The equations cannot be solved: {error}. Check them and the parameters.") from None
-        outputs.append(sampler.outputs(states[-1], p))
-    values = np.array(outputs)
+
+    experiments = problem.data.experiments
+    times = np.union1d(problem.times(CURVE_TIMES), problem.data.times)
+    marched = [_march(problem, parameters, times, conditions) for conditions in experiments]
     if settings.method == "paper":
-        members = _by_mlp(problem, p, np.array(states), settings, advance)
-        values = np.mean([on_grid(member, times, experiments) for member in members] or [values * np.nan], axis=0)
-    solved = on_grid(partial(solved_curves, problem, p, rtol=1e-12), times, experiments)
+        states = np.array([states for states, _ in marched])
+        curves = _mlp_curves(problem, parameters, times, states, settings, advance)
+    else:
+        curves = np.array([variables for _, variables in marched])
+    solved = on_grid(partial(solved_curves, problem, parameters, rtol=REFERENCE_RTOL), times, experiments)
+
     time, conditions = grid_rows(times, experiments)
-    curves = curve_parts(
-        problem,
-        settings.method,
-        time,
-        conditions,
-        value=values.reshape(len(time), -1),
-        ode=solved.reshape(len(time), -1),
-    )
+    columns = {"value": curves.reshape(len(time), -1), "ode": solved.reshape(len(time), -1)}
+    predictions = stacked(curve_parts(problem, settings.method, time, conditions, **columns))
     kinds = ["state"] * len(model.states) + ["observable"] * len(model.observables)
-    errors = {"method": settings.method, "kind": kinds, "variable": model.variables}
-    return stacked(curves), pd.DataFrame(errors | {"ode_mismatch": largest_gap(solved, values)})
+    gaps = largest_gap(solved, curves)
+    metrics = pd.DataFrame(
+        {"method": settings.method, "kind": kinds, "variable": model.variables, "ode_mismatch": gaps}
+    )
+    return predictions, metrics
+
+
+def _march(problem: Problem, parameters: Floats, times: Floats, conditions: Floats) -> tuple[Floats, Floats]:
+    """Return the default network's states [T, X] and variables [T, V] in the experiment with these conditions [C]."""
+    sampler = Sampler.grid(problem, problem.model.full, times, conditions[None])
+    ((_, course),) = sampler.courses(parameters)
+    try:
+        states = forward_states(course, times)
+    except SolverError as error:
+        raise InputError(f"The equations cannot be solved: {error}. Check them and the parameters.") from None
+    return states, sampler.outputs(states, parameters)
+
+
+def _mlp_curves(
+    problem: Problem, parameters: Floats, times: Floats, states: Floats, settings: Settings, advance: Advance
+) -> Floats:
+    """Train the recipe's MLPs, and return their mean variables [E, T, V]. The `states` [E, T, X] set their scales."""
+    recipe = _forward_recipe(settings.paper)
+    peaks = np.abs(states).max(axis=(0, 1))
+    frame = Frame.of(problem, recipe, states[:, 0].mean(axis=0), np.where(peaks > 0, peaks, 1))
+    start = problem.space.coordinates(parameters)
+    jobs = [Job(problem, problem, problem.model.full, seed, start, frame, settings.loss) for seed in settings.seeds.all]
+    members = train_all(jobs, recipe, {}, Run(settings, advance))
+
+    experiments = problem.data.experiments
+    curves = [on_grid(member.network, times, experiments) for member in members if member.network]
+    if not curves:
+        return np.full((len(experiments), len(times), len(problem.model.variables)), np.nan)
+    return np.asarray(np.mean(curves, axis=0))
+
+
+def _forward_recipe(recipe: Recipe) -> Recipe:
+    """Return the recipe with its physics and initial terms alone, and with the parameters held."""
+    terms = {
+        name: term.model_copy(update={"at": "random"})
+        for name, term in recipe.terms.items()
+        if term.kind in ("physics", "initial")
+    }
+    if not any(term.kind == "initial" for term in terms.values()):
+        terms["initial"] = Term(kind="initial")
+    return recipe.model_copy(update={"terms": terms, "parameter_rate": 0.0, "validation": 0.0, "stopping": Stopping()})
