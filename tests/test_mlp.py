@@ -44,26 +44,26 @@ def test_the_renin_recipe_against_plain_pytorch():
     jobs, pilots = prepare([problem], Run(settings))
     trainer = trainer_for(jobs, settings.paper, pilots, torch.empty(0, dtype=torch.float64))
     plain = PlainRenin(torch.tensor(pilots[jobs[0].seen][..., 0]))
-    trainer.objective.weights[:5] = trainer.objective.weights[300].clone()
-    architecture = trainer.objective.architecture
+    trainer.loss.weights[:5] = trainer.loss.weights[300].clone()
+    architecture = trainer.loss.architecture
     with torch.no_grad():
-        trainer._adam.values[:, : architecture.size] += 0.01  # or the output is exactly 0 at the origin
+        trainer.adam.values[:, : architecture.size] += 0.01  # or the output is exactly 0 at the origin
         plain.log_parameters += torch.tensor(jobs[0].start)
-        for layer, (weight, bias) in zip(plain.layers, architecture.layers(trainer._adam.values), strict=True):
+        for layer, (weight, bias) in zip(plain.layers, architecture.layers(trainer.adam.values), strict=True):
             layer.weight.copy_(weight[0].T)
             layer.bias.copy_(bias[0, 0])
-    trainer._random.uniform_(generator=torch.Generator().manual_seed(0))
+    trainer.random.uniform_(generator=torch.Generator().manual_seed(0))
     for epoch in range(5):
-        initial, synthetic, physics = (part.view(2, -1) for part in trainer._random[0, epoch].split([256, 48, 1024]))
+        initial, synthetic, physics = (part.view(2, -1) for part in trainer.random[0, epoch].split([256, 48, 1024]))
         collocation = torch.stack([48 * physics[0], 0.01 * 3000 ** physics[1]])
         noise = 0.03 * torch.special.ndtri(synthetic[1])
         loss = plain.loss(300, collocation, 30 * initial[1], (484 * synthetic[0]).long(), noise)
         plain.descend(loss)
         with torch.no_grad():
             trainer.step()
-        assert trainer._record[epoch, 10, 0].item() == pytest.approx(loss.item(), rel=1e-4)
+        assert trainer.record[epoch, 10, 0].item() == pytest.approx(loss.item(), rel=1e-4)
     moved = plain.log_parameters.detach().numpy() - np.log(problem.space.start)
-    np.testing.assert_allclose(trainer._adam.values[0, architecture.size :][:10], moved, atol=1e-7)
+    np.testing.assert_allclose(trainer.adam.values[0, architecture.size :][:10], moved, atol=1e-7)
 
 
 def test_each_member_stops_by_its_own_rule():
@@ -123,7 +123,7 @@ def test_dropout_spreads_the_curves_and_its_gradient_is_right(decay):
     assert (fit(problem, settings).predictions.eval("high - low") > 0.01).all()
     recipe = settings.paper.model_copy(update={"terms": {"data": settings.paper.terms["data"]}})
     trainer = trainer_for(prepare([problem], Run(settings))[0], recipe, {}, torch.empty(0, dtype=torch.float64))
-    objective, values, gradient = trainer.objective, trainer.flat, torch.zeros_like(trainer.flat)
+    objective, values, gradient = trainer.loss, trainer.flat, torch.zeros_like(trainer.flat)
     torch.manual_seed(0)
     random, step = torch.rand(1, objective.draws, dtype=torch.float64), 1e-6 * torch.randn_like(values)
     with torch.no_grad():
@@ -142,11 +142,24 @@ def test_validation_points_are_watched_and_not_fitted(decay):
     assert result.members["loss.validation"].tolist() == pytest.approx([(2 / 5) ** 2] * 2, rel=0.1)
 
 
-def test_an_epoch_stays_on_its_device_and_never_reads_a_value():
-    """Tensors on the meta device hold no values, so whatever would break a CUDA graph raises here too."""
-    problem, settings = configure("method=paper", "seeds=2", "paper.dropout=0.1", "paper.validation=0.3")
-    jobs, pilots = prepare([problem], Run(settings))
-    trainer = trainer_for(jobs, settings.paper, pilots, torch.empty(0, device="meta"))
-    with torch.no_grad():
-        trainer.step()
-    assert trainer._adam.values.is_meta
+def test_a_training_goes_on_to_the_same_numbers_from_any_saved_state(decay):
+    recipe = {
+        "epochs": 75,
+        "lbfgs": 4,
+        "width": 8,
+        "snapshots": [30],
+        "learning_rate": 0.03,
+        "stopping": {"stalled": 8},
+    }
+    settings = Settings(seeds=4, paper=recipe)
+    jobs, _ = prepare([load_problem(*decay)], Run(settings))
+    whole = trainer_for(jobs, settings.paper, {}, torch.empty(0))
+    states = [whole.state() for _ in whole.run()]
+    assert any(0 < len(state["active"]) < 4 for state in states)  # some members stopped before the others
+    for state in states:
+        resumed = trainer_for(jobs, settings.paper, {}, torch.empty(0))
+        resumed.restore(state)
+        assert sum(resumed.run()) == pytest.approx(1)
+        assert torch.equal(resumed.flat, whole.flat)
+        assert torch.equal(resumed.record, whole.record)
+        assert torch.equal(resumed.snapshots()[30], whole.snapshots()[30])

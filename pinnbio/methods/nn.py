@@ -5,24 +5,41 @@ from collections.abc import Sequence
 import numpy as np
 import sympy
 
-from pinnbio.mlp.jobs import Job, train_all
-from pinnbio.mlp.surrogate import Frame
+from pinnbio.mlp.jobs import NetworkJob, train_all
+from pinnbio.mlp.surrogate import Scaling
 from pinnbio.model.equations import Equations
 from pinnbio.optimize.member import Member, Run
 from pinnbio.problem.problem import Problem
 from pinnbio.recipe import Recipe, Term
 
 
+def _without_physics(problem: Problem) -> Equations:
+    """Return a system with no rates or parameters, whose states are the observables themselves."""
+    states = sympy.symbols(f"x:{len(problem.model.observables)}", real=True)
+    conditions = problem.model.full.conditions
+    return Equations(states=states, parameters=(), conditions=conditions, rates=(), initial=(), outputs=states)
+
+
+def _scaling(problem: Problem, recipe: Recipe) -> Scaling:
+    """Standardise each observable by its measurements. An output that is kept positive is only divided by its mean."""
+    mean = np.zeros(len(problem.model.observables))
+    sd = np.zeros_like(mean)
+    for observable in np.unique(problem.data.observable):
+        values = problem.data.value[problem.data.observable == observable]
+        mean[observable] = values.mean()
+        sd[observable] = values.std()
+    if recipe.output == "linear":
+        return Scaling.of(problem, recipe, offset=mean, scale=sd)
+    return Scaling.of(problem, recipe, offset=np.zeros_like(mean), scale=np.abs(mean))
+
+
 def fit(problems: Sequence[Problem], run: Run) -> list[Member]:
-    recipe, jobs = Recipe(**dict(run.settings.nn), terms={"data": Term(kind="data")}), []
+    recipe = Recipe(**dict(run.settings.nn), terms={"data": Term(kind="data")})
+    jobs = []
     for problem in problems:
         seen = problem.observing(recipe.observables)
-        outputs = sympy.symbols(f"x:{len(seen.model.observables)}", real=True)
-        equations = Equations(outputs, (), seen.model.full.conditions, (), (), outputs)
-        values = [seen.data.value[seen.data.observable == place] for place in range(len(outputs))]
-        mean, spread = np.array([(one.mean(), one.std()) if len(one) else (0.0, 0.0) for one in values]).T
-        # A positive output needs its zero where the observable's is.
-        offset, scale = (mean, spread) if recipe.output == "linear" else (0 * mean, np.abs(mean))
-        frame = Frame.of(seen, recipe, offset, scale)
-        jobs += [Job(problem, seen, equations, seed, np.empty(0), frame) for seed in run.of(problem).seeds.all]
+        equations = _without_physics(seen)
+        scaling = _scaling(seen, recipe)
+        for seed in run.of(problem).seeds.all:
+            jobs.append(NetworkJob(problem, seen, equations, seed, np.empty(0), scaling))
     return train_all(jobs, recipe, {}, run)

@@ -7,40 +7,54 @@ import numpy as np
 from pinnbio.collocation.targets import sketch
 from pinnbio.errors import InputError
 from pinnbio.methods import nls
-from pinnbio.mlp.jobs import Job, train_all
-from pinnbio.mlp.surrogate import Frame
+from pinnbio.mlp.jobs import NetworkJob, train_all
+from pinnbio.mlp.surrogate import Scaling
 from pinnbio.ode.curves import on_grid
 from pinnbio.ode.sampler import Sampler
 from pinnbio.optimize.member import Member, Run
 from pinnbio.optimize.starts import first_values
 from pinnbio.problem.problem import Problem
+from pinnbio.recipe import Recipe
+from pinnbio.settings import Settings
 from pinnbio.shapes import GRID_TIMES, Floats
 
 
 def pilot_curves(problem: Problem) -> Floats:
-    """The observables [E, T, O] of the ODE's fit to this fold alone. Its seeds are fixed, so all members share it."""
+    """Return the observables [E, T, O] of the ODE's fit to this fold alone, which all its members share."""
     best = nls.best(problem)
-    curves = on_grid(best.curves, problem.times(GRID_TIMES), problem.data.experiments)[..., len(problem.model.states) :]
-    if not np.isfinite(curves).all():
+    variables = on_grid(best.curves, problem.times(GRID_TIMES), problem.data.experiments)
+    observables = variables[..., len(problem.model.states) :]
+    if not np.isfinite(observables).all():
         raise InputError("The pilot fit for the synthetic targets found no solution. Check the parameters' starts.")
-    return curves
+    return observables
 
 
-def prepare(problems: Sequence[Problem], run: Run) -> tuple[list[Job], dict[Problem, Floats]]:
-    """The networks to train, and their folds' pilot curves."""
-    recipe, jobs, pilots = run.settings.paper, [], {}
+def _jobs(problem: Problem, seen: Problem, recipe: Recipe, settings: Settings) -> list[NetworkJob]:
+    """Return a job for each seed. `seen` is the problem as the recipe observes it."""
+    equations = seen.model.full
+    sampler = Sampler.grid(seen, equations, seen.times(GRID_TIMES), seen.data.experiments)
+    jobs = []
+    for seed in settings.seeds.all:
+        start = first_values(seen, settings.seeds, seed, recipe.spread)
+        initial, _, scale = sketch(seen, sampler, start)
+        # An untrained network gives about 0, which many formulas cannot take, so it is offset to the initial state.
+        # An output that is kept positive needs its zero where the state's is.
+        offset = initial.mean(axis=0) if recipe.output == "linear" else np.zeros_like(scale)
+        scaling = Scaling.of(seen, recipe, offset, scale)
+        jobs.append(NetworkJob(problem, seen, equations, seed, seen.space.coordinates(start), scaling, settings.loss))
+    return jobs
+
+
+def prepare(problems: Sequence[Problem], run: Run) -> tuple[list[NetworkJob], dict[Problem, Floats]]:
+    """Return the networks to train, and their folds' pilot curves if the recipe has synthetic targets."""
+    recipe = run.settings.paper
+    jobs = []
+    pilots = {}
     for problem in problems:
-        seen, settings = problem.observing(recipe.observables), run.of(problem)
+        seen = problem.observing(recipe.observables)
         if any(term.kind == "synthetic" for term in recipe.terms.values()):
             pilots[seen] = pilot_curves(seen)
-        equations = seen.model.full
-        sampler = Sampler.grid(seen, equations, seen.times(GRID_TIMES), seen.data.experiments)
-        for seed in settings.seeds.all:
-            start = first_values(seen, settings.seeds, seed, recipe.spread)
-            initial, _, scale = sketch(seen, sampler, start)
-            # An untrained network gives about 0, which many formulas cannot take. The initial state is safe.
-            frame = Frame.of(seen, recipe, initial.mean(axis=0) * (recipe.output == "linear"), scale)
-            jobs.append(Job(problem, seen, equations, seed, seen.space.coordinates(start), frame, settings.loss))
+        jobs += _jobs(problem, seen, recipe, run.of(problem))
     return jobs, pilots
 
 

@@ -1,35 +1,57 @@
-"""Adam over a batch of flat vectors. Unlike in torch's own, each member has its own rate and clipping norm."""
+"""Adam (Kingma and Ba, 2015) over a batch of flat vectors.
+
+It takes the same steps as torch's own with `clip_grad_norm_`, but each member has its own rate and its own norm.
+"""
 
 import torch
 from torch import Tensor
 
-BETAS, EPSILON = (0.9, 0.999), 1e-8
+# These are torch's defaults, with which the papers trained.
+MEAN_DECAY = 0.9
+SQUARE_DECAY = 0.999
+EPSILON = 1e-8
+NORM_EPSILON = 1e-6
 
 
 class Adam:
-    """The columns of `values` [B, N] from `split` on are ODE parameters, with their own rate and no decay."""
+    """Trains `values` [B, N], whose first `weight_count` columns are a network's weights.
 
-    def __init__(self, values: Tensor, split: int, parameter_share: float, decay: float, clip: float) -> None:
-        self.values, self.gradient = values, torch.zeros_like(values)
-        self._mean, self._square = torch.zeros_like(values), torch.zeros_like(values)
-        self._split, self._parameter_share, self._decay, self._clip = split, parameter_share, decay, clip
+    The other columns are ODE parameters. They have no weight decay, and their rate is `parameter_share` of the rest's.
+    """
 
-    def step(self, rate: Tensor, count: Tensor) -> None:
-        """Take step number `count`, from 1, at the rates [B]. Uses up `gradient`."""
-        gradient, split = self.gradient, self._split
+    STATE = ("values", "gradient", "mean", "square")  # the attributes that training changes
+
+    def __init__(self, values: Tensor, weight_count: int, parameter_share: float, decay: float, clip: float) -> None:
+        self.values = values
+        self.gradient = torch.zeros_like(values)
+        self.mean = torch.zeros_like(values)
+        self.square = torch.zeros_like(values)
+        self._weights = slice(weight_count)
+        self._parameters = slice(weight_count, None)
+        self._parameter_share = parameter_share
+        self._decay = decay
+        self._clip = clip
+
+    def step(self, rate: Tensor, number: Tensor) -> None:
+        """Take the step of this number, counted from 1, at the rates [B]. It overwrites `gradient`."""
+        gradient = self.gradient
         norm = torch.linalg.vector_norm(gradient, dim=1, keepdim=True)
-        gradient.mul_((self._clip / (norm + 1e-6)).clamp_max(1))
+        gradient.mul_((self._clip / (norm + NORM_EPSILON)).clamp_max(1))
         if self._decay:
-            gradient[:, :split].add_(self.values[:, :split], alpha=self._decay)
-        self._mean.lerp_(gradient, 1 - BETAS[0])
-        self._square.mul_(BETAS[1]).addcmul_(gradient, gradient, value=1 - BETAS[1])
-        first, second = (1 - beta ** count.double() for beta in BETAS)
-        root = second.sqrt()
-        direction = torch.div(self._mean, torch.sqrt(self._square, out=gradient).add_(EPSILON * root), out=gradient)
-        direction[:, split:].mul_(self._parameter_share)
-        self.values.addcmul_(direction, (rate[:, None] * (root / first)).to(rate.dtype), value=-1)
+            gradient[:, self._weights].add_(self.values[:, self._weights], alpha=self._decay)
+        self.mean.lerp_(gradient, 1 - MEAN_DECAY)
+        self.square.mul_(SQUARE_DECAY).addcmul_(gradient, gradient, value=1 - SQUARE_DECAY)
+
+        # Both averages start at 0. Their corrections for that go into the rate, which saves two passes over the values.
+        mean_correction = 1 - torch.pow(MEAN_DECAY, number.double())
+        root_correction = (1 - torch.pow(SQUARE_DECAY, number.double())).sqrt()
+        corrected_rate = (rate[:, None] * (root_correction / mean_correction)).to(rate.dtype)
+        denominator = torch.sqrt(self.square, out=gradient).add_(EPSILON * root_correction)
+        direction = torch.div(self.mean, denominator, out=gradient)
+        direction[:, self._parameters].mul_(self._parameter_share)
+        self.values.addcmul_(direction, corrected_rate, value=-1)
 
     def keep(self, members: Tensor) -> None:
         """Drop all but these members."""
-        self.values, self.gradient = self.values[members], self.gradient[members]
-        self._mean, self._square = self._mean[members], self._square[members]
+        for name in self.STATE:
+            setattr(self, name, getattr(self, name)[members])

@@ -1,4 +1,4 @@
-"""Many MLPs as one, with a tangent carried forward beside each value.
+"""Many MLPs as one, with forward-mode differentiation: a tangent is carried beside each value that needs a derivative.
 
 The backward pass is written out, into buffers that last the whole training. Autograd allocates each of these
 megabyte-sized tensors anew in every epoch, which costs more than the matrix products do.
@@ -13,17 +13,21 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-ALIGNMENT = 16  # floats: each block of weights starts on a 64-byte boundary
+from pinnbio.mlp.randomness import Purpose, generator
+
+ALIGNMENT = 16  # floats: each block of weights starts on a 64-byte boundary, where matrix products are fastest
 
 
 def _gelu(z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    cumulative, density = torch.special.ndtr(z), torch.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
+    cumulative = torch.special.ndtr(z)
+    density = torch.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
     return z * cumulative, cumulative + z * density, density * (2 - z * z)
 
 
 def _sigmoid(z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    h = z.sigmoid()
-    return h, h * (1 - h), h * (1 - h) * (1 - 2 * h)
+    value = z.sigmoid()
+    slope = value * (1 - value)
+    return value, slope, slope * (1 - 2 * value)
 
 
 def _relu(z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -38,109 +42,137 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], tuple[Tensor, Tensor, Tensor]]] = {
 }
 
 
+def _times_tanh_slope(factor: Tensor, tanh: Tensor) -> None:
+    """Multiply `factor` by 1 - tanh², in place and in one pass."""
+    torch.ops.aten.tanh_backward.grad_input(factor, tanh, grad_input=factor)
+
+
 class Architecture:
-    """Where each layer's weights lie in a member's flat vector."""
+    """Where each layer's weights and biases lie in a member's flat vector, of which they take the first `size`."""
 
     def __init__(self, sizes: list[int], activation: str) -> None:
-        self.sizes, self.activation = sizes, activation
-        self._shapes = [shape for a, b in pairwise(sizes) for shape in ((a, b), (1, b))]
-        lengths = [-(-a * b // ALIGNMENT) * ALIGNMENT for a, b in self._shapes]
-        self._offsets, self.size = np.cumsum([0, *lengths]).tolist(), sum(lengths)
+        """`sizes` count the inputs, the neurons of each hidden layer, and the outputs."""
+        self.sizes = sizes
+        self.activation = activation
+        self.hidden_neurons = sum(sizes[1:-1])
+        self.size = 0
+        self._blocks: list[tuple[slice, slice]] = []
+        for inputs, outputs in pairwise(sizes):
+            weights = self._reserve(inputs * outputs)
+            biases = self._reserve(outputs)
+            self._blocks.append((weights, biases))
+
+    def _reserve(self, count: int) -> slice:
+        block = slice(self.size, self.size + count)
+        self.size += math.ceil(count / ALIGNMENT) * ALIGNMENT
+        return block
 
     def layers(self, flat: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """Views of each layer's weights [B, in, out] and biases [B, 1, out]."""
-        views = [
-            flat[:, at : at + a * b].view(-1, a, b) for at, (a, b) in zip(self._offsets, self._shapes, strict=False)
+        """Return views of each layer's weights [B, inputs, outputs] and biases [B, 1, outputs]."""
+        return [
+            (flat[:, weights].view(-1, inputs, outputs), flat[:, biases].view(-1, 1, outputs))
+            for (weights, biases), (inputs, outputs) in zip(self._blocks, pairwise(self.sizes), strict=True)
         ]
-        return list(zip(views[::2], views[1::2], strict=True))
 
     def dropout(self, random: Tensor, share: float, like: Tensor) -> Tensor:
-        """The factors on flat vectors that drop each neuron whose number [B, depth * width] is under `share`.
+        """Return factors on flat vectors that drop each neuron whose number [B, hidden_neurons] is under `share`.
 
         A neuron is dropped at all inputs at once, so each pass is a smooth curve that has a derivative.
         """
-        mask, kept = torch.ones_like(like), (random >= share).unflatten(1, (-1, self.sizes[1])) / (1 - share)
-        for depth, (weight, _) in enumerate(self.layers(mask)[1:]):
-            weight *= kept[:, depth, :, None]
-        return mask
+        kept = (random >= share).unflatten(1, (-1, self.sizes[1])) / (1 - share)
+        factors = torch.ones_like(like)
+        for depth, (outgoing, _) in enumerate(self.layers(factors)[1:]):
+            outgoing *= kept[:, depth, :, None]
+        return factors
 
     def draw(self, seed: int) -> NDArray[np.float32]:
-        """Xavier-uniform weights and zero biases."""
-        flat, random = np.zeros(self.size, dtype=np.float32), np.random.default_rng([seed, 1])
-        for at, (a, b) in zip(self._offsets[::2], self._shapes[::2], strict=False):
-            flat[at : at + a * b] = random.uniform(-1, 1, a * b) * math.sqrt(6 / (a + b))
+        """Return a flat vector of Xavier-uniform weights (Glorot and Bengio, 2010) and zero biases."""
+        random = generator(seed, Purpose.WEIGHTS)
+        flat = np.zeros(self.size, dtype=np.float32)
+        for (weights, _), (inputs, outputs) in zip(self._blocks, pairwise(self.sizes), strict=True):
+            flat[weights] = random.uniform(-1, 1, inputs * outputs) * math.sqrt(6 / (inputs + outputs))
         return flat
 
 
 class Passes:
     """Forward and backward passes over `points` inputs, of which the last `tangents` carry a tangent.
 
-    Rows are the inputs, then those tangents. Batches may hold fewer members than `members`.
+    Rows are the inputs, then those tangents. A batch may hold fewer members than `members`.
     """
 
     def __init__(self, architecture: Architecture, members: int, points: int, tangents: int, like: Tensor) -> None:
         self._architecture = architecture
-        self._values, self._moving, self._tangents = (
-            slice(points),
-            slice(points - tangents, points),
-            slice(points, None),
-        )
+        self._values = slice(points)
+        self._carriers = slice(points - tangents, points)  # the values that carry a tangent
+        self._tangents = slice(points, None)
         shape = (members, points + tangents, architecture.sizes[1])
-        self._hidden = [like.new_empty(shape) for _ in architecture.sizes[2:]]
-        self._errors: list[Tensor] = []
+        self._hidden = [like.new_empty(shape) for _ in architecture.sizes[1:-1]]
+        self._errors: list[Tensor] = []  # two buffers that take turns, made by the first backward pass
+        # What the last forward pass left for the backward one: its inputs and, unless the activation is tanh, each
+        # hidden layer's first derivatives, and its second derivatives times the incoming tangents.
         self._inputs = like
         self._derivatives: list[tuple[Tensor, Tensor]] = []
 
     def forward(self, flat: Tensor, rows: Tensor) -> Tensor:
-        """The outputs and their tangents [B, points + tangents, outputs]."""
-        *hidden, (last, offset) = self._architecture.layers(flat)
-        self._inputs, self._derivatives = rows, []
-        for (weight, bias), buffer in zip(hidden, self._hidden, strict=True):
-            rows = torch.bmm(rows, weight, out=buffer[: len(flat)])
-            rows[:, self._values].add_(bias)
+        """Return the outputs and their tangents [B, points + tangents, outputs]."""
+        *hidden_layers, (last_weights, last_biases) = self._architecture.layers(flat)
+        self._inputs = rows
+        self._derivatives = []
+        for (weights, biases), buffer in zip(hidden_layers, self._hidden, strict=True):
+            rows = torch.bmm(rows, weights, out=buffer[: len(flat)])
+            rows[:, self._values].add_(biases)
             self._activate(rows)
-        rows = rows @ last
-        rows[:, self._values].add_(offset)
+        rows = rows @ last_weights
+        rows[:, self._values].add_(last_biases)
         return rows
 
     def _activate(self, rows: Tensor) -> None:
-        values, tangents = rows[:, self._values], rows[:, self._tangents]
+        """Apply the activation to the values, and its derivative to the tangents, in place."""
+        values = rows[:, self._values]
+        tangents = rows[:, self._tangents]
         if self._architecture.activation == "tanh":
             values.tanh_()
-            _through_tanh(tangents, rows[:, self._moving])
+            _times_tanh_slope(tangents, rows[:, self._carriers])
         else:
-            value, first, second = _ACTIVATIONS[self._architecture.activation](values)
-            self._derivatives.append((first, second[:, self._moving] * tangents))
-            values.copy_(value)
-            tangents.mul_(first[:, self._moving])
+            activated, first, second = _ACTIVATIONS[self._architecture.activation](values)
+            self._derivatives.append((first, second[:, self._carriers] * tangents))
+            values.copy_(activated)
+            tangents.mul_(first[:, self._carriers])
 
     def backward(self, flat: Tensor, error: Tensor, gradient: Tensor) -> None:
-        """Write the weights' gradient, given the loss's gradient `error` by the outputs of the last `forward`."""
-        self._errors = self._errors or [torch.empty_like(self._hidden[0]) for _ in range(2)]
-        inputs = [self._inputs, *(buffer[: len(flat)] for buffer in self._hidden)]
-        layers, gradients = self._architecture.layers(flat), self._architecture.layers(gradient)
+        """Write the weights' `gradient`, given the loss's gradient `error` by the outputs of the last `forward`."""
+        if not self._errors:
+            self._errors = [torch.empty_like(self._hidden[0]) for _ in range(2)]
+        members = len(flat)
+        inputs = [self._inputs, *(buffer[:members] for buffer in self._hidden)]
+        layers = self._architecture.layers(flat)
+        gradients = self._architecture.layers(gradient)
         for depth in reversed(range(len(layers))):
-            rows = inputs[depth]
-            gradients[depth][0].copy_(rows.mT @ error)
-            gradients[depth][1].copy_(error[:, self._values].sum(1, keepdim=True))
-            if depth:
-                error = torch.bmm(error, layers[depth][0].mT, out=self._errors[depth % 2][: len(flat)])
-                self._deactivate(error, rows, depth - 1)
+            by_weights, by_biases = gradients[depth]
+            by_weights.copy_(inputs[depth].mT @ error)
+            by_biases.copy_(error[:, self._values].sum(1, keepdim=True))
+            if depth > 0:
+                weights, _ = layers[depth]
+                error = torch.bmm(error, weights.mT, out=self._errors[depth % 2][:members])
+                self._back_through_activation(error, inputs[depth], depth - 1)
 
-    def _deactivate(self, error: Tensor, rows: Tensor, depth: int) -> None:
-        values, moving, tangents = error[:, self._values], error[:, self._moving], error[:, self._tangents]
+    def _back_through_activation(self, error: Tensor, rows: Tensor, depth: int) -> None:
+        """Turn the error by a hidden layer's activated `rows` into the error by its sums, in place.
+
+        A tangent was multiplied by the slope at its carrier, so its error reaches that by the second derivative.
+        """
+        by_values = error[:, self._values]
+        by_carriers = error[:, self._carriers]
+        by_tangents = error[:, self._tangents]
         if self._architecture.activation == "tanh":
-            h, spent = rows[:, self._moving], rows[:, self._tangents]  # not needed again, so it serves as scratch
-            _through_tanh(values, rows[:, self._values])
-            moving.addcmul_(spent.mul_(tangents), h, value=-2)
-            _through_tanh(tangents, h)
+            carriers = rows[:, self._carriers]
+            _times_tanh_slope(by_values, rows[:, self._values])
+            # The second derivative is -2 tanh times the first, which the tangents hold. They are not needed again.
+            scratch = rows[:, self._tangents].mul_(by_tangents)
+            by_carriers.addcmul_(scratch, carriers, value=-2)
+            _times_tanh_slope(by_tangents, carriers)
         else:
-            first, bend = self._derivatives[depth]
-            values.mul_(first)
-            moving.addcmul_(bend, tangents)
-            tangents.mul_(first[:, self._moving])
-
-
-def _through_tanh(tangent: Tensor, h: Tensor) -> None:
-    """tangent *= 1 - h², in one pass."""
-    torch.ops.aten.tanh_backward.grad_input(tangent, h, grad_input=tangent)
+            first, second_times_tangents = self._derivatives[depth]
+            by_values.mul_(first)
+            by_carriers.addcmul_(second_times_tangents, by_tangents)
+            by_tangents.mul_(first[:, self._carriers])

@@ -1,4 +1,4 @@
-"""The places at which loss terms look at the network, gathered so that one pass serves them all."""
+"""A probe is a set of places at which a loss term looks at the network. One pass through it serves all probes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,10 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pinnbio.collocation.formulas import library
-from pinnbio.mlp.surrogate import Surrogate
-from pinnbio.problem.problem import Problem
-from pinnbio.shapes import GRID_TIMES, grid_rows, padded
+from pinnbio.mlp.surrogate import FormulaArguments, Surrogate
+
+TIME_INPUT = 0  # its row in the places. The conditions follow.
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,121 +19,73 @@ class Probe:
     points: int
     locate: Callable[[Tensor], Tensor]
     draws: int = 0
-    along: int | None = None  # the input by which the states are differentiated
+    along: int | None = None  # the input by which the states are differentiated, if any
+
+    @classmethod
+    def fixed(cls, places: Tensor, along: int | None = None) -> "Probe":
+        """Return a probe at the same places [B, points, 1 + C] in every epoch."""
+        inputs_first = places.permute(2, 0, 1).contiguous()
+        return cls(places.shape[1], lambda _: inputs_first, along=along)
 
 
 @dataclass(frozen=True)
-class Reading:
-    random: Tensor
-    x: Tensor  # [X, B, points]
-    dx: Tensor
-    arguments: tuple[Tensor, Tensor, Tensor, Tensor]  # of the formulas: t, x, p and c
+class Placement:
+    """Where a probe is in one epoch."""
+
+    random: Tensor  # [draws, B, points]
+    places: Tensor
 
 
-class Batch:
-    """What the members' problems give to the loss terms. All have equally many experiments."""
+@dataclass(frozen=True)
+class Response:
+    """What the networks give at a probe in one epoch."""
 
-    def __init__(self, problems: Sequence[Problem], surrogate: Surrogate, grid_along: int | None) -> None:
-        self.problems, self.model, self.surrogate = problems, problems[0].model, surrogate
-        self.frozen: dict[Probe, Tensor] | None = None  # once set, terms keep here what would otherwise adapt
-        self.rows = max(len(problem.data) for problem in problems)
-        self.experiments = len(problems[0].data.experiments)
-        self.present = self.each(lambda problem: np.arange(self.rows) < len(problem.data))
-        self.value = self.measured(lambda problem: problem.noise.measured)
-        self._observable = self.measured(lambda problem: problem.data.observable)[None]
-        places = [self.measured(lambda problem: np.c_[problem.data.time, problem.data.conditions])]
-        self._counted = self._logged = self._beyond = None
-        if self.model.spec.uses("increments"):
-            self._counted = self.measured(lambda problem: ~np.isnan(problem.data.since))
-            places.append(self.measured(lambda one: np.c_[np.fmin(one.data.since, one.data.time), one.data.conditions]))
-        if self.model.spec.uses("logged"):
-            self._logged = self.measured(lambda problem: problem.noise.logged)
-        if any(problem.noise.censored.any() for problem in problems):
-            self._beyond = self.measured(lambda problem: problem.data.censoring)
-        self.data = self.fixed(torch.cat(places, dim=1))
-        self.grid = self.even(GRID_TIMES, grid_along)
+    random: Tensor  # that placed the probe
+    arguments: FormulaArguments
+    dx: Tensor  # [X, B, points] the states' derivatives by the probe's input `along`
 
-    def each(self, array: Callable[[Problem], object]) -> Tensor:
-        """An array for each member, stacked. Floats take the network's precision."""
-        like, arrays = self.surrogate.scale, {problem: array(problem) for problem in dict.fromkeys(self.problems)}
-        stacked = torch.as_tensor(np.array([arrays[problem] for problem in self.problems]), device=like.device)
-        return stacked.to(like.dtype) if stacked.is_floating_point() else stacked
-
-    def measured(self, array: Callable[[Problem], np.ndarray]) -> Tensor:
-        """The same for arrays over the measurements, whose last row repeats as padding."""
-        return self.each(lambda problem: padded(array(problem), self.rows, axis=0))
-
-    @staticmethod
-    def fixed(places: Tensor, along: int | None = None) -> Probe:
-        """A probe at the same places [B, points, 1 + C] in every epoch."""
-        listed = places.permute(2, 0, 1).contiguous()
-        return Probe(places.shape[1], lambda _: listed, along=along)
-
-    def even(self, count: int, along: int | None) -> Probe:
-        """A probe at `count` even times in each of a member's experiments."""
-        places = self.each(lambda problem: np.column_stack(grid_rows(problem.times(count), problem.data.experiments)))
-        return self.fixed(places, along)
-
-    def scattered(self, points: int, locate: Callable[[Tensor], Tensor], along: int | None = None) -> Probe:
-        """A probe at random places. Where levels or inputs tell experiments apart, there are none between them."""
-        settings = self.each(lambda problem: problem.data.experiments).permute(2, 0, 1)
-
-        def in_experiments(random: Tensor) -> Tensor:
-            index = (random[1:2] * self.experiments).long().clamp_max(self.experiments - 1)
-            return torch.cat([locate(random)[:1], settings.gather(2, index.expand(len(settings), -1, -1))])
-
-        discrete = self.surrogate.arguments.discrete and len(settings)
-        return Probe(points, in_experiments if discrete else locate, 1 + len(settings), along)
-
-    def outputs(self, reading: Reading) -> Tensor:
-        return self.surrogate.outputs(*reading.arguments)
-
-    def observables(self, reading: Reading) -> Tensor:
-        return self.outputs(reading)[-len(self.model.observables) :]
-
-    def residuals(self, reading: Reading) -> Tensor:
-        """[B, R] on the noise model's scale, from a reading of `data`. Padding gives 0."""
-        now, *earlier = (part.gather(0, self._observable)[0] for part in self.observables(reading).split(self.rows, -1))
-        if self._counted is not None:
-            now = now - earlier[0] * self._counted
-        if self._logged is not None:
-            now = torch.where(self._logged, library(torch)["log"](now), now)
-        residuals = (now - self.value) * self.present
-        return residuals if self._beyond is None else residuals * (residuals * self._beyond <= 0)
-
-    def on_grid(self, values: Tensor) -> Tensor:
-        """[..., B, E, T], from values [..., B, points] of `grid`."""
-        return values.unflatten(-1, (self.experiments, GRID_TIMES))
+    @property
+    def x(self) -> Tensor:
+        """The states [X, B, points]."""
+        return self.arguments.x
 
 
 class Probes:
+    """Joins probes into the rows of one pass, and splits its result among them again."""
+
     def __init__(self, probes: Sequence[Probe], surrogate: Surrogate) -> None:
-        self._probes = sorted(dict.fromkeys(probes), key=lambda probe: probe.along is not None)
         self._surrogate = surrogate
-        self._sizes = [probe.points for probe in self._probes]
-        self._moving = [0 if probe.along is None else probe.points for probe in self._probes]
-        self._draws = [probe.points * probe.draws for probe in self._probes]
-        self.points, self.tangents, self.draws = sum(self._sizes), sum(self._moving), sum(self._draws)
-        along = np.repeat([probe.along or 0 for probe in self._probes], self._moving)
-        self._directions = surrogate.scale.new_tensor(np.eye(len(surrogate.low))[:, None, along])
+        # A pass takes the points that carry a tangent last.
+        self._probes = sorted(dict.fromkeys(probes), key=lambda probe: probe.along is not None)
+        self._point_counts = [probe.points for probe in self._probes]
+        self._tangent_counts = [0 if probe.along is None else probe.points for probe in self._probes]
+        self._draw_counts = [probe.points * probe.draws for probe in self._probes]
+        self.points = sum(self._point_counts)
+        self.tangents = sum(self._tangent_counts)
+        self.draws = sum(self._draw_counts)
+        along = np.repeat([probe.along or 0 for probe in self._probes], self._tangent_counts)
+        unit_vectors = np.eye(len(surrogate.low))
+        self._directions = surrogate.scale.new_tensor(unit_vectors[:, None, along])
 
-    def locate(self, random: Tensor) -> tuple[Tensor, Callable[[Tensor, Tensor], dict[Probe, Reading]]]:
-        """The network's input rows for an epoch's numbers [B, draws], and the function that reads its output rows."""
-        probes, parts = self._probes, random.split(self._draws, dim=1)
-        drawn = [
-            part.unflatten(1, (probe.draws, probe.points)).transpose(0, 1)
-            for probe, part in zip(probes, parts, strict=True)
-        ]
-        places = [probe.locate(numbers) for probe, numbers in zip(probes, drawn, strict=True)]
+    def place(self, random: Tensor) -> list[Placement]:
+        """Place each probe by its share of an epoch's uniform numbers [B, draws]."""
+        placements = []
+        for probe, share in zip(self._probes, random.split(self._draw_counts, dim=1), strict=True):
+            numbers = share.unflatten(1, (probe.draws, probe.points)).transpose(0, 1)
+            placements.append(Placement(numbers, probe.locate(numbers)))
+        return placements
 
-        def read(rows: Tensor, p: Tensor) -> dict[Probe, Reading]:
-            def reading(numbers: Tensor, place: Tensor, smooth: Tensor, slope: Tensor) -> Reading:
-                own, c = self._surrogate.arguments(place, p)
-                states = self._surrogate.arguments.dosed(place[0], smooth, own, c)
-                return Reading(numbers, states, slope, (place[0], states, own, c))
+    def input_rows(self, placements: Sequence[Placement]) -> Tensor:
+        places = torch.cat([placement.places for placement in placements], dim=-1)
+        return self._surrogate.input_rows(places, self._directions)
 
-            x, dx = self._surrogate.states(rows, self.points)
-            readings = map(reading, drawn, places, x.split(self._sizes, dim=-1), dx.split(self._moving, dim=-1))
-            return dict(zip(probes, readings, strict=True))
-
-        return self._surrogate.rows(torch.cat(places, dim=-1), self._directions), read
+    def responses(self, placements: Sequence[Placement], output_rows: Tensor, p: Tensor) -> dict[Probe, Response]:
+        """Return each probe's share of a pass, at the parameters `p` [P, B, 1]."""
+        states, tangents = self._surrogate.continuous_states(output_rows, self.points)
+        states_by_probe = states.split(self._point_counts, dim=-1)
+        tangents_by_probe = tangents.split(self._tangent_counts, dim=-1)
+        responses = {}
+        for probe, placement, x, dx in zip(self._probes, placements, states_by_probe, tangents_by_probe, strict=True):
+            arguments = self._surrogate.formula_arguments(placement.places, x, p)
+            responses[probe] = Response(placement.random, arguments, dx)
+        return responses

@@ -1,7 +1,8 @@
-"""An MLP as a function from time and conditions to states: the scaling on either side of it."""
+"""An MLP as a function from time and conditions to states: the scaling on either side of the bare network."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch.nn.functional import softplus
 
 from pinnbio.collocation.formulas import Formulas
 from pinnbio.mlp.arguments import Arguments
+from pinnbio.mlp.doses import Doses
 from pinnbio.mlp.network import Architecture, Passes
 from pinnbio.model.equations import Equations
 from pinnbio.problem.problem import Problem
@@ -18,7 +20,7 @@ from pinnbio.shapes import Floats
 
 
 @dataclass(frozen=True)
-class Frame:
+class Scaling:
     """One member's ranges of the inputs [1 + C], time first, and the offsets and scales of its outputs [X]."""
 
     low: Floats
@@ -27,69 +29,108 @@ class Frame:
     scale: Floats
 
     @classmethod
-    def of(cls, problem: Problem, training: Training, offset: Floats, scale: Floats) -> "Frame":
+    def of(cls, problem: Problem, training: Training, offset: Floats, scale: Floats) -> "Scaling":
+        """Take the ranges from the problem. The offsets and scales count only if the training is `scaled`."""
         low = np.append(problem.model.initial_time, problem.data.conditions.min(axis=0))
         high = np.append(problem.horizon, problem.data.conditions.max(axis=0))
         for name, (_, top) in training.log_inputs.items():
-            place = 1 + problem.model.condition(name)
-            low[place], high[place] = 0, max(high[place], top)
-        return cls(low, high, offset, scale) if training.scaled else cls(low, high, 0 * offset, np.ones_like(scale))
+            column = 1 + problem.model.condition(name)
+            low[column] = 0
+            high[column] = max(high[column], top)
+        if not training.scaled:
+            return cls(low, high, np.zeros_like(offset), np.ones_like(scale))
+        return cls(low, high, offset, scale)
+
+
+class FormulaArguments(NamedTuple):
+    """What the model's formulas take, at N places."""
+
+    t: Tensor  # [B, N]
+    x: Tensor  # [X, B, N]
+    p: Tensor  # [slots, B, N or 1]
+    c: Tensor  # [C + inputs, B, N]
+
+
+def _last(values: Tensor, count: int) -> Tensor:
+    """Return the last `count` entries, which may be none, along the last axis."""
+    return values[..., values.shape[-1] - count :]
 
 
 class Surrogate:
-    """Tensors list their quantities first: places are [1 + C, B, N], and states [X, B, N]."""
+    """A place is a time and the conditions. Tensors list their quantities first: places are [1 + C, B, N]."""
 
     def __init__(
         self,
         equations: Equations,
         problems: Sequence[Problem],
         training: Training,
-        frames: Sequence[Frame],
+        scalings: Sequence[Scaling],
         like: Tensor,
     ) -> None:
-        self.equations, self._output = equations, training.output
-        self.arguments, conditions = Arguments(equations, problems, like), problems[0].model.conditions
-        sizes = [1 + len(conditions) + bool(equations.jumps), *[training.width] * training.depth, len(equations.states)]
-        self.architecture = Architecture(sizes, training.activation)
+        """Tensors take the precision and the device of `like`."""
+        conditions = problems[0].model.conditions
+        self.equations = equations
+        self.arguments = Arguments(equations, problems, like)
+        self._doses = Doses(equations, problems, like) if equations.jumps else None
         self.outputs = Formulas(equations, equations.outputs, torch)
-        self.low, self.high, self.offset, self.scale = (
-            like.new_tensor(np.array([getattr(frame, field.name) for frame in frames])).T[..., None]
-            for field in fields(Frame)
-        )
+        self._output_kind = training.output
+
+        inputs = 1 + len(conditions) + (1 if self._doses else 0)
+        hidden = [training.width] * training.depth
+        self.architecture = Architecture([inputs, *hidden, len(equations.states)], training.activation)
+
+        def stacked(arrays: Sequence[Floats]) -> Tensor:
+            return like.new_tensor(np.array(arrays)).T[..., None]
+
+        self.low = stacked([scaling.low for scaling in scalings])  # [1 + C, B, 1]
+        self.high = stacked([scaling.high for scaling in scalings])
+        self.offset = stacked([scaling.offset for scaling in scalings])  # [X, B, 1]
+        self.scale = stacked([scaling.scale for scaling in scalings])
+
         logged = [False, *(name in training.log_inputs for name in conditions)]
         self._logged = torch.tensor(logged, device=like.device)[:, None, None]
-        length = self._stretch(self.high)
-        self._length = torch.where(length > 0, length, 1)
-        self._gain, self._shift = training.inputs[1] - training.inputs[0], -training.inputs[0]
+        self._least_input, greatest_input = training.inputs
+        length = self._from_low(self.high)
+        self._gain = (greatest_input - self._least_input) / torch.where(length > 0, length, 1)
 
-    def _stretch(self, places: Tensor) -> Tensor:
+    def _from_low(self, places: Tensor) -> Tensor:
+        """Return each input's distance from the low end of its range, on its own scale."""
         return torch.where(self._logged, places.log1p(), places - self.low)
 
-    def rows(self, places: Tensor, directions: Tensor) -> Tensor:
-        """The network's input rows [B, N + n, 1 + C]. The last n get tangents along `directions` [1 + C, 1, n]."""
-        moving = places[..., places.shape[-1] - directions.shape[-1] :]
-        inputs = self._stretch(places) * (self._gain / self._length) - self._shift
-        tangents = directions * (self._gain / self._length) / torch.where(self._logged, 1 + moving, 1)
-        if self.equations.jumps:
-            kinks, slopes = self.arguments.kinks(places)
-            inputs = torch.cat([inputs, kinks[None]])
-            tangents = torch.cat([tangents, directions[:1] * slopes[:, slopes.shape[1] - moving.shape[-1] :]])
+    def input_rows(self, places: Tensor, directions: Tensor) -> Tensor:
+        """Return the rows [B, N + n, inputs]. The last n places get tangents in the `directions` [1 + C, 1, n]."""
+        count = directions.shape[-1]
+        inputs = self._from_low(places) * self._gain + self._least_input
+        tangents = directions * self._gain / torch.where(self._logged, 1 + _last(places, count), 1)
+        if self._doses:
+            corners, slopes = self._doses.corners(places)
+            inputs = torch.cat([inputs, corners[None]])
+            tangents = torch.cat([tangents, directions[:1] * _last(slopes, count)])
         return torch.cat([inputs, tangents], dim=-1).permute(1, 2, 0).contiguous()
 
-    def states(self, rows: Tensor, points: int) -> tuple[Tensor, Tensor]:
-        """The states [X, B, points] and their tangents [X, B, n], from the network's output rows."""
-        raw, tangent = rows.permute(2, 0, 1).contiguous().tensor_split([points], dim=-1)
-        moving = raw[..., points - tangent.shape[-1] :]
-        if self._output == "abs":
-            raw, tangent = raw.abs(), tangent * moving.detach().sign()
-        elif self._output == "softplus":
-            raw, tangent = softplus(raw), tangent * moving.sigmoid()
-        return self.offset + self.scale * raw, self.scale * tangent
+    def continuous_states(self, rows: Tensor, points: int) -> tuple[Tensor, Tensor]:
+        """Return the states without their doses [X, B, points] and their tangents [X, B, n], from the output rows."""
+        values, tangents = rows.permute(2, 0, 1).contiguous().tensor_split([points], dim=-1)
+        carriers = _last(values, tangents.shape[-1])
+        if self._output_kind == "abs":
+            values = values.abs()
+            tangents = tangents * carriers.detach().sign()
+        elif self._output_kind == "softplus":
+            values = softplus(values)
+            tangents = tangents * carriers.sigmoid()
+        return self.offset + self.scale * values, self.scale * tangents
 
-    def evaluate(self, flat: Tensor, p: Tensor, places: Tensor) -> Tensor:
-        """The equations' outputs [outputs, B, N] at `places`."""
+    def formula_arguments(self, places: Tensor, continuous: Tensor, parameters: Tensor) -> FormulaArguments:
+        """Return what formulas take at these places, from the continuous states and all the parameters [P, B, 1]."""
+        p, c = self.arguments(places, parameters)
+        x = self._doses.added_to(continuous, places, p, c) if self._doses else continuous
+        return FormulaArguments(places[0], x, p, c)
+
+    def evaluate(self, flat: Tensor, parameters: Tensor, places: Tensor) -> Tensor:
+        """Return the equations' outputs [outputs, B, N] at these places, for networks with the weights `flat`."""
         points = places.shape[-1]
+        no_directions = places[:, :1, :0]
         passes = Passes(self.architecture, len(flat), points, 0, flat)
-        x = self.states(passes.forward(flat, self.rows(places, places[:, :1, :0])), points)[0]
-        own, c = self.arguments(places, p)
-        return self.outputs(places[0], self.arguments.dosed(places[0], x, own, c), own, c)
+        rows = passes.forward(flat, self.input_rows(places, no_directions))
+        continuous, _ = self.continuous_states(rows, points)
+        return self.outputs(*self.formula_arguments(places, continuous, parameters))

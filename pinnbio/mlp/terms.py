@@ -1,8 +1,11 @@
-"""The kinds of loss term that recipes are built from. Each gives its probe, and its loss [B] from a reading of it."""
+"""The loss terms that tie a network to the data, the equations and the parameters.
+
+Each kind of term is a function that returns its probe, and its loss as a function of the response there.
+"""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,250 +13,205 @@ from torch import Tensor
 
 from pinnbio.collocation.formulas import Formulas, library
 from pinnbio.errors import InputError, suggest
-from pinnbio.mlp.probes import Batch, Probe, Reading
-from pinnbio.problem.gates import at_lower, next_lower
+from pinnbio.mlp.batch import Batch, pick_at_random
+from pinnbio.mlp.probes import TIME_INPUT, Probe, Response
 from pinnbio.problem.problem import Problem
-from pinnbio.recipe import Recipe, Term
-from pinnbio.shapes import GRID_TIMES, Floats
+from pinnbio.recipe import Term
+from pinnbio.shapes import Floats
 
-Loss = Callable[[Reading, Tensor], Tensor]  # of a reading and the parameters [P, B, 1]
-LOG_SIZE = 3.0  # relative errors over this are about as large as absolute ones over a curve's peak
-EARLY, LATE = 0.15, 0.3  # the shares of the time span that a `late` term compares
+Loss = Callable[[Response, Tensor], Tensor]  # from a response and the parameters [P, B, 1] to the losses [B]
 
-
-@dataclass(frozen=True)
-class Context:
-    batch: Batch
-    recipe: Recipe
-    pilots: Mapping[Problem, Floats]  # [E, T, O] curves for synthetic targets
-
-    def state(self, term: Term) -> int:
-        states = self.batch.model.states
-        if term.state not in states:
-            raise InputError(f"A loss term names '{term.state}', which is no state. {suggest(str(term.state), states)}")
-        return states.index(term.state)
-
-    def curves(self, term: Term) -> Callable[[Tensor], Tensor]:
-        """From states on the grid to the term's state [B, E, T], in units of its scale."""
-        state, batch = self.state(term), self.batch
-        return lambda x: batch.on_grid(x[state] / batch.surrogate.scale[state])
-
-    def mean_excess(self, term: Term) -> Callable[[Tensor], Tensor]:
-        """The mean squared positive part of [B, E, T], over the experiments that the term does not skip."""
-        counted = self.batch.each(lambda problem: 1.0 - problem.at(problem.data.experiments, term.skip))
-        share = counted / counted.sum(1, keepdim=True).clamp_min(1)
-        return lambda values: (values.relu().square().mean(-1) * share).sum(1)
+LOG_SIZE = 3.0  # errors in a logarithm, over this, are about as large as absolute ones over a curve's peak
+LEAST_ERF = -1 + 1e-7  # the next float32 above -1, whose inverse error function is infinite
 
 
-def _sizes(problem: Problem) -> Floats:
-    """Each observable's largest measurement [O]."""
+def _observable_sizes(problem: Problem) -> Floats:
+    """Return each observable's largest measurement [O]."""
     sizes = np.zeros(len(problem.model.observables))
     np.maximum.at(sizes, problem.data.observable, np.abs(problem.data.value))
     return np.where(sizes > 0, sizes, 1.0)
 
 
-def squared_error(context: Context, validating: bool) -> Loss:
-    """The weighted mean over the measurements that are fitted, or over the recipe's `validation` share of them."""
-
-    def counted(problem: Problem) -> Floats:
-        times, rank = np.unique(problem.data.time, return_inverse=True)
-        # Spread evenly, and never the first time, which anchors the curve.
-        watched = np.diff(np.floor(np.arange(len(times) + 1) * context.recipe.validation)).astype(bool)[rank]
-        return (watched == validating) / max(np.mean(watched == validating), 1e-9)
-
-    def precision(problem: Problem) -> Floats:
-        measured, noise = problem.data, problem.noise
-        sd = np.where(noise.counted, np.sqrt(1 + np.abs(measured.value)), np.nan_to_num(measured.sd, nan=1))
-        if not context.recipe.scaled:
-            return 1 / sd / len(measured) ** 0.5
-        # Scaled, a stated SD weighs rows within an observable, and leaves the balance between the terms alone.
-        weight = sd**-2.0
-        weight *= (np.bincount(measured.observable) / np.bincount(measured.observable, weight).clip(1e-300))[
-            measured.observable
-        ]
-        return np.sqrt(weight / len(measured)) / np.where(noise.logged, LOG_SIZE, _sizes(problem)[measured.observable])
-
-    batch = context.batch
-    weight = batch.measured(lambda problem: precision(problem) * np.sqrt(counted(problem)))
-    return lambda reading, _: (batch.residuals(reading) * weight).square().sum(1)
+def _residual_weights(problem: Problem, scaled: bool) -> Floats:
+    """Return the factors [R] on the residuals that make the sum of their squares a weighted mean."""
+    data = problem.data
+    sd = problem.noise.relative_sd(data.value)
+    if not scaled:
+        return 1 / sd / len(data) ** 0.5
+    # An SD then weighs rows within an observable, and leaves the balance between the terms alone.
+    precision = sd**-2.0
+    precision *= (
+        np.bincount(data.observable)[data.observable] / np.bincount(data.observable, precision)[data.observable]
+    )
+    size = np.where(problem.noise.logged, LOG_SIZE, _observable_sizes(problem)[data.observable])
+    return np.sqrt(precision / len(data)) / size
 
 
-def data(_: Term, context: Context) -> tuple[Probe, Loss]:
-    """The negative log-likelihood of n measurements is about n/2 times its logarithm, and priors enter likewise."""
-    batch, error = context.batch, squared_error(context, validating=False)
+def _row_shares(problem: Problem, validation: float, validating: bool) -> Floats:
+    """Return factors [R] with a mean of 1, which pick the rows that are watched for validation, or else the rest.
+
+    The watched times are spread evenly, and never include the first, which anchors the curve.
+    """
+    times, rank = np.unique(problem.data.time, return_inverse=True)
+    watched_so_far = np.floor(np.arange(len(times) + 1) * validation)
+    is_watched = (np.diff(watched_so_far) > 0)[rank]
+    chosen = is_watched if validating else ~is_watched
+    return chosen / (chosen.mean() or 1.0)
+
+
+def squared_error(batch: Batch, validating: bool) -> Loss:
+    """Return the weighted mean square over the measurements that are fitted, or over those for validation."""
+    recipe = batch.recipe
+
+    def weights_of(problem: Problem) -> Floats:
+        return _residual_weights(problem, recipe.scaled) * np.sqrt(_row_shares(problem, recipe.validation, validating))
+
+    weights = batch.per_row(weights_of)
+    return lambda response, _: (batch.residuals(response) * weights).square().sum(1)
+
+
+def _prior_table(problem: Problem) -> Floats:
+    """Return each parameter's prior [P, 4]: its centre, 1 / SD, whether on a log scale, and whether Laplace's."""
+    none = (1, 0, 0, 0)
+    priors = [parameter.prior for parameter in problem.model.parameters.values()]
+    rows = [(one.centre, 1 / one.sd, one.logged, "laplace" in one.kind) if one else none for one in priors]
+    return np.array(rows, dtype=float)
+
+
+def data(_: Term, batch: Batch) -> tuple[Probe, Loss]:
+    """Penalise the squared residuals, and the parameters' distance from their priors.
+
+    The negative log-likelihood of n measurements is about n/2 times the logarithm of their mean square. So a prior
+    enters as a factor on that, of 1 + 2/n times its negative log-density.
+    """
+    error = squared_error(batch, validating=False)
     if not (batch.model.spec.uses("prior") and batch.surrogate.equations.parameters):
         return batch.data, error
+    centre, precision, logged, laplace = batch.per_member(_prior_table).permute(2, 1, 0)
+    is_logged = logged > 0
+    is_laplace = laplace > 0
+    measurements = batch.present.sum(1)
 
-    def priors(problem: Problem) -> Floats:
-        given = [parameter.prior for parameter in problem.model.parameters.values()]
-        return np.array(
-            [(one.centre, 1 / one.sd, one.logged, "laplace" in one.kind) if one else (1, 0, 0, 0) for one in given],
-            float,
-        )
-
-    (centre, precision, logged, pointed), count = batch.each(priors).permute(2, 1, 0), batch.present.sum(1)
-
-    def loss(reading: Reading, p: Tensor) -> Tensor:
-        z = precision * torch.where(
-            logged > 0, library(torch)["log"](p[..., 0] / centre.where(logged > 0, 1)), p[..., 0] - centre
-        )
-        return error(reading, p) * (1 + torch.where(pointed > 0, 2 * z.abs(), z.square()).sum(0) / count)
+    def loss(response: Response, p: Tensor) -> Tensor:
+        log_ratio = library(torch)["log"](p[..., 0] / centre.where(is_logged, 1))
+        z = precision * torch.where(is_logged, log_ratio, p[..., 0] - centre)
+        return error(response, p) * (1 + torch.where(is_laplace, 2 * z.abs(), z.square()).sum(0) / measurements)
 
     return batch.data, loss
 
 
-def physics(term: Term, context: Context) -> tuple[Probe, Loss]:
-    """Each residual is divided by its state's rate scale: 1 per unit of time, plus its row of the Jacobian.
+def _collocation_points(term: Term, batch: Batch) -> tuple[Probe, Tensor]:
+    """Return the probe at which the physics is checked, and each point's share of the mean."""
+    surrogate = batch.surrogate
+    if term.at == "data":
+        present = batch.present.repeat(1, batch.data.points // batch.rows)
+        return replace(batch.data, along=TIME_INPUT), present / present.sum(1, keepdim=True)
+    share = surrogate.scale.new_full((1, 1), 1 / term.points)
+    if term.at == "even":
+        return batch.even(term.points, along=TIME_INPUT), share / batch.experiments
+
+    length = surrogate.high - surrogate.low
+    least_logged = {1 + batch.model.condition(name): least for name, (least, _) in batch.recipe.log_inputs.items()}
+
+    def locate(random: Tensor) -> Tensor:
+        places = surrogate.low + length * random
+        for row, least in least_logged.items():
+            places[row] = least * (surrogate.high[row] / least) ** random[row]
+        return places
+
+    return batch.scattered(term.points, locate, along=TIME_INPUT), share
+
+
+def _rate_scales(batch: Batch) -> Callable[[Response], Tensor]:
+    """Return a function for how fast each state can change [X, B, points].
+
+    That is its own size per unit of time, plus the absolute sum of its row of the Jacobian times the states' sizes.
+    """
+    surrogate = batch.surrogate
+    scale = surrogate.scale
+    states = len(scale)
+    partials = {cell: value for cell, value in surrogate.equations.rate_jacobian.items() if cell[1] < states}
+    jacobian = Formulas(surrogate.equations, list(partials.values()), torch)
+    row, column = torch.tensor(list(partials), dtype=torch.long, device=scale.device).view(-1, 2).T
+    sum_by_row = (torch.arange(states, device=scale.device)[:, None] == row).to(scale.dtype)
+    span = (surrogate.high - surrogate.low)[TIME_INPUT]
+    slowest = scale / span if batch.recipe.scaled else scale
+
+    @torch.no_grad()
+    def rate_scales(response: Response) -> Tensor:
+        return slowest + torch.tensordot(sum_by_row, jacobian(*response.arguments).abs() * scale[column], 1)
+
+    return rate_scales
+
+
+def physics(term: Term, batch: Batch) -> tuple[Probe, Loss]:
+    """Penalise the ODE's residuals, each divided by its state's rate scale.
 
     Without that, the fastest reaction takes all of the clipped gradient.
     """
-    surrogate, model = context.batch.surrogate, context.batch.model
-    equations, scale = surrogate.equations, surrogate.scale
-    partials = {place: value for place, value in equations.rate_jacobian.items() if place[1] < len(scale)}
-    rates, jacobian = Formulas(equations, equations.rates, torch), Formulas(equations, list(partials.values()), torch)
-    row, column = torch.tensor(list(partials), dtype=torch.long, device=scale.device).view(-1, 2).T
-    rows = (torch.arange(len(scale), device=scale.device)[:, None] == row).to(scale.dtype)
-    low, length = surrogate.low, surrogate.high - surrogate.low
-    slowest = scale / length[0] if context.recipe.scaled else scale
-    logged = {1 + model.condition(name): least for name, (least, _) in context.recipe.log_inputs.items()}
+    equations = batch.surrogate.equations
+    rates = Formulas(equations, equations.rates, torch)
+    rate_scales = _rate_scales(batch)
+    probe, share = _collocation_points(term, batch)
 
-    def locate(random: Tensor) -> Tensor:
-        places = low + length * random
-        for place, least in logged.items():
-            places[place] = least * (surrogate.high[place] / least) ** random[place]
-        return places
+    def scales_at(response: Response) -> Tensor:
+        if batch.frozen_scales is None:
+            return rate_scales(response)
+        if probe not in batch.frozen_scales:
+            batch.frozen_scales[probe] = rate_scales(response)
+        return batch.frozen_scales[probe]
 
-    batch, probe = context.batch, context.batch.scattered(term.points, locate, along=0)
-    share = scale.new_full((1, 1), 1 / term.points)
-    if term.at == "even":
-        probe, share = batch.even(term.points, along=0), share / batch.experiments
-    elif term.at == "data":
-        present = batch.present.repeat(1, batch.data.points // batch.rows)
-        probe, share = replace(batch.data, along=0), present / present.sum(1, keepdim=True)
-
-    def loss(reading: Reading, p: Tensor) -> Tensor:
-        kept = {} if batch.frozen is None else batch.frozen
-        if probe not in kept:
-            with torch.no_grad():
-                kept[probe] = slowest + torch.tensordot(rows, jacobian(*reading.arguments).abs() * scale[column], 1)
-        return (((reading.dx - rates(*reading.arguments)) / kept[probe]).square().mean(0) * share).sum(1)
+    def loss(response: Response, _: Tensor) -> Tensor:
+        residuals = (response.dx - rates(*response.arguments)) / scales_at(response)
+        return (residuals.square().mean(0) * share).sum(1)
 
     return probe, loss
 
 
-def initial(term: Term, context: Context) -> tuple[Probe, Loss]:
-    surrogate = context.batch.surrogate
-    values = Formulas(surrogate.equations, surrogate.equations.initial, torch)
+def initial(term: Term, batch: Batch) -> tuple[Probe, Loss]:
+    """Penalise the distance from the initial values, over the range of the conditions."""
+    surrogate = batch.surrogate
+    initial_values = Formulas(surrogate.equations, surrogate.equations.initial, torch)
     length = surrogate.high - surrogate.low
-    length[0] = 0
+    length[TIME_INPUT] = 0
 
-    def loss(reading: Reading, p: Tensor) -> Tensor:
-        wanted = values(*reading.arguments)
-        return ((reading.x - wanted) / surrogate.scale).square().mean((0, 2))
+    def loss(response: Response, _: Tensor) -> Tensor:
+        distance = (response.x - initial_values(*response.arguments)) / surrogate.scale
+        return distance.square().mean((0, 2))
 
-    points = term.points if context.batch.model.conditions else 1
-    return context.batch.scattered(points, lambda random: surrogate.low + length * random), loss
-
-
-def target(term: Term, context: Context) -> tuple[Probe, Loss]:
-    names = list(context.batch.model.parameters)
-    for name in term.values.keys() - set(names) - context.batch.model.spec.parameters.keys():
-        raise InputError(f"A loss term has a target for '{name}', which is no parameter. {suggest(name, names)}")
-    wanted = context.batch.each(lambda _: [term.values.get(name, 0.0) for name in names]).T
-    chosen = context.batch.each(lambda _: [name in term.values for name in names]).T
-    return context.batch.data, lambda _, p: ((p[..., 0] - wanted) * chosen).square().sum(0)
+    points = term.points if batch.model.conditions else 1
+    return batch.scattered(points, lambda random: surrogate.low + length * random), loss
 
 
-def synthetic(term: Term, context: Context) -> tuple[Probe, Loss]:
-    """Noisy points on the pilot fit's curves, drawn anew in each epoch."""
-    batch = context.batch
-    pilot = batch.each(lambda problem: context.pilots[problem].reshape(batch.grid.points, -1)).permute(2, 0, 1)
-    grid = batch.grid.locate(pilot)
-    size = batch.each(_sizes).T[..., None] if context.recipe.scaled else 1.0
-
-    def pick(values: Tensor, random: Tensor) -> Tensor:
-        index = (random[0] * batch.grid.points).long().clamp_max(batch.grid.points - 1)
-        return values.gather(2, index.expand(len(values), -1, -1))
-
-    def loss(reading: Reading, p: Tensor) -> Tensor:
-        noise = term.noise * math.sqrt(2) * torch.erfinv((2 * reading.random[1:] - 1).clamp_min(-1 + 1e-7))
-        gap = (batch.observables(reading) - pick(pilot, reading.random)) / size
-        return (gap - noise).square().mean((0, 2))
-
-    return Probe(term.points, lambda random: pick(grid, random), draws=1 + len(pilot)), loss
-
-
-def monotone(term: Term, context: Context) -> tuple[Probe, Loss]:
-    """A rise from one level of a condition to the next, with `emphasis` times more at the last measured time."""
-    batch, curves, condition = context.batch, context.curves(term), context.batch.model.condition(str(term.condition))
-    lower = batch.each(lambda problem: next_lower(problem.data.experiments, condition))
-
-    def weights(problem: Problem) -> Floats:
-        weight = np.full(GRID_TIMES, 1 / GRID_TIMES)
-        weight[np.abs(problem.times(GRID_TIMES) - problem.data.time.max()).argmin()] += term.emphasis
-        pairs = next_lower(problem.data.experiments, condition) != np.arange(batch.experiments)
-        return weight / max(pairs.sum(), 1)
-
-    weight = batch.each(weights)[:, None]
-
-    def loss(reading: Reading, _: Tensor) -> Tensor:
-        y = curves(reading.x)
-        return ((y - at_lower(y, lower)).relu().square() * weight).sum((1, 2))
-
-    return batch.grid, loss
-
-
-def gradient(term: Term, context: Context) -> tuple[Probe, Loss]:
-    """A positive derivative by a condition."""
-    curves, excess = context.curves(term), context.mean_excess(term)
-    return context.batch.grid, lambda reading, _: excess(curves(reading.dx))
-
-
-def late(term: Term, context: Context) -> tuple[Probe, Loss]:
-    """A late mean above the early mean."""
-    curves, excess = context.curves(term), context.mean_excess(term)
-
-    def loss(reading: Reading, _: Tensor) -> Tensor:
-        y = curves(reading.x)
-        return excess(
-            (y[..., -int(LATE * GRID_TIMES) :].mean(-1) - y[..., : int(EARLY * GRID_TIMES)].mean(-1))[..., None]
+def target(term: Term, batch: Batch) -> tuple[Probe, Loss]:
+    """Penalise the parameters' distance from the term's `values`."""
+    names = list(batch.model.parameters)
+    unknown = [name for name in term.values if name not in names and name not in batch.model.spec.parameters]
+    if unknown:
+        raise InputError(
+            f"A loss term has a target for '{unknown[0]}', which is no parameter. {suggest(unknown[0], names)}"
         )
+    wanted = batch.per_member(lambda _: [term.values.get(name, 0.0) for name in names]).T
+    has_target = batch.per_member(lambda _: [name in term.values for name in names]).T
 
-    return context.batch.grid, loss
+    def loss(_: Response, p: Tensor) -> Tensor:
+        return ((p[..., 0] - wanted) * has_target).square().sum(0)
 
-
-def falling(term: Term, context: Context) -> tuple[Probe, Loss]:
-    """A rise from one time of the grid to the next."""
-    curves, excess = context.curves(term), context.mean_excess(term)
-    return context.batch.grid, lambda reading, _: excess(curves(reading.x).diff())
-
-
-def match(term: Term, context: Context) -> tuple[Probe, Loss]:
-    """The distance, at `times`, from the last value measured at the highest level of a condition in the fold."""
-    batch, state, condition = context.batch, context.state(term), context.batch.model.condition(str(term.condition))
-
-    def anchor(problem: Problem) -> Floats:
-        seen = problem.measured(problem.model.full.states[state])
-        if not len(seen):
-            raise InputError(f"A match term needs '{term.state}' to be an observable. Set it in paper.observables.")
-        seen = seen[(seen.conditions == seen.conditions[seen.conditions[:, condition].argmax()]).all(axis=1)]
-        value = seen.value[seen.time == seen.time.max()].mean()
-        return np.array([[value, time, *seen.conditions[0]] for time in term.times])
-
-    anchors, scale = batch.each(anchor), batch.surrogate.scale[state]
-    value = anchors[..., 0]
-    return batch.fixed(anchors[..., 1:]), lambda reading, _: ((reading.x[state] - value) / scale).square().sum(1)
+    return batch.data, loss
 
 
-KINDS: dict[str, Callable[[Term, Context], tuple[Probe, Loss]]] = {
-    kind.__name__: kind
-    for kind in (data, physics, initial, target, synthetic, monotone, gradient, late, falling, match)
-}
+def synthetic(term: Term, batch: Batch) -> tuple[Probe, Loss]:
+    """Penalise the distance from noisy points on the pilot fit's curves, which are drawn anew in each epoch.
 
+    A point's first random number picks its place on the grid, and the others give each observable's noise.
+    """
+    pilot = batch.per_member(lambda problem: batch.pilots[problem].reshape(batch.grid.points, -1)).permute(2, 0, 1)
+    grid_places = batch.grid.locate(pilot[:0])
+    size = batch.per_member(_observable_sizes).T[..., None] if batch.recipe.scaled else 1.0
 
-def schedule(term: Term, epochs: int) -> Floats:
-    """The share [epochs] of its weight that a term has."""
-    if not term.ramp:
-        return np.ones(epochs)
-    progress = ((np.arange(epochs) / epochs - term.ramp_after) / term.ramp).clip(0, 1)
-    return term.ramp_from + (1 - term.ramp_from) * progress
+    def loss(response: Response, _: Tensor) -> Tensor:
+        noise = term.noise * math.sqrt(2) * torch.erfinv((2 * response.random[1:] - 1).clamp_min(LEAST_ERF))
+        distance = (batch.observables(response) - pick_at_random(pilot, response.random[0])) / size
+        return (distance - noise).square().mean((0, 2))
+
+    return Probe(term.points, lambda random: pick_at_random(grid_places, random[0]), draws=1 + len(pilot)), loss

@@ -9,79 +9,112 @@ from pinnbio.model.spec import GateSpec
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import GRID_TIMES, Floats, Ints
 
-ROUNDING = 1e-7  # of a curve's size: the solver's error, which must not fail a state that stays at 0
+SOLVER_ERROR = 1e-7  # as a share of a curve's size. It must not fail a state that truly stays at its limit.
+WINDOW_SLACK = 1e-9  # relative: rounding must not drop a time that lies on the edge of a window
 
 
-def next_lower(settings: Floats, condition: int) -> Ints:
-    """For each experiment, the one that differs only by the next lower level of a condition, or else itself."""
-    others = np.delete(settings, condition, axis=1)
-    order = np.lexsort([settings[:, condition], *others.T])
-    lower = np.arange(len(settings))
-    follows = (others[order[1:]] == others[order[:-1]]).all(axis=1)
-    lower[order[1:][follows]] = order[:-1][follows]
+def next_lower(experiments: Floats, condition: int) -> Ints:
+    """Return for each experiment the one that differs only by the next lower level of a condition, or else itself."""
+    others = np.delete(experiments, condition, axis=1)
+    order = np.lexsort([experiments[:, condition], *others.T])
+    earlier = order[:-1]
+    later = order[1:]
+    comparable = (others[later] == others[earlier]).all(axis=1)
+    lower = np.arange(len(experiments))
+    lower[later[comparable]] = earlier[comparable]
     return lower
 
 
-def at_lower(curves: Array, lower: Array) -> Array:
-    """`curves` [..., B, E, T] at the experiments `lower` [B, E]."""
-    if isinstance(curves, np.ndarray):
-        return np.take_along_axis(curves, np.broadcast_to(lower[..., None], curves.shape), -2)
-    return curves.gather(-2, lower[..., None].expand_as(curves))
-
-
 class Gate:
-    """One gate, for members whose problems have equally many experiments."""
+    """One gate, for members whose problems have equally many experiments. It works in NumPy and in torch.
+
+    A gate's excess is how far the worst point lies past its limit, so a member passes at 0 or less.
+    """
 
     def __init__(self, spec: GateSpec, problems: Sequence[Problem], device: Device = CPU) -> None:
-        self._xp, per_member = device.xp, device.put
-        self.spec, model = spec, problems[0].model
-        first = 0 if spec.of is None else model.variable(spec.of)
-        self._variables = slice(first, len(model.states) if spec.of is None else first + 1)
-        self._skipped = per_member([problem.at(problem.data.experiments, spec.skip) for problem in problems])[..., None]
-        times = np.array([problem.times(GRID_TIMES) for problem in problems])[:, None]
-        self._step = per_member(times[..., 1:2] - times[..., :1])
-        window = times >= times[..., -1:] - (spec.window or 0) * (1 + 1e-9)
-        self._window, self._count = per_member(window), per_member(window.sum(-1, keepdims=True))
+        model = problems[0].model
+        self.spec = spec
+        self._device = device
+        if spec.of is None:
+            self._variables = slice(len(model.states))
+        else:
+            variable = model.variable(spec.of)
+            self._variables = slice(variable, variable + 1)
+        skipped = [problem.at(problem.data.experiments, spec.skip) for problem in problems]
+        self._skipped = device.put(skipped)[..., None]
+
+        times = np.array([problem.times(GRID_TIMES) for problem in problems])[:, None]  # [B, 1, T]
+        self._time_step = device.put(times[..., 1:2] - times[..., :1])
+        if spec.window is not None:
+            in_window = times >= times[..., -1:] - spec.window * (1 + WINDOW_SLACK)
+            self._in_window = device.put(in_window)
+            self._window_times = device.put(in_window.sum(-1, keepdims=True))
         if spec.condition is not None:
             condition = model.condition(spec.condition)
-            self._lower = per_member([next_lower(problem.data.experiments, condition) for problem in problems])
+            lower = [next_lower(problem.data.experiments, condition) for problem in problems]
+            self._lower = device.put(lower)[..., None]
 
     def __call__(self, curves: Array) -> Array:
-        """How far [B] the worst point of `curves` [V, B, E, T] lies past the limit. A member passes at 0 or less."""
-        spec, y, xp = self.spec, curves[self._variables], self._xp
+        """Return each member's excess [B], from all variables on the grid [V, B, E, T]."""
+        xp = self._device.xp
+        y = curves[self._variables]
+        size = xp.amax(abs(y), (-2, -1))[..., None, None]
+        if self.spec.kind == "slope":
+            size = size / self._time_step
+        excess = self._excess_at_points(y) - SOLVER_ERROR * size
+        return xp.amax(xp.where(self._skipped, -np.inf, excess), (0, 2, 3))
+
+    def _excess_at_points(self, y: Array) -> Array:
+        spec = self.spec
+        xp = self._device.xp
         match spec.kind:
+            case "range" if spec.max is None:
+                return spec.min - y
+            case "range" if spec.min is None:
+                return y - spec.max
             case "range":
-                beyond = [sign * (y - limit) for sign, limit in ((-1, spec.min), (1, spec.max)) if limit is not None]
-                excess = xp.maximum(beyond[0], beyond[-1])
+                return xp.maximum(spec.min - y, y - spec.max)
             case "slope":
-                excess = abs(xp.diff(y)) / self._step - (spec.max or 0)
+                return abs(xp.diff(y)) / self._time_step - spec.max
             case "steadiness":
-                centred = y - (y * self._window).sum(-1)[..., None] / self._count
-                excess = ((centred**2 * self._window).sum(-1)[..., None] / self._count) ** 0.5 - (spec.max or 0)
+                deviation = y - self._window_mean(y)
+                return self._window_mean(deviation**2) ** 0.5 - spec.max
             case "falling":
-                excess = y[..., -1:] - y[..., :1] - spec.tolerance
+                return y[..., -1:] - y[..., :1] - spec.tolerance
             case "monotone":
-                rise = y - at_lower(y, self._lower)
-                excess = (rise if spec.direction == "decreasing" else -rise) - spec.tolerance
-        size = xp.amax(abs(y), (-2, -1))[..., None, None] / (self._step if spec.kind == "slope" else 1)
-        return xp.amax(xp.where(self._skipped, -np.inf, excess - ROUNDING * size), (0, 2, 3))
+                rise = y - self._device.take_along(y, self._lower, -2)
+                wrong_way = rise if spec.direction == "decreasing" else -rise
+                return wrong_way - spec.tolerance
+
+    def _window_mean(self, y: Array) -> Array:
+        return (y * self._in_window).sum(-1)[..., None] / self._window_times
 
     def excess(self, curves: Floats) -> float:
-        """The same for one member's curves [E, T, V]."""
+        """Return the excess of one member's curves [E, T, V]."""
         with np.errstate(all="ignore"):
             return float(self(curves.transpose(2, 0, 1)[:, None])[0])
 
     def reason(self, excess: float) -> str:
-        spec, name = self.spec, self.spec.of or "a state"
+        """Say how a member with this excess fails."""
+        spec = self.spec
+        name = spec.of or "a state"
         if np.isnan(excess):
             return f"{name} is not finite"
-        low, high = ("" if limit is None else f"{limit:g}" for limit in (spec.min, spec.max))
-        limits = f"leaves [{low}, {high}]" if low and high else f"falls below {low}" if low else f"exceeds {high}"
-        way = "rises" if spec.direction == "decreasing" else "falls"
-        return {
-            "range": f"{name} {limits} by {excess:.3g}",
-            "slope": f"the slope of {name} reaches {excess + (spec.max or 0):.3g}, over {high}",
-            "steadiness": f"{name} still varies at the end, by an SD of {excess + (spec.max or 0):.3g}, over {high}",
-            "falling": f"{name} ends {excess + spec.tolerance:.3g} above its start, over {spec.tolerance:g}",
-            "monotone": f"{name} {way} by {excess + spec.tolerance:.3g} with {spec.condition}, over {spec.tolerance:g}",
-        }[spec.kind]
+        limit = spec.tolerance if spec.max is None else spec.max
+        reached = excess + limit
+        match spec.kind:
+            case "range" if spec.max is None:
+                return f"{name} falls below {spec.min:g} by {excess:.3g}"
+            case "range" if spec.min is None:
+                return f"{name} exceeds {spec.max:g} by {excess:.3g}"
+            case "range":
+                return f"{name} leaves [{spec.min:g}, {spec.max:g}] by {excess:.3g}"
+            case "slope":
+                return f"the slope of {name} reaches {reached:.3g}, over {limit:g}"
+            case "steadiness":
+                return f"{name} still varies at the end, by an SD of {reached:.3g}, over {limit:g}"
+            case "falling":
+                return f"{name} ends {reached:.3g} above its start, over {limit:g}"
+            case "monotone":
+                way = "rises" if spec.direction == "decreasing" else "falls"
+                return f"{name} {way} by {reached:.3g} with {spec.condition}, over {limit:g}"

@@ -11,8 +11,8 @@ from pinnbio.analysis.rows import stacked
 from pinnbio.collocation.forward import forward_states
 from pinnbio.errors import InputError
 from pinnbio.methods import METHODS
-from pinnbio.mlp.jobs import Job, train_all
-from pinnbio.mlp.surrogate import Frame
+from pinnbio.mlp.jobs import NetworkJob, train_all
+from pinnbio.mlp.surrogate import Scaling
 from pinnbio.ode.curves import largest_gap, on_grid, solved_curves
 from pinnbio.ode.formulas import SolverError
 from pinnbio.ode.sampler import Sampler
@@ -27,7 +27,7 @@ REFERENCE_RTOL = 1e-12  # of the solver's curves, whose error must lie far below
 
 def solve(
     problem: Problem, parameters: Floats, settings: Settings, advance: Advance
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+) -> tuple[pd.DataScaling, pd.DataScaling]:
     """Return the curves, and each variable's largest gap from the solver's over its largest value."""
     if settings.method not in ("pinn", "paper"):
         raise InputError(f"task=solve needs a network with physics, which {settings.method} lacks. Use pinn or paper.")
@@ -50,7 +50,7 @@ def solve(
     predictions = stacked(curve_parts(problem, settings.method, time, conditions, **columns))
     kinds = ["state"] * len(model.states) + ["observable"] * len(model.observables)
     gaps = largest_gap(solved, curves)
-    metrics = pd.DataFrame(
+    metrics = pd.DataScaling(
         {"method": settings.method, "kind": kinds, "variable": model.variables, "ode_mismatch": gaps}
     )
     return predictions, metrics
@@ -73,9 +73,12 @@ def _mlp_curves(
     """Train the recipe's MLPs, and return their mean variables [E, T, V]. The `states` [E, T, X] set their scales."""
     recipe = _forward_recipe(settings.paper)
     peaks = np.abs(states).max(axis=(0, 1))
-    frame = Frame.of(problem, recipe, states[:, 0].mean(axis=0), np.where(peaks > 0, peaks, 1))
+    scaling = Scaling.of(problem, recipe, states[:, 0].mean(axis=0), np.where(peaks > 0, peaks, 1))
     start = problem.space.coordinates(parameters)
-    jobs = [Job(problem, problem, problem.model.full, seed, start, frame, settings.loss) for seed in settings.seeds.all]
+    jobs = [
+        NetworkJob(problem, problem, problem.model.full, seed, start, scaling, settings.loss)
+        for seed in settings.seeds.all
+    ]
     members = train_all(jobs, recipe, {}, Run(settings, advance))
 
     experiments = problem.data.experiments
