@@ -5,10 +5,11 @@ A shard is a run that does only its share of that work. With every shard's files
 
 import io
 import json
+import math
 import re
 import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -19,57 +20,76 @@ import numpy as np
 from pinnbio.errors import InputError
 from pinnbio.files import write_file
 
-INTERVAL = 2.0  # seconds between two writes
-PATIENCE = 20  # a model in training is saved after this many times as long as its last save took
+INTERVAL = 2.0  # seconds between two writes, so that a short run writes nothing
+PATIENCE = 20  # A model in training is saved after this many times as long as its last save took.
 
 Shard = tuple[int, int]  # its number, and how many there are
-Work = Callable[[range], Sequence[Any]]  # a plain value for each of these places
+Work = Callable[[range], Sequence[Any]]  # returns a plain value for each of these places
+Mapper = Callable[[Work, list[range]], Iterable[Sequence[Any]]]  # does the work for each range, like `map`
 
 
 class ShareDone(Exception):
     """A shard has done its share of some work, and cannot go on without the other shards'."""
 
 
-def _pack(tree: Any) -> bytes:
-    """Plain values and arrays in nested lists and dictionaries, as JSON and raw bytes. Neither can hold code."""
+def _packed(tree: Any) -> bytes:
+    """Return plain values and arrays, in nested lists and dictionaries, as a line of JSON and then raw bytes.
+
+    Unlike a pickle, neither can hold code.
+    """
     raw = io.BytesIO()
 
-    def place(array: np.ndarray | np.generic) -> Any:
+    def stand_in(array: np.ndarray | np.generic) -> Any:
         if isinstance(array, np.generic):
             return array.item()
-        at = raw.tell()
+        if array.dtype == object:  # labels, whose bytes would be addresses in this process
+            return array.tolist()
+        offset = raw.tell()
         raw.write(array.tobytes())
-        return {"array": [at, array.dtype.str, array.shape]}
+        return {"array": [offset, array.dtype.str, array.shape]}
 
-    return json.dumps(tree, default=place).encode() + b"\n" + raw.getvalue()
+    text = json.dumps(tree, default=stand_in)
+    return text.encode() + b"\n" + raw.getvalue()
 
 
 def read_checkpoint(path: Path) -> Any:
-    text, newline, raw = path.read_bytes().partition(b"\n")
-
     def revive(entries: dict[str, Any]) -> Any:
-        if not (entries.keys() == {"array"} and isinstance(entries["array"], list)):
+        if entries.keys() != {"array"} or not isinstance(entries["array"], list):
             return entries
-        at, kind, shape = entries["array"]
-        return np.frombuffer(raw, kind, int(np.prod(shape)), at).reshape(shape).copy()
+        offset, dtype, shape = entries["array"]
+        return np.frombuffer(raw, dtype, math.prod(shape), offset).reshape(shape).copy()
 
     try:
-        return json.loads(text if newline else b"", object_hook=revive)
+        text, raw = path.read_bytes().split(b"\n", 1)
+        return json.loads(text, object_hook=revive)
     except (ValueError, TypeError):
         raise InputError(f"'{path}' is damaged. Restore it, or delete it to have its work done again.") from None
+
+
+def _ranges(share: range, cuts: Sequence[int], kept: Mapping[int, int]) -> list[range]:
+    """Divide a share at the cuts, leaving whole each range that was kept, from its start to its stop."""
+    edges = {share.start, share.stop, *cuts, *kept, *kept.values()}
+    ranges: list[range] = []
+    for start, stop in pairwise(sorted(edge for edge in edges if share.start <= edge <= share.stop)):
+        is_covered = bool(ranges) and start < ranges[-1].stop
+        if not is_covered:
+            ranges.append(range(start, kept.get(start, stop)))
+    return ranges
 
 
 class Checkpoints:
     """Without a folder, nothing is kept. A key names one piece of a run's work, which is always done the same way."""
 
     def __init__(self, folder: Path | None = None, shard: Shard | None = None) -> None:
-        self._folder, self._pending, self._due = folder, dict[str, Any](), time.monotonic() + INTERVAL
         self.shard = shard
+        self._folder = folder
+        self._unwritten: dict[str, Any] = {}
+        self._next_write = time.monotonic() + INTERVAL
 
     @contextmanager
     def within(self, key: str, shard: Shard | None = None) -> Iterator["Checkpoints"]:
-        """For the steps of one piece of work. They are written only if it is slow, or is broken off."""
-        inner = Checkpoints(self._folder and self._folder / key, shard)
+        """Give checkpoints for the steps of one piece of work. They are written only if it is slow or is broken off."""
+        inner = Checkpoints(None if self._folder is None else self._folder / key, shard)
         try:
             yield inner
         except BaseException:
@@ -77,41 +97,51 @@ class Checkpoints:
             raise
 
     def load(self, key: str) -> Any:
-        return read_checkpoint(path) if self._folder and (path := self._folder / f"{key}.bin").exists() else None
+        """Return what was saved under this key, or None."""
+        if self._folder is None:
+            return None
+        path = self._folder / f"{key}.bin"
+        return read_checkpoint(path) if path.exists() else None
 
     def save(self, key: str, tree: Callable[[], Any], final: bool = True) -> None:
-        """Work that is not `final` is asked for only when a write is due."""
+        """Keep what `tree` returns. Work that is not `final` is asked for only when a write is due."""
+        if self._folder is None:
+            return
         began = time.monotonic()
-        if self._folder and (final or began > self._due):
-            self._pending[key] = tree()
-        if began > self._due:
+        is_due = began > self._next_write
+        if final or is_due:
+            self._unwritten[key] = tree()
+        if is_due:
             self.flush()
-            self._due = time.monotonic() + max(INTERVAL, 0 if final else PATIENCE * (time.monotonic() - began))
+            ended = time.monotonic()
+            pause = INTERVAL if final else max(INTERVAL, PATIENCE * (ended - began))
+            self._next_write = ended + pause
 
-    def _stretches(self, name: str) -> dict[int, int]:
-        names = [path.stem for path in self._folder.glob("*.bin")] if self._folder else []
-        found = [re.fullmatch(rf"{re.escape(name)}_(\d+)_(\d+)", one) for one in names]
-        return {int(one[1]): int(one[2]) for one in found if one}
+    def _kept_ranges(self, name: str) -> dict[int, int]:
+        """Return the stop of each range of this work that is on disk, by its start."""
+        if self._folder is None:
+            return {}
+        matches = [re.fullmatch(rf"{re.escape(name)}_(\d+)_(\d+)", path.stem) for path in self._folder.glob("*.bin")]
+        return {int(match[1]): int(match[2]) for match in matches if match}
 
-    def through(
-        self, name: str, cuts: Sequence[int], work: Work, run_all: Callable[[Work, list[range]], Iterable[Any]] = map
-    ) -> Iterator[Any]:
-        """The value at each place up to the last of the rising `cuts`, between which they are worked out together.
+    def _share(self, count: int) -> range:
+        number, shards = self.shard or (0, 1)
+        return range(count * number // shards, count * (number + 1) // shards)
 
-        What was kept may have been cut in any other way.
+    def through(self, name: str, cuts: Sequence[int], work: Work, run_all: Mapper = map) -> Iterator[Any]:
+        """Yield the value at each place up to the last of the rising `cuts`, between which they are found together.
+
+        What was kept may have been cut in any other way. A shard raises `ShareDone` after its share.
         """
-        (number, shards), count, kept = self.shard or (0, 1), max(cuts, default=0), self._stretches(name)
-        first, last = count * number // shards, count * (number + 1) // shards
-        edges = sorted(edge for edge in {first, last, *cuts, *kept, *kept.values()} if first <= edge <= last)
-        stretches = list[range]()
-        for begin, end in pairwise(edges):
-            if not (stretches and begin < stretches[-1].stop):
-                stretches.append(range(begin, kept.get(begin, end)))
-        fresh = iter(run_all(work, [places for places in stretches if places.start not in kept]))
-        for places in stretches:
+        kept = self._kept_ranges(name)
+        ranges = _ranges(self._share(max(cuts, default=0)), cuts, kept)
+        fresh = iter(run_all(work, [places for places in ranges if places.start not in kept]))
+        for places in ranges:
             key = f"{name}_{places.start}_{places.stop}"
-            values = self.load(key) if places.start in kept else list(next(fresh))
-            if places.start not in kept:
+            if places.start in kept:
+                values = self.load(key)
+            else:
+                values = list(next(fresh))
                 self.save(key, values.copy)
             yield from values
         if self.shard:
@@ -119,12 +149,13 @@ class Checkpoints:
             raise ShareDone
 
     def flush(self) -> None:
-        for key in list(self._pending) if self._folder else ():
-            assert self._folder is not None
-            self._folder.mkdir(parents=True, exist_ok=True)
-            write_file(self._folder / f"{key}.bin", _pack(self._pending.pop(key)))
+        if self._folder is None or not self._unwritten:
+            return
+        self._folder.mkdir(parents=True, exist_ok=True)
+        for key in list(self._unwritten):
+            write_file(self._folder / f"{key}.bin", _packed(self._unwritten.pop(key)))
 
     def clear(self) -> None:
-        self._pending.clear()
-        if self._folder and self._folder.exists():
+        self._unwritten.clear()
+        if self._folder is not None and self._folder.exists():
             shutil.rmtree(self._folder)

@@ -1,34 +1,43 @@
-"""Spreading independent pieces of work over the cores. A piece's result never depends on where it ran."""
+"""Spreading independent pieces of work over threads. A piece's result never depends on where it ran."""
 
-import gc
-import multiprocessing
+import contextvars
 import os
-import signal
-import sys
-import time
-import warnings
+import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager
 from functools import cache
-from itertools import islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+from pinnbio.errors import InputError
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
-WORTH_FORKING, WORTH_PREPARING = 0.3, 2.0  # seconds of work that is left
-WAVE = 40  # items for each worker
+POLL = 0.2  # seconds of one wait for a result. On Windows, Ctrl-C cannot break into a wait.
 
-_task: list[Callable[[int], Any]] = []  # workers inherit it, so that it need not be pickled
+_in_thread_map = contextvars.ContextVar("in_thread_map", default=False)
+
+
+@cache
+def _machine_cores() -> int:
+    """Count the cores that this process may use, within its affinity and any container's quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 def cores() -> int:
-    """Only Linux can fork a process that has loaded these libraries."""
-    if sys.platform != "linux" or multiprocessing.current_process().daemon:
-        return 1
-    return int(os.environ.get("PINNBIO_WORKERS") or len(os.sched_getaffinity(0)))
+    """Return how many cores to use: PINNBIO_WORKERS, which is 1 in a worker process, or else all."""
+    given = os.environ.get("PINNBIO_WORKERS", "").strip()
+    if not given:
+        return _machine_cores()
+    if not given.isdecimal() or int(given) < 1:
+        raise InputError(f"PINNBIO_WORKERS is '{given}'. Set it to a number of cores, such as 4, or unset it.")
+    return int(given)
 
 
 @cache
@@ -37,61 +46,51 @@ def _libraries() -> ThreadpoolController:
 
 
 def one_thread() -> AbstractContextManager[object]:
-    """For NumPy's and SciPy's matrices, which are so small here that threads only wait for each other."""
+    """Keep NumPy's and SciPy's matrices on one thread. They are so small here that threads only wait for each other."""
     limit: AbstractContextManager[object] = _libraries().limit(limits=1, user_api="blas")
     return limit
 
 
-def _start_worker() -> None:
-    os.environ["OMP_NUM_THREADS"] = "1"  # for a torch that is yet to be imported
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(1)
+def awaited(future: Future[Output]) -> Output:
+    """Return a future's result, waiting in a way that Ctrl-C interrupts on every system."""
+    while not future.done():
+        wait([future], timeout=POLL)
+    return future.result()
 
 
-def _run(place: int) -> Any:
-    return _task[-1](place)
+def _serve(work: Callable[[Item], Output], waiting: deque[tuple[Item, Future[Output]]]) -> None:
+    """Do waiting items until there are none."""
+    _in_thread_map.set(True)
+    while True:
+        try:
+            item, future = waiting.popleft()
+        except IndexError:
+            return
+        try:
+            future.set_result(work(item))
+        except BaseException as error:
+            future.set_exception(error)
 
 
 def parallel_map(
-    work: Callable[[Item], Output],
-    items: Sequence[Item],
-    prepare: Callable[[], None] = lambda: None,
-    heavy: bool = False,
+    work: Callable[[Item], Output], items: Sequence[Item], prepare: object = None, heavy: bool = False
 ) -> Iterator[Output]:
-    """The results in order. Work starts in this process unless it is `heavy`, and moves to workers if it proves long.
+    """Yield the results in order, working on a thread for each core. Only work that releases the GIL gains by it.
 
-    `prepare` does, before long work, what each worker would otherwise do for itself.
+    A map inside another one stays on its thread. Once the caller stops, no further item begins. The threads are
+    daemons, unlike those of the standard library's executor, so that Ctrl-C need not wait for the items under way.
     """
-    began, done, left = time.perf_counter(), 0, 0.0
-    while done < len(items) and (cores() == 1 or done == len(items) - 1 or not (heavy or left > WORTH_FORKING)):
-        yield work(items[done])
-        done += 1
-        if (spent := time.perf_counter() - began) > WORTH_FORKING / 3:
-            left = spent / done * (len(items) - done)
-    if done == len(items):
+    threads = min(cores(), len(items))
+    if threads < 2 or _in_thread_map.get():
+        yield from map(work, items)
         return
-    if heavy or left > WORTH_PREPARING:
-        prepare()
-    workers = min(cores(), len(items) - done)
-    _task.append(lambda place: work(items[place]))
-    gc.freeze()  # or collecting, here or in a worker, would touch and so copy all that they share
+    futures = deque(Future[Output]() for _ in items)
+    waiting = deque(zip(items, futures, strict=True))
     try:
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of threads that workers never use
-            pool = multiprocessing.get_context("fork").Pool(workers, _start_worker)
-        with pool:
-            results = pool.imap(_run, range(done, len(items)), 1 + (len(items) - done) // (50 * workers))
-            yield from islice(results, len(items) - done - 1)
-            last = next(results)
+        for _ in range(threads):
+            context = contextvars.copy_context()  # which holds NumPy's error state
+            threading.Thread(target=context.run, args=(_serve, work, waiting), daemon=True).start()
+        while futures:
+            yield awaited(futures.popleft())
     finally:
-        _task.pop()
-        gc.unfreeze()
-    yield last  # once the workers have ended, since a caller may never ask for more
-
-
-def in_waves(work: Callable[[Item], Output], items: Sequence[Item], prepare: Callable[[], None]) -> Iterator[Output]:
-    """As `parallel_map`, for bulky results. Each wave has new workers, so neither results nor copied memory pile up."""
-    size = WAVE * cores()
-    for first in range(0, len(items), size):
-        yield from parallel_map(work, items[first : first + size], prepare, heavy=first > 0)
+        waiting.clear()

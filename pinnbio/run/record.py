@@ -3,6 +3,7 @@
 import hashlib
 import json
 import platform
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -92,6 +93,9 @@ class RunRecord:
             raise InputError(f"The table in '{self.folder}' has changed since the run began. Start a new run.")
         for path in self.folder.glob(".*.partial"):  # left by a kill
             path.unlink()
+        release = self._entries.get("versions", {}).get("pinnbio", __version__)
+        if release != __version__:  # Its checkpoints have another form, and would not lead to the same numbers.
+            shutil.rmtree(self.folder / CHECKPOINTS, ignore_errors=True)
         self._entries.pop("error", None)
         now = datetime.now().astimezone().isoformat(timespec="seconds")
         self.finish(

@@ -1,8 +1,8 @@
 """The way through a run: its groups are cut into chunks, fitted, kept in checkpoints, and joined into results."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pinnbio.analysis.lodo import Folds
@@ -14,6 +14,7 @@ from pinnbio.result import Result
 from pinnbio.run.assembly import assemble
 from pinnbio.run.fitting import Progress, fit_chunk
 from pinnbio.run.planning import Plan
+from pinnbio.run.workers import here_until_long, in_workers
 
 MEMBERS = {"cpu": 200, "cuda": 20_000}  # of each method that are held at once, and between two checkpoints
 LEAST_MEMBERS_PER_GROUP = 10  # Judging a group costs about as much as fitting this many members.
@@ -51,17 +52,31 @@ class _Work:
         with one_thread(), self.checkpoints.within(f"from{places.start}to{places.stop}", self.member_shard) as inner:
             return [output.saved() for output in fit_chunk(chunk, advance, inner)]
 
+    def spread(self, chunks: Sequence[range]) -> Iterator[list[dict[str, Any]]]:
+        """Yield each chunk's outputs. A run on the CPU that proves long moves to worker processes."""
+        plan, _ = self.groups[0]
+        here = here_until_long if plan.device == "cpu" else map
+        done = 0
+        for outputs in here(self, chunks):
+            done += 1
+            yield outputs
+        rest = chunks[done:]
+        stages = len(plan.settings.methods) + 1
+        for places, outputs in zip(rest, in_workers(replace(self, progress=no_progress), rest), strict=False):
+            self.progress("groups", stages * len(places) / len(self.groups))
+            yield outputs
+
 
 def _outputs(
     plans: Sequence[Plan], progress: Progress, checkpoints: Checkpoints, shard: Shard | None
-) -> Iterator[GroupOutput]:
+) -> Generator[GroupOutput, None, None]:
     """Yield every group's output in turn. A shard takes a share of the groups or, if there is one, of its members."""
     groups = [(plan, folds) for plan in plans for folds in plan.groups]
     if len(groups) > 1:
         checkpoints.shard = shard
     work = _Work(groups, checkpoints, shard if len(groups) == 1 else None, progress)
     cuts = [*range(0, len(groups), _chunk_size(plans)), len(groups)]
-    for saved in checkpoints.through("groups", cuts, work):
+    for saved in checkpoints.through("groups", cuts, work, lambda _, chunks: work.spread(chunks)):
         yield GroupOutput.restored(saved)
 
 
@@ -69,9 +84,9 @@ def carry_out(
     plans: Sequence[Plan], progress: Progress = no_progress, checkpoints: Checkpoints | None = None
 ) -> Iterator[Result]:
     """Yield each plan's result. They train as one batch, so they may differ only in data, seeds, starts and loss."""
-    outputs = _outputs(plans, progress, checkpoints or Checkpoints(), None)
-    for plan in plans:
-        yield assemble(plan, outputs)
+    with closing(_outputs(plans, progress, checkpoints or Checkpoints(), None)) as outputs:  # which ends any workers
+        for plan in plans:
+            yield assemble(plan, outputs)
 
 
 def do_share(plan: Plan, shard: Shard, progress: Progress, checkpoints: Checkpoints) -> None:
