@@ -4,6 +4,7 @@ The default network is written once, in what NumPy and torch share, and a `Devic
 a CPU, where it has less overhead per operation and saves importing torch, which takes longer than a small fit.
 """
 
+import logging
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -154,6 +155,21 @@ def choose_device(name: str, on_cpu: Device = CPU) -> Device:
             "or install a CUDA build of PyTorch on a machine with a GPU."
         )
     return on_cpu
+
+
+def falling_back_to_cpu(work: Callable[[str], Output], name: str, may_fall_back: bool) -> tuple[Output, str | None]:
+    """Do the work on the device of this name or, if that is a GPU which fails, again on the CPU.
+
+    Return its output, and the cause of any such failure. That is also logged at once, since the work may now be slow.
+    """
+    try:
+        return work(name), None
+    except GpuError as error:
+        if not may_fall_back:
+            raise
+        cause = error.cause
+    logging.getLogger(__name__).warning("The GPU failed, so the CPU takes over: %s.", cause)
+    return work(CPU.name), cause
 
 
 def batches(

@@ -1,20 +1,26 @@
 """What can be checked of the GPU's code without a GPU."""
 
 from contextlib import contextmanager
+from itertools import count
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from pinnbio import Settings, configure, load_problem
+from pinnbio import InputError, Settings, configure, fit, load_problem
 from pinnbio.collocation import formulas
+from pinnbio.device import TORCH_CPU, Gpu
 from pinnbio.methods import paper
 from pinnbio.mlp.graph import WARM_UP, GraphedStep
 from pinnbio.mlp.jobs import trainer_for
+from pinnbio.mlp.trainer import Trainer
 from pinnbio.optimize.member import Run
+from pinnbio.report.findings import notes
+from pinnbio.run import planning
 from pinnbio.shapes import GRID_TIMES
 from tests.test_experiments import CASES
 
@@ -97,3 +103,73 @@ def test_a_graph_is_warmed_up_and_captured_on_one_side_stream(monkeypatch):
         step()
     warm_up = ["side waits for main", "step on side", "main waits for side"]
     assert events == [*warm_up * WARM_UP, "capture", "step on side", "replay", "replay"]
+
+
+SHORT = {"seeds": 2, "baselines": [], "intervals": "none", "paper": {"epochs": 60, "width": 8}}
+ILLEGAL_ACCESS = RuntimeError("CUDA error: an illegal memory access was encountered\nCompile with TORCH_USE_CUDA_DSA.")
+
+
+def raising(error):
+    def fail(*_):
+        raise error
+
+    return fail
+
+
+@pytest.fixture
+def simulated_gpu(monkeypatch):
+    """PyTorch finds a GPU, whose arrays are in truth on the CPU. Even a small `pinn` run takes it."""
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=2**30))
+    monkeypatch.setattr(Gpu, "put", lambda _, values: TORCH_CPU.put(values))
+    monkeypatch.setattr(planning, "WORTH_A_GPU", 1)
+    return monkeypatch
+
+
+def assert_the_cpu_took_over(problem, method, cause):
+    result = fit(problem, Settings(method=method, device="auto", **SHORT))
+    on_cpu = fit(problem, Settings(method=method, device="cpu", **SHORT))
+    pd.testing.assert_frame_equal(result.parameters, on_cpu.parameters)
+    assert result.device == "cpu"
+    (further,) = set(notes(result)) - set(notes(on_cpu))
+    assert f"The GPU failed, so the CPU did its work: {cause}." in further
+
+
+@pytest.mark.parametrize("method", ["pinn", "paper"])
+@pytest.mark.parametrize(
+    ("owner", "name", "error", "cause"),
+    [
+        (torch.cuda, "get_device_properties", RuntimeError("The driver is too old."), "The driver is too old"),
+        (Gpu, "put", torch.OutOfMemoryError(), "one network alone does not fit in its memory"),
+    ],
+    ids=["driver", "memory"],
+)
+def test_a_gpu_that_cannot_start_hands_over_to_the_cpu(decay, simulated_gpu, method, owner, name, error, cause):
+    simulated_gpu.setattr(owner, name, raising(error))
+    assert_the_cpu_took_over(load_problem(*decay), method, cause)
+
+
+def test_a_gpu_that_fails_in_training_hands_over_to_the_cpu(decay, simulated_gpu):
+    step = Trainer.step
+    epochs = count()
+
+    def fail_once(trainer):
+        if next(epochs) == 40:
+            raise ILLEGAL_ACCESS
+        step(trainer)
+
+    simulated_gpu.setattr(Trainer, "step", fail_once)
+    assert_the_cpu_took_over(load_problem(*decay), "paper", "CUDA error: an illegal memory access was encountered")
+
+
+def test_a_gpu_that_was_asked_for_is_not_replaced(decay, simulated_gpu):
+    simulated_gpu.setattr(Gpu, "put", raising(ILLEGAL_ACCESS))
+    with pytest.raises(InputError, match=r"^The GPU failed: CUDA error: an illegal .* encountered\. Use device=cpu\.$"):
+        fit(load_problem(*decay), Settings(method="paper", device="cuda", **SHORT))
+
+
+def test_a_forward_solve_hands_over_too(command, simulated_gpu, caplog):
+    simulated_gpu.setattr(Gpu, "put", raising(ILLEGAL_ACCESS))
+    run = command("model=tumor", "task=solve", "method=paper", "paper.epochs=5", "seeds=1", "report=false")
+    assert np.isfinite(run.table("predictions")["value"]).all()
+    assert "The GPU failed, so the CPU takes over: CUDA error" in caplog.text

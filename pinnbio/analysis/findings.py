@@ -18,6 +18,7 @@ class Kind(StrEnum):
     SHORT_INPUT = auto()  # inputs
 
     # The search
+    GPU_FAILED = auto()
     MEMBERS_REJECTED = auto()  # the checks that they failed
     NO_ANSWER = auto()
     BETTER_FROM_PROFILES = auto()

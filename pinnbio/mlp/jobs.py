@@ -93,7 +93,7 @@ def train_all(jobs: Sequence[NetworkJob], recipe: Recipe, pilots: Mapping[Proble
 
     def train(places: Sequence[int]) -> list[Saved]:
         batch = [ordered[place] for place in places]
-        trainer = trainer_for(batch, recipe, pilots, torch.empty(0, device=device.name))
+        trainer = trainer_for(batch, recipe, pilots, device.put(np.empty(0, dtype=np.float32)))
         key = f"{run.name}-{places[0]}-{len(places)}"
         with run.checkpoints.within("epochs") as checkpoints:
             state = checkpoints.load(key)

@@ -174,6 +174,7 @@ WORDS: dict[Kind, str | Callable[[Finding], str]] = {
     ),
     Kind.BASELINE_WINS: _baseline_wins,
     Kind.FOLD_WITHOUT_ANSWER: _fold_without_answer,
+    Kind.GPU_FAILED: "The GPU failed, so the CPU did its work: {cause}. To start on the CPU, give device=cpu.",
     Kind.RECORDED: "{text}",
 }
 

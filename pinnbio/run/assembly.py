@@ -68,10 +68,11 @@ class _Assembly:
     def result(self) -> Result:
         self._compact()
         plan = self._plan
+        gpu_failed = any(finding.kind is Kind.GPU_FAILED for _, finding in self._findings)
         return Result(
             problem=plan.problem,
             settings=plan.settings,
-            device=plan.device,
+            device="cpu" if gpu_failed else plan.device,
             tables={name: self._table(name) for name in COLUMNS},
             findings=self._run_findings(),
             networks=self._networks,

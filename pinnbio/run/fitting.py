@@ -8,10 +8,12 @@ from functools import partial
 from itertools import groupby
 
 from pinnbio.analysis.ensemble import Ensemble
+from pinnbio.analysis.findings import Finding, Kind
 from pinnbio.analysis.group import Group
 from pinnbio.analysis.lodo import Folds
 from pinnbio.analysis.tables import GroupOutput, output_of
 from pinnbio.checkpoints import Checkpoints, ShareDone
+from pinnbio.device import falling_back_to_cpu
 from pinnbio.methods import METHODS, Method
 from pinnbio.optimize.member import Member, Run
 from pinnbio.parallel import parallel_map
@@ -19,7 +21,6 @@ from pinnbio.problem.problem import Problem
 from pinnbio.run.answer import Verdict
 from pinnbio.run.planning import Plan
 from pinnbio.run.smoothing import smoothed
-from pinnbio.settings import Settings
 
 Progress = Callable[[str, float], None]  # hears a stage's name and a share of that stage's work
 
@@ -60,9 +61,10 @@ def _members(method: Method, problems: Sequence[Problem], run: Run, is_main: boo
 
 
 def _fit(
-    method: Method, groups: Sequence[_GroupFits], settings: Settings, progress: Progress, checkpoints: Checkpoints
+    method: Method, groups: Sequence[_GroupFits], progress: Progress, checkpoints: Checkpoints, device: str
 ) -> None:
     """Add this method's ensembles to every group."""
+    settings = groups[0].plan.settings.model_copy(update={"device": device})
     owners = {problem: group for group in groups for problem in group.problems(method)}
     is_main = method.name == settings.method
     own_settings = {problem: group.plan.settings for problem, group in owners.items()}
@@ -93,22 +95,27 @@ def fit_chunk(chunk: Sequence[tuple[Plan, Folds]], progress: Progress, checkpoin
     """Return each group's output. A shard of the members leaves them in the checkpoints, and raises `ShareDone`."""
     groups = [_GroupFits(plan, folds.copied()) for plan, folds in chunk]
     plan = groups[0].plan
-    settings = plan.settings.model_copy(update={"device": plan.device})
-    methods = settings.methods
+    methods = plan.settings.methods
     if checkpoints.shard and plan.problem.model.functions:  # The baselines need the smoothness of all shards' best.
         methods = methods[:1]
 
     seconds: dict[str, float] = {}
+    gpu_failures: list[Finding] = []
     for name in methods:
         began = time.perf_counter()
+        fit_on = partial(_fit, METHODS[name], groups, progress, checkpoints)
+        device = "cpu" if gpu_failures else plan.device
         with suppress(ShareDone):
-            _fit(METHODS[name], groups, settings, progress, checkpoints)
+            _, cause = falling_back_to_cpu(fit_on, device, may_fall_back=plan.settings.device == "auto")
+            if cause:
+                gpu_failures.append(Finding(Kind.GPU_FAILED, details={"cause": cause}))
         seconds[name] = (time.perf_counter() - began) / len(groups)
     if checkpoints.shard:
         raise ShareDone
 
     outputs = []
     for output in parallel_map(partial(_judged, seconds), groups):
+        output.findings.extend(gpu_failures)
         outputs.append(output)
         progress("limits", 1 / len(groups))
     return outputs

@@ -9,6 +9,7 @@ import pandas as pd
 from pinnbio.analysis.curves import CURVE_TIMES, curve_parts
 from pinnbio.analysis.rows import stacked
 from pinnbio.collocation.forward import forward_states
+from pinnbio.device import falling_back_to_cpu
 from pinnbio.errors import InputError
 from pinnbio.methods import METHODS
 from pinnbio.mlp.jobs import NetworkJob, train_all
@@ -16,7 +17,7 @@ from pinnbio.mlp.surrogate import Scaling
 from pinnbio.ode.curves import largest_gap, on_grid, solved_curves
 from pinnbio.ode.formulas import SolverError
 from pinnbio.ode.sampler import Sampler
-from pinnbio.optimize.member import Advance, Run
+from pinnbio.optimize.member import Advance, Member, Run
 from pinnbio.problem.problem import Problem
 from pinnbio.recipe import Recipe, Stopping, Term
 from pinnbio.settings import Settings
@@ -27,7 +28,7 @@ REFERENCE_RTOL = 1e-12  # of the solver's curves, whose error must lie far below
 
 def solve(
     problem: Problem, parameters: Floats, settings: Settings, advance: Advance
-) -> tuple[pd.DataScaling, pd.DataScaling]:
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the curves, and each variable's largest gap from the solver's over its largest value."""
     if settings.method not in ("pinn", "paper"):
         raise InputError(f"task=solve needs a network with physics, which {settings.method} lacks. Use pinn or paper.")
@@ -50,7 +51,7 @@ def solve(
     predictions = stacked(curve_parts(problem, settings.method, time, conditions, **columns))
     kinds = ["state"] * len(model.states) + ["observable"] * len(model.observables)
     gaps = largest_gap(solved, curves)
-    metrics = pd.DataScaling(
+    metrics = pd.DataFrame(
         {"method": settings.method, "kind": kinds, "variable": model.variables, "ode_mismatch": gaps}
     )
     return predictions, metrics
@@ -79,7 +80,11 @@ def _mlp_curves(
         NetworkJob(problem, problem, problem.model.full, seed, start, scaling, settings.loss)
         for seed in settings.seeds.all
     ]
-    members = train_all(jobs, recipe, {}, Run(settings, advance))
+
+    def train_on(device: str) -> list[Member]:
+        return train_all(jobs, recipe, {}, Run(settings.model_copy(update={"device": device}), advance))
+
+    members, _ = falling_back_to_cpu(train_on, settings.device, may_fall_back=settings.device == "auto")
 
     experiments = problem.data.experiments
     curves = [on_grid(member.network, times, experiments) for member in members if member.network]
