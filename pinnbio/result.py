@@ -81,6 +81,15 @@ class Result:
             return {(): table}
         return dict(iter(table.groupby(columns, sort=False)))
 
+    def answer_rows(self, name: str) -> pd.DataFrame:
+        """Return a table's rows for the method behind each group's estimates, or the main method's if none has any."""
+        table = self.tables[name]
+        estimates = self.parameters.dropna(subset="estimate")
+        if estimates.empty or table.empty:
+            return table[table["method"] == self.settings.method]
+        sources = estimates[[*self.label_columns, "source"]].drop_duplicates()
+        return table.merge(sources.rename(columns={"source": "method"}))
+
     def _by_name(self, name: str, key: str, value: str) -> dict[Labels, dict[str, float]]:
         """Return each group's numbers in a table's column `value`, by their names in its column `key`."""
         table = self.tables[name].dropna(subset=value)

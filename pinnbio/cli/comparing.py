@@ -2,27 +2,22 @@
 
 from pathlib import Path
 
-import pandas as pd
-
 from pinnbio.api import load
 from pinnbio.cli.config import Config
 from pinnbio.cli.fitting import Fit
-from pinnbio.cli.outcome import Outcome, as_text
+from pinnbio.cli.outcome import Outcome
 from pinnbio.files import write_file
+from pinnbio.report.comparison import comparison_page, conclusion, shown_ranking
 from pinnbio.report.folder import write_inputs
-from pinnbio.report.summary import readable, wrapped
+from pinnbio.report.text import wrapped
 from pinnbio.result import Result
 from pinnbio.run.planning import Plan
 from pinnbio.run.record import FINISHED, RunRecord
-from pinnbio.tasks.compare import conclusion, plans, ranking
-
-DIGITS = 5  # of a criterion, enough to show a difference of 2 in thousands
+from pinnbio.tasks.compare import Comparison, compare, plans
 
 
 def compare_models(config: Config, record: RunRecord) -> None:
     """Fit each of the config's models, and write their ranking."""
-    from pinnbio.report import tasks as draw
-
     planned = plans(config.problems(), config)
     first = next(iter(planned.values()))
     with record.claimed(config.task, first.problem):
@@ -32,19 +27,11 @@ def compare_models(config: Config, record: RunRecord) -> None:
             results[name] = _fit_model(plan, config, RunRecord(record.folder / str(number), record.resuming))
             print()
 
-        table = ranking(results)
-        table["folder"] = table["model"].map(list(planned).index)
-        shown = table.drop(columns=table.filter(like="rank_").columns)
-        words = conclusion(table)
-        text = f"{as_text(shown, DIGITS)}\n\n{wrapped(words)}"
-        outcome = Outcome(
-            {"comparison": table}, text, lambda: {"comparison": draw.compared(table, first.problem.simulated)}
-        )
-        outcome.write(record.folder, config.report)
-        if config.report:
-            _write_page(record.folder, shown, words, str(first.settings.lodo))
+        comparison = compare(results)
+        comparison.ranking["folder"] = comparison.ranking["model"].map(list(planned).index)
+        _write(comparison, first, record.folder, config.report)
         has_answer = any(result.has_answer for result in results.values())
-        record.finish("complete" if has_answer else "no_answer", notes=[words])
+        record.finish("complete" if has_answer else "no_answer", notes=[conclusion(comparison)])
 
 
 def _fit_model(plan: Plan, config: Config, record: RunRecord) -> Result:
@@ -55,9 +42,16 @@ def _fit_model(plan: Plan, config: Config, record: RunRecord) -> Result:
     return Fit(plan, config.model_copy(update=changes), record).alone()
 
 
-def _write_page(folder: Path, table: pd.DataFrame, words: str, lodo: str) -> None:
-    from pinnbio.report.page import Section, render_page
+def _write(comparison: Comparison, plan: Plan, folder: Path, report: bool) -> None:
+    """Write and print the comparison. The plan is that of any one of its models."""
+    from pinnbio.report import tasks as draw
 
-    images = {f"The held-out error is that of lodo={lodo}.": folder / "figures" / "comparison.png"}
-    sections = [Section("Verdict", [words]), Section("Ranking", tables={"": readable(table, DIGITS)}, images=images)]
-    write_file(folder / "report.html", render_page("Comparison of models", sections))
+    tables = {"comparison": comparison.ranking}
+    if comparison.has_groups:
+        tables["comparison_by_group"] = comparison.by_group
+    text = f"{shown_ranking(comparison).to_string(index=False)}\n\n{wrapped(conclusion(comparison))}"
+    outcome = Outcome(tables, text, lambda: {"comparison": draw.compared(comparison.ranking, plan.problem.simulated)})
+    outcome.write(folder, report)
+    if report:
+        page = comparison_page(comparison, folder / "figures" / "comparison.png", str(plan.settings.lodo))
+        write_file(folder / "report.html", page)

@@ -13,7 +13,8 @@ from pinnbio.cli.saved import digest, identity
 from pinnbio.cli.terminal import how_to_resume
 from pinnbio.report.findings import notes
 from pinnbio.report.folder import write_inputs, write_results
-from pinnbio.report.summary import describe_input, describe_result, wrapped
+from pinnbio.report.summary import describe_input, describe_result
+from pinnbio.report.text import wrapped
 from pinnbio.result import Result
 from pinnbio.run.planning import Plan
 from pinnbio.run.record import CHECKPOINTS, FINISHED, RunRecord

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from pinnbio.report.folder import write_figures
-from pinnbio.report.summary import readable
+from pinnbio.report.text import readable
 from pinnbio.run.csv_files import write_table
 
 if TYPE_CHECKING:

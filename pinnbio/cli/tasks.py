@@ -12,7 +12,7 @@ from pinnbio.cli.exploring import explore
 from pinnbio.cli.fitting import Fit
 from pinnbio.cli.outcome import Outcome, as_text
 from pinnbio.report.folder import TASKS_WITHOUT_DATA, write_inputs
-from pinnbio.report.summary import wrapped
+from pinnbio.report.text import wrapped
 from pinnbio.result import Result
 from pinnbio.run.record import RunRecord
 

@@ -13,7 +13,7 @@ from pinnbio.analysis.residuals import RESIDUAL_COLUMNS
 from pinnbio.analysis.rows import condition_headers
 from pinnbio.model.model import Model
 from pinnbio.report.style import COLOURS, DASHES, MOST_PANELS, panels, plain
-from pinnbio.report.summary import answer_rows, cell
+from pinnbio.report.text import cell
 from pinnbio.result import Result
 
 MOST_LABELS, MOST_CURVES, MOST_POINTS = 10, 60, 5000
@@ -136,8 +136,8 @@ def curve_panels(model: Model, table: pd.DataFrame, residuals: pd.DataFrame | No
 
 
 def time_courses(result: Result) -> Figure | None:
-    table = answer_rows(result, "predictions")
-    if figure := curve_panels(result.problem.model, table, answer_rows(result, "residuals")):
+    table = result.answer_rows("predictions")
+    if figure := curve_panels(result.problem.model, table, result.answer_rows("residuals")):
         figure.suptitle(
             f"Time courses from {table['method'].iloc[0]}" + ": REJECTED members, no answer" * (not result.has_answer)
         )
@@ -158,7 +158,7 @@ def dose_response(result: Result) -> Figure | None:
         condition_headers(model.conditions, RESIDUAL_COLUMNS),
     )
     seen, levels, time = (
-        answer_rows(result, "residuals"),
+        result.answer_rows("residuals"),
         result.problem.data.conditions[:, place],
         table["time"].iloc[0],
     )

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from pinnbio.report import curves, groups, trust
 from pinnbio.report.style import COLOURS, MARKERS, MOST_PANELS, entitle, panels, plain
-from pinnbio.report.summary import cell
+from pinnbio.report.text import cell
 from pinnbio.result import Result
 
 MOST_LABELS, MOST_MEMBERS = 10, 50

@@ -8,7 +8,6 @@ from pinnbio.analysis.curves import COLUMNS, spans_decades
 from pinnbio.problem.problem import Problem
 from pinnbio.report.curves import by_experiment, draw_curve, draw_points
 from pinnbio.report.style import COLOURS, MOST_PANELS, panels, plain
-from pinnbio.report.summary import answer_rows
 from pinnbio.result import Result
 
 MOST_MARKS = 1000
@@ -36,7 +35,7 @@ def group_panels(problem: Problem, table: pd.DataFrame, residuals: pd.DataFrame 
 
 
 def time_courses(result: Result) -> Figure | None:
-    return group_panels(result.problem, answer_rows(result, "predictions"), answer_rows(result, "residuals"))
+    return group_panels(result.problem, result.answer_rows("predictions"), result.answer_rows("residuals"))
 
 
 def estimates(result: Result) -> Figure | None:

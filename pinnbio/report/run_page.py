@@ -12,7 +12,7 @@ from pinnbio.analysis.rows import condition_headers
 from pinnbio.report import summary
 from pinnbio.report.findings import notes
 from pinnbio.report.page import Card, Section, render_page
-from pinnbio.report.summary import readable
+from pinnbio.report.text import cell, readable
 from pinnbio.result import Result
 
 MOST_ROWS, MOST_CARDS, MOST_POINTS = 500, 2000, 100
@@ -65,7 +65,7 @@ def _cards(result: Result) -> list[Card]:
     for key, own in list(result.by_group("parameters").items())[:MOST_CARDS]:
         cells = own[["parameter", "estimate", "low", "high", "verdict"]].to_numpy()
         rows = [
-            (name, f"{value:.4g}", f"{summary.cell(low, 3)} to {summary.cell(high, 3)}" * bool(verdict))
+            (name, f"{value:.4g}", f"{cell(low, 3)} to {cell(high, 3)}" * bool(verdict))
             for name, value, low, high, verdict in cells
         ]
         flags = [

@@ -1,7 +1,5 @@
 """A run in words and small tables, for the terminal and the page. Tables hold text, and come by their titles."""
 
-import shutil
-import textwrap
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,39 +9,25 @@ from pinnbio.analysis.lodo import mean_errors
 from pinnbio.errors import listed
 from pinnbio.problem.problem import Problem
 from pinnbio.report.findings import notes
+from pinnbio.report.text import cell, counted, readable, wrapped
 from pinnbio.result import Result
 
 FLAGS = {"pattern": "lack of fit", "size": "residuals too large", "outlier": "outlier"}
 MOST_NOTES = 40  # in the terminal
 
 
-def cell(value: object, digits: int = 4) -> str:
-    """With a dash for what is missing."""
-    if isinstance(value, float):
-        return "-" if np.isnan(value) else f"{value:.{digits}g}"
-    return "-" if value is None or value is pd.NA else str(value)
-
-
-def readable(table: pd.DataFrame, digits: int = 4) -> pd.DataFrame:
-    return table.astype(object).map(cell, digits=digits)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" + "s" * (count != 1)
-
-
 def describe_input(problem: Problem) -> str:
     data, model, account, table = problem.data, problem.model, problem.account, problem.table
     source = "SIMULATED data" if problem.simulated else table.origin.replace("\\", "/").rsplit("/", 1)[-1]
-    experiments = f" in {_counted(len(data.experiments), 'experiment')} ({listed(model.conditions)})" * bool(
+    experiments = f" in {counted(len(data.experiments), 'experiment')} ({listed(model.conditions)})" * bool(
         model.conditions
     )
     first, last = data.time.min(), data.time.max()
     times = f"at time {first:g}" if first == last else f"from time {first:g} to {last:g}"
     unit = f" ({model.spec.time_unit or 'days'})" * bool(account.origin or model.spec.time_unit)
     sentences = [
-        f"Model {model.spec.name}, {source}: {_counted(len(table.cells), 'row')} with "
-        f"{_counted(len(data), 'measurement')} of {listed(model.observables)}{experiments}, {times}{unit}.",
+        f"Model {model.spec.name}, {source}: {counted(len(table.cells), 'row')} with "
+        f"{counted(len(data), 'measurement')} of {listed(model.observables)}{experiments}, {times}{unit}.",
         f"Initial values hold at time {model.initial_time:g}{f', which is {account.origin}' * bool(account.origin)}.",
     ]
     if problem.layout.each:
@@ -53,25 +37,17 @@ def describe_input(problem: Problem) -> str:
     if hidden := np.count_nonzero(data.censoring):
         sentences.append(f"Beyond a detection limit: {hidden}.")
     if problem.inputs is not None:
-        sentences.append(f"The input {listed(list(model.spec.inputs))} has {_counted(len(problem.inputs), 'value')}.")
+        sentences.append(f"The input {listed(list(model.spec.inputs))} has {counted(len(problem.inputs), 'value')}.")
     if left_out := [f"{count} ({reason})" for reason, count in account.left_out.items()]:
         sentences.append(f"Left out: {listed(left_out)}.")
     return " ".join(sentences)
-
-
-def answer_rows(result: Result, name: str) -> pd.DataFrame:
-    """A table's rows for the method behind each group's estimates, or for the main one where there are none."""
-    table, labels = result.tables[name], list(result.metrics.columns[: len(result.problem.layout.each)])
-    if result.parameters.empty or table.empty:
-        return table[table["method"] == result.settings.method]
-    return table.merge(result.parameters[[*labels, "source"]].drop_duplicates().rename(columns={"source": "method"}))
 
 
 def verdict(result: Result) -> Iterator[str]:
     if not result.has_answer:
         yield "There is no answer: no member was accepted."
         return
-    grouped, r2, table = bool(result.problem.layout.each), answer_rows(result, "metrics")["r2"], result.parameters
+    grouped, r2, table = bool(result.problem.layout.each), result.answer_rows("metrics")["r2"], result.parameters
     if grouped:
         yield f"{len(r2)} groups have an answer."
     if np.isfinite(r2.median()):
@@ -147,11 +123,6 @@ def checks(result: Result) -> dict[str, pd.DataFrame]:
             pd.crosstab([table["test"], table["observable"]], table["verdict"]).rename_axis(columns=None).reset_index()
         )
     return {"Tests of the residuals": readable(table, 3)} if len(table) else {}
-
-
-def wrapped(text: str, bullet: str = "") -> str:
-    width = min(shutil.get_terminal_size((120, 24)).columns, 120)
-    return textwrap.fill(text, width, initial_indent=bullet, subsequent_indent=" " * len(bullet))
 
 
 def describe_result(result: Result) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from pinnbio.files import write_file
-from pinnbio.report.summary import readable
+from pinnbio.report.text import readable
 from pinnbio.run.csv_files import write_table
 
 SHOWN = {

@@ -10,7 +10,7 @@ from pinnbio.problem.problem import Problem
 from pinnbio.report.curves import curve_panels
 from pinnbio.report.groups import group_panels
 from pinnbio.report.style import COLOURS, MOST_PANELS, entitle, panels, plain
-from pinnbio.report.summary import answer_rows, cell
+from pinnbio.report.text import cell
 from pinnbio.result import Result
 
 
@@ -53,7 +53,7 @@ def predicted(problem: Problem, table: pd.DataFrame) -> dict[str, Figure]:
 
 def designed(result: Result, samples: pd.DataFrame) -> dict[str, Figure]:
     """The fitted curves, with a line at each chosen time."""
-    figures = predicted(result.problem, answer_rows(result, "predictions"))
+    figures = predicted(result.problem, result.answer_rows("predictions"))
     for figure in figures.values():
         entitle(figure, "The fit, and when to sample", result.problem.simulated)
         for axes in figure.axes:

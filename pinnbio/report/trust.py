@@ -9,7 +9,6 @@ from scipy.interpolate import PchipInterpolator
 
 from pinnbio.report.curves import MOST_POINTS
 from pinnbio.report.style import COLOURS, MOST_PANELS, panels, plain
-from pinnbio.report.summary import answer_rows
 from pinnbio.result import Result
 
 
@@ -57,7 +56,7 @@ def profiles(result: Result) -> Figure | None:
 
 
 def residuals(result: Result) -> Figure | None:
-    table = answer_rows(result, "residuals")
+    table = result.answer_rows("residuals")
     if "standardised" not in table or not (
         parts := list(table.dropna(subset="standardised").groupby("observable", sort=False))[:MOST_PANELS]
     ):

@@ -1,110 +1,201 @@
-"""Ranking several models of one table."""
+"""Ranking several models of one table, by information criteria and by cross-validation.
 
-from collections.abc import Mapping
+Models are ranked only on the measurements that all of them can score. Otherwise a model would win by forfeit wherever
+its rivals have no score.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from pinnbio.analysis.lodo import Folds
+from pinnbio.analysis.rows import labelled
 from pinnbio.errors import InputError, listed
 from pinnbio.problem.groups import split
 from pinnbio.problem.problem import Problem
-from pinnbio.report.summary import answer_rows
-from pinnbio.result import Result
+from pinnbio.result import Labels, Result
 from pinnbio.run.planning import Plan
 from pinnbio.settings import Settings
 
-CLEAR = 2.0  # a lead in AICc below which two models are not told apart
+SCORES = ["n", "k", "nll", "aicc", "bic"]  # the columns of metrics.csv that add up over groups
+CRITERIA = ["aicc", "bic", "held_out_error"]
+LEAST_FOLDS = 3  # with two levels of a condition, each would be predicted from a single one
 
 
-def _left_out(problems: list[Problem]) -> str:
-    """A condition with three levels in every model, or else the subjects, or else the times."""
-    first = problems[0]
-    for key in [*first.model.spec.conditions, *first.layout.replicates[-1:]]:
-        try:
-            if all(len(Folds(split(problem)[0], key).problems(solved=True)) >= 3 for problem in problems):
-                return key
-        except InputError:
-            continue
-    return "time"
+@dataclass(frozen=True)
+class Comparison:
+    """The ranking of some models, and what it rests on. A fit without `each` counts as one group."""
+
+    ranking: pd.DataFrame  # comparison.csv, with the best model first
+    by_group: pd.DataFrame  # each model's scores in each group, and whether that group is `ranked`
+    ranked: list[str]  # the names of the groups that all models can score
+    unanswered: list[str]  # the groups left out because a model has no answer there
+    too_sparse: list[str]  # the groups left out because they have too few measurements for a model's AICc
+    models_without_answer: list[str]  # in any group. These take no part, and so they leave no group out.
+    models_without_aicc: list[str]  # in some group in which all models have an answer
+    unpredicted: int  # held-out measurements of the ranked groups that were left out, since a model failed on them
+
+    @property
+    def has_groups(self) -> bool:
+        return len(self.ranked) + len(self.unanswered) + len(self.too_sparse) > 1
 
 
 def plans(problems: Mapping[str, Problem], settings: Settings) -> dict[str, Plan]:
+    """Plan each model's fit, with the same cross-validation for all, or refuse models that cannot be compared."""
     if len(problems) < 2:
         raise InputError("task=compare needs two models or more, as in models=[logistic.yaml,gompertz.yaml].")
     if settings.method == "nn":
         raise InputError("task=compare counts parameters, of which nn has none. Choose another method.")
     if not settings.lodo:
-        settings = settings.model_copy(update={"lodo": _left_out(list(problems.values()))})
+        settings = settings.model_copy(update={"lodo": _default_lodo(list(problems.values()))})
     planned = {name: Plan.of(problem, settings) for name, problem in problems.items()}
-    used = {
-        name: sorted(
-            pair
-            for folds in plan.groups
-            for pair in zip(folds.problem.data.line, folds.problem.data.value, strict=True)
-        )
-        for name, plan in planned.items()
-    }
-    counts = listed([f"{len(rows)} for {name}" for name, rows in used.items()])
-    if any(rows != next(iter(used.values())) for rows in used.values()):
+    _check_same_measurements(planned)
+    return planned
+
+
+def _default_lodo(problems: Sequence[Problem]) -> str:
+    """Choose what to leave out: a condition with enough levels in every model, or the subjects, or else the times."""
+    first = problems[0]
+    for key in [*first.model.spec.conditions, *first.layout.replicates[-1:]]:
+        if all(_fold_count(problem, key) >= LEAST_FOLDS for problem in problems):
+            return key
+    return "time"
+
+
+def _fold_count(problem: Problem, key: str) -> int:
+    """Return how many folds the problem's first group would have, which is 0 if `key` cannot be left out."""
+    try:
+        return len(Folds(split(problem)[0], key).problems(solved=True))
+    except InputError:
+        return 0
+
+
+def _check_same_measurements(planned: Mapping[str, Plan]) -> None:
+    """Refuse models that would be fitted to different measurements within the groups that all of them fit."""
+    fitted = {name: {_labels(group): group.data for group in plan.fitted_groups()} for name, plan in planned.items()}
+    shared = set.intersection(*(set(groups) for groups in fitted.values()))
+    used = {}
+    for name, groups in fitted.items():
+        used[name] = sorted(pair for key in shared for pair in zip(groups[key].line, groups[key].value, strict=True))
+    first, *others = used.values()
+    if any(other != first for other in others):
+        counts = listed([f"{len(measurements)} for {name}" for name, measurements in used.items()])
         raise InputError(
             f"The models are fitted to different measurements ({counts}), so their likelihoods cannot be compared. "
             "Give them the same observables, and remove any zeros that lognormal noise leaves out."
         )
-    return planned
 
 
-def _answer_rows(result: Result) -> pd.DataFrame:
-    """The metrics of each group's answer, by the group's labels."""
-    rows, labels = (
-        answer_rows(result, "metrics")[: None if result.has_answer else 0],
-        list(result.metrics.columns[: len(result.problem.layout.each)]),
+def _labels(group: Problem) -> Labels:
+    return tuple(group.labels.values())
+
+
+def compare(results: Mapping[str, Result]) -> Comparison:
+    """Rank the fits of several models, which must be fits of the same measurements."""
+    groups = split(next(iter(results.values())).problem)
+    scores = {name: _scores(result, groups) for name, result in results.items()}
+    rivals = [name for name in results if scores[name]["nll"].notna().any()]
+
+    def side_by_side(column: str) -> pd.DataFrame:
+        """Return one of the scores, with a row for each group and a column for each rival."""
+        return pd.DataFrame({name: scores[name][column] for name in rivals}, index=range(len(groups)))
+
+    aicc = side_by_side("aicc")
+    is_answered = side_by_side("nll").notna().all(axis=1) & bool(rivals)
+    has_aicc = is_answered & aicc.notna().all(axis=1)
+    # If no group has an AICc for every model, the other criteria can still rank them.
+    is_ranked = has_aicc if has_aicc.any() else is_answered
+
+    table = pd.DataFrame(np.nan, index=pd.Index(list(results), name="model"), columns=[*SCORES, "held_out_error"])
+    unpredicted = 0
+    if is_ranked.any():
+        ranked = {_labels(groups[place]) for place in np.flatnonzero(is_ranked)}
+        errors, unpredicted = _held_out_errors({name: results[name] for name in rivals}, ranked)
+        table["held_out_error"] = errors
+        for name in rivals:
+            table.loc[name, SCORES] = scores[name][is_ranked].sum(skipna=False)
+    if not has_aicc.any():
+        table["aicc"] = np.nan
+
+    names = pd.Series([group.name for group in groups])
+    return Comparison(
+        ranking=_ranking(table, aicc[has_aicc]),
+        by_group=_by_group(groups, scores, is_ranked),
+        ranked=list(names[is_ranked]),
+        unanswered=list(names[~is_answered]),
+        too_sparse=list(names[is_answered & ~is_ranked]),
+        models_without_answer=[name for name in results if name not in rivals],
+        models_without_aicc=[name for name in rivals if aicc[name][is_answered].isna().any()],
+        unpredicted=unpredicted,
     )
-    return rows.set_index(labels) if labels else rows.reset_index(drop=True)
 
 
-def _held_out_error(result: Result) -> float:
-    """The mean absolute error on the table's own scale, in SDs of each observable if there are several."""
-    rows = result.lodo[(result.lodo["method"] == result.settings.method) & result.lodo["compared"].astype(bool)]
-    scale = rows.groupby("observable")["observed"].transform("std") if rows["observable"].nunique() > 1 else 1
-    return float(((rows["observed"] - rows["predicted"]).abs() / scale).mean(skipna=False)) if len(rows) else np.nan
+def _row_labels(result: Result, table: pd.DataFrame) -> list[Labels]:
+    """Return the labels of the group of each row in one of a result's tables."""
+    return [tuple(row) for row in table.iloc[:, : len(result.problem.layout.each)].to_numpy()]
 
 
-def ranking(results: Mapping[str, Result]) -> pd.DataFrame:
-    """Best first. Groups add up, over those for which every model that has an answer has one."""
-    rows = {name: _answer_rows(result) for name, result in results.items()}
-    answered = {name: own for name, own in rows.items() if len(own)}
-    shared = pd.concat({name: own["nll"] for name, own in answered.items()}, axis=1).dropna().index if answered else []
-    totals = {
-        name: own.loc[shared, ["n", "k", "nll", "aicc", "bic"]].sum(skipna=False) for name, own in answered.items()
-    }
-    table = pd.DataFrame(totals, index=["n", "k", "nll", "aicc", "bic"]).T.reindex(list(results))
-    table["held_out_error"] = [_held_out_error(result) for result in results.values()]
-    table["delta_aicc"] = table["aicc"] - table["aicc"].min()
-    table["weight"] = np.exp(-table["delta_aicc"] / 2) / np.exp(-table["delta_aicc"] / 2).sum()
-    if len(shared) > 1:
-        criteria = pd.concat({name: own.loc[shared, "aicc"] for name, own in answered.items()}, axis=1)
-        table["groups_won"] = (
-            criteria.dropna(how="all").idxmin(axis=1).value_counts().reindex(table.index, fill_value=0)
-        )
-    for column in ("aicc", "bic", "held_out_error"):
-        table[f"rank_{column}"] = table[column].rank(method="min")
-    return table.sort_values(["aicc", "bic"]).rename_axis("model").reset_index()
+def _scores(result: Result, groups: Sequence[Problem]) -> pd.DataFrame:
+    """Return the scores of a fit's answer, with a row for each of the groups. A score that it lacks is NaN."""
+    scores = pd.DataFrame(np.nan, index=range(len(groups)), columns=SCORES)
+    if result.has_answer:
+        metrics = result.answer_rows("metrics")
+        place_of = {_labels(group): place for place, group in enumerate(groups)}
+        places = [place_of[labels] for labels in _row_labels(result, metrics)]
+        scores.iloc[places] = metrics[SCORES].to_numpy(float)
+    return scores.where(np.isfinite(scores))
 
 
-def conclusion(table: pd.DataFrame) -> str:
-    names = {"aicc": "AICc", "bic": "BIC", "held_out_error": "held-out error"}
-    winners: dict[str, list[str]] = {}
-    for column, name in names.items():
-        if table[column].notna().any():
-            winners.setdefault(table["model"][table[column].idxmin()], []).append(name)
-    sentences = [f"{model} is best by {listed(criteria)}." for model, criteria in winners.items()]
-    if close := list(table["model"][1:][table["delta_aicc"][1:] < CLEAR]):
-        sentences.append(
-            f"The data do not tell {table['model'][0]} from {listed(close)}: AICc differs by less than {CLEAR:g}."
-        )
-    if failed := list(table["model"][table["nll"].isna()]):
-        sentences.append(f"There is no answer for {listed(failed)}.")
-    if sparse := list(table["model"][table["nll"].notna() & table["aicc"].isna()]):
-        sentences.append(f"There are too few measurements for the AICc of {listed(sparse)}.")
-    return " ".join(sentences)
+def _held_out_errors(results: Mapping[str, Result], groups: set[Labels]) -> tuple[pd.Series, int]:
+    """Return each model's mean absolute error on the held-out measurements that all predicted, and count the others.
+
+    The error is on the table's own scale, or in SDs of each observable if there are several.
+    """
+    predictions = pd.DataFrame({name: _held_out_predictions(result, groups) for name, result in results.items()})
+    shared = predictions[np.isfinite(predictions).all(axis=1)]
+    observed = pd.Series(shared.index.get_level_values("observed"), index=shared.index)
+    errors = shared.sub(observed, axis=0).abs()
+    by_observable = observed.groupby(level="observable")
+    if by_observable.ngroups > 1:
+        spread = by_observable.transform("std")
+        errors = errors.div(spread.where(spread > 0), axis=0)
+    return errors.mean(), len(predictions) - len(shared)
+
+
+def _held_out_predictions(result: Result, groups: set[Labels]) -> pd.Series:
+    """Return the main method's held-out predictions in these groups, indexed alike for every model of the table."""
+    lodo = result.lodo
+    rows = lodo[(lodo["method"] == result.settings.method) & lodo["compared"].astype(bool)]
+    labels = _row_labels(result, rows)
+    keys = rows[["held_out", "observable", "time", "observed"]].assign(group=[repr(own) for own in labels])
+    keys["repeat"] = keys.groupby(list(keys.columns)).cumcount()
+    predictions = pd.Series(rows["predicted"].to_numpy(float), index=pd.MultiIndex.from_frame(keys))
+    return predictions[np.array([own in groups for own in labels], dtype=bool)]
+
+
+def _ranking(totals: pd.DataFrame, aicc_by_group: pd.DataFrame) -> pd.DataFrame:
+    """Add Akaike's weights and the ranks to the models' totals, and put the best model first."""
+    table = totals.copy()
+    criteria = table[CRITERIA].copy()
+    criteria.loc[:, criteria.count() < 2] = np.nan  # a model without a rival has nothing to be ahead of
+    table["delta_aicc"] = criteria["aicc"] - criteria["aicc"].min()
+    likelihood = np.exp(-table["delta_aicc"] / 2)
+    table["weight"] = likelihood / likelihood.sum()
+    if len(aicc_by_group) > 1:
+        is_sole_best = aicc_by_group.rank(axis=1, method="max") == 1
+        table["groups_won"] = is_sole_best.sum().reindex(table.index, fill_value=0)
+    for column in CRITERIA:
+        table[f"rank_{column}"] = criteria[column].rank(method="min")
+    return table.sort_values(["aicc", "bic"]).reset_index()
+
+
+def _by_group(groups: Sequence[Problem], scores: Mapping[str, pd.DataFrame], is_ranked: pd.Series) -> pd.DataFrame:
+    """Return a row for each group and model."""
+    values = {name: own.to_dict("records") for name, own in scores.items()}
+    rows = []
+    for place, group in enumerate(groups):
+        for name in scores:
+            rows.append(labelled({"model": name, **values[name][place], "ranked": is_ranked[place]}, group.labels))
+    return pd.DataFrame(rows)
