@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from scipy.special import erf, gammainc
+from scipy.special import erf
 
 from pinnbio import load_problem
 from scripts.bench.lab_problems import oral_curve, oral_model
-from scripts.bench.problems import model_of
+from scripts.bench.problems import chain_curve, chain_model, model_of
 
 
 @dataclass(frozen=True)
@@ -255,10 +255,4 @@ KNOWN = {
 
 
 def chain(length):
-    """Return a transit chain of this many states, whose last collects the dose."""
-    flows = [f"{length}*k*x{place}" for place in range(length - 1)]
-    rates = {
-        f"x{place}": f"{gain} - {loss}" for place, (gain, loss) in enumerate(zip([0, *flows], [*flows, 0], strict=True))
-    }
-    model = model_of(rates, ["A", *[0] * (length - 1)], {"k": 1, "A": 3}, {"y": f"x{length - 1}"})
-    return Known(model, [0.8, 0.95, 1, 1.05, 2], lambda t, k, A: A * gammainc(length - 1, length * k * t))
+    return Known(chain_model(length), [0.8, 0.95, 1, 1.05, 2], lambda t, k, A: chain_curve(t, length, k, A))

@@ -1,68 +1,80 @@
-"""Expected CPU time to the global optimum from starts within 10 times of the answer, on one core, without compiling."""
+"""Expected CPU time of whole fits until one reaches the global optimum, from starts within 10 times of the answer.
+
+Each method runs alone, without intervals. A method that never arrives is charged all that it spent.
+"""
 
 import statistics
 import time
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
-from pinnbio import Problem, Settings
+from pinnbio import Problem, Settings, fit
 from pinnbio.methods import METHODS
-from pinnbio.ode.integrate import compile_rates
-from pinnbio.optimize.member import TIE, Run
-from pinnbio.optimize.shooting import Shooting
-from pinnbio.parallel import parallel_map
-from scripts.bench.problems import EASY, PROBLEMS, UNTUNED, NoReferenceData
+from pinnbio.optimize.member import Run
+from scripts.bench.problems import ARRIVED, EASY, PROBLEMS, UNTUNED, NoReferenceData
+from scripts.bench.search import SEEDS_APART, best_known
 
-ENSEMBLES = 6  # of ten starts each, or of one run of differential evolution
-
-
-def optimum(problem: Problem) -> float:
-    """The value that shooting from the answer itself reaches."""
-    return Shooting(problem).refine(problem.searched.centre).value
+FITS = 6
+RIVALS = ("nls", "de")
 
 
-def arrivals(problem: Problem, method: str, ensembles: int = ENSEMBLES) -> tuple[int, int, float]:
-    """The members that reach the optimum, all the members, and their CPU seconds."""
-    best, began, members = optimum(problem), time.process_time(), []
-    for first in range(0, 10 * ensembles, 10):
-        seeds = {"first": first, "spread": 1 if method == "de" else 10}  # its box is ten times wider than its spread
-        members += METHODS[method].fit([problem], Run(Settings.parse({"seeds": seeds, "device": "cpu"}, "")))
-    # A pinn member that fell back on shooting from its start has a detail, and is not counted as an arrival.
-    return sum(one.value <= best + TIE and not one.detail for one in members), len(members), time.process_time() - began
+@dataclass(frozen=True)
+class Tally:
+    arrived: int  # of the FITS
+    seconds: float  # of CPU time, in all
+
+    @property
+    def seconds_to_arrive(self) -> float:
+        return self.seconds / max(self.arrived, 1)
 
 
-def on_each(work: Callable[[Problem], Any], problems: Mapping[str, Callable[[], Problem]]) -> Iterator[tuple[str, Any]]:
-    """Each problem has a core of its own. One whose data are missing gives None."""
+def _settings(method: str, number: int, **more: Any) -> Settings:
+    spread = 1 if method == "de" else 10  # its box is ten times wider than its spread
+    seeds = {"first": SEEDS_APART * number, "spread": spread}
+    given = {"method": method, "baselines": [], "intervals": "none", "device": "cpu", "seeds": seeds}
+    return Settings.parse(given | more, "")
 
-    def job(name: str) -> Any:
-        try:
-            problem = problems[name]()
-        except NoReferenceData:
-            return None
-        for sensitivities in (True, False):
-            compile_rates(problem.model.search, sensitivities)
-        return work(problem)
 
-    return zip(problems, parallel_map(job, list(problems), heavy=True), strict=True)
+def _whole_fits(problem: Problem, method: str, best: float) -> Tally:
+    fit(problem, _settings(method, 0))  # compiles the model, which is not timed
+    began = time.process_time()
+    values = [fit(problem, _settings(method, number)).metrics["nll"].min() for number in range(FITS)]
+    return Tally(sum(value <= best + ARRIVED for value in values), time.process_time() - began)
+
+
+def _networks_arrive(problem: Problem, best: float) -> list[bool]:
+    """Return for each member whether its own network led it to the optimum. Shooting from its start does not count."""
+    arrived = []
+    for number in range(FITS):
+        settings = _settings("pinn", number, pinn={"networks": "always"})
+        members = METHODS["pinn"].fit([problem], Run(settings))
+        arrived += [member.value <= best + ARRIVED and not member.detail for member in members]
+    return arrived
 
 
 def run() -> Iterator[str]:
-    methods, ratios, counts = ("pinn", "nls", "de"), dict[str, float](), []
-    for name, found in on_each(lambda problem: list(map(partial(arrivals, problem), methods)), PROBLEMS | UNTUNED):
-        if found is None:
-            yield f"{name:26} not run, since PINNBIO_REFERENCE_DATA is not set"
+    ratios = {}
+    members: list[bool] = []
+    for name, build in (PROBLEMS | UNTUNED).items():
+        try:
+            problem = build()
+        except NoReferenceData as reason:
+            yield f"{name:26} not run: {reason}"
             continue
-        # A method that never arrives is charged all that it spent.
-        ours, *theirs = times = [seconds / max(arrived, 1) for arrived, _, seconds in found]
-        cells = [f"{m} {1e3 * t:6.1f} ms ({a:2}/{n})" for m, t, (a, n, _) in zip(methods, times, found, strict=True)]
-        yield f"{name:26} {'   '.join(cells)}   ratio {min(theirs) / ours:.3g}"
+        best = best_known(name)
+        tallies = {method: _whole_fits(problem, method, best) for method in ("pinn", *RIVALS)}
+        ratio = min(tallies[rival].seconds_to_arrive for rival in RIVALS) / tallies["pinn"].seconds_to_arrive
+        arrived = _networks_arrive(problem, best)
+        cells = [
+            f"{method} {1e3 * tally.seconds_to_arrive:6.0f} ms ({tally.arrived}/{FITS})"
+            for method, tally in tallies.items()
+        ]
+        yield f"{name:26} {'   '.join(cells)}   ratio {ratio:.3g}; {sum(arrived)} of {len(arrived)} networks arrive"
         if name not in EASY:
-            ratios[name] = min(theirs) / ours
-            counts.append(found[0][:2])
-    for label, own in (
-        ("all with several optima", list(ratios.values())),
-        ("the untuned", [ratios[n] for n in UNTUNED]),
-    ):
+            ratios[name] = ratio
+            members += arrived
+    groups = {"all with several optima": list(ratios.values()), "the untuned": [ratios[name] for name in UNTUNED]}
+    for label, own in groups.items():
         yield f"{label}: geometric mean {statistics.geometric_mean(own):.3g}, median {statistics.median(own):.3g}"
-    yield "pinn members that arrive: {} of {}".format(*map(sum, zip(*counts, strict=True)))
+    yield f"members whose own network arrives, where there are several optima: {sum(members)} of {len(members)}"

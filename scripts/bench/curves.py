@@ -12,36 +12,43 @@ from scipy.integrate import odeint
 from scipy.optimize import least_squares
 
 from pinnbio import configure
-from pinnbio.optimize.member import TIE
 from pinnbio.optimize.starts import first_values
 from pinnbio.shapes import Floats
-from scripts.bench.commands import BARE, measure
-from scripts.bench.problems import NoReferenceData, reference_file
+from scripts.bench.problems import ARRIVED, NoReferenceData, reference_file
+from scripts.bench.processes import BARE, command_cost
 
 GROUP = ["participant", "period", "amino_acid"]
+WORST_RESIDUAL = 1e6  # stands for a failed solve, since MINPACK needs finite residuals
 
 
-def _rates(x: Floats, _: float, rate: float, level: float) -> tuple[float, float, float]:
-    first, second, plasma = x.tolist()
+def finite_residuals(curves: Floats, values: Floats) -> Floats:
+    return np.asarray(np.nan_to_num(curves - values, nan=WORST_RESIDUAL).clip(-WORST_RESIDUAL, WORST_RESIDUAL))
+
+
+def _rates(states: Floats, _: float, rate: float, level: float) -> tuple[float, float, float]:
+    first, second, plasma = states.tolist()
     return -rate * first, rate * (first - second), rate * (second - plasma + level)
 
 
-def _residuals(q: Floats, times: Floats, values: Floats) -> Floats:
-    rate, area, target = np.exp(q[:3]).tolist()
-    curve = odeint(_rates, [rate * area, 0, target], times, args=(rate, target + float(q[3])))[:, 2]
-    return np.asarray(np.nan_to_num(curve - values, nan=1e6).clip(-1e6, 1e6))
+def _residuals(searched: Floats, times: Floats, values: Floats) -> Floats:
+    """Return the residuals at the logarithms of the three positive parameters, and the signed one as it is."""
+    rate, area, target = np.exp(searched[:3]).tolist()
+    level = target + float(searched[3])
+    curve = odeint(_rates, [rate * area, 0, target], times, args=(rate, level))[:, 2]
+    return finite_residuals(curve, values)
 
 
-def _loop(table: pd.DataFrame, starts: list[Floats]) -> pd.Series:
-    """Each curve's least sum of squares, by MINPACK on logarithms. Every curve has a sample at time 0."""
+def _scipy_loop(table: pd.DataFrame, starts: list[Floats]) -> pd.Series:
+    """Return each curve's least sum of squares, by MINPACK. Every curve has a sample at time 0."""
 
-    def best(curve: pd.DataFrame) -> float:
-        data = tuple(curve.sort_values("time")[["time", "conc"]].to_numpy(float).T.copy())
-        fits = [least_squares(_residuals, [*np.log(p[:3]), p[3]], method="lm", args=data) for p in starts]
+    def least_sum(curve: pd.DataFrame) -> float:
+        curve = curve.sort_values("time")
+        data = (curve["time"].to_numpy(float), curve["conc"].to_numpy(float))
+        fits = [least_squares(_residuals, [*np.log(start[:3]), start[3]], method="lm", args=data) for start in starts]
         return float(2 * min(fit.cost for fit in fits))
 
     with warnings.catch_warnings(action="ignore"):
-        return table.groupby(GROUP).apply(best)
+        return table.groupby(GROUP).apply(least_sum)
 
 
 def run() -> Iterator[str]:
@@ -50,17 +57,21 @@ def run() -> Iterator[str]:
     except NoReferenceData as reason:
         yield f"not run, {reason}"
         return
-    command = ["model=amino_acid", f"data={path}", f"each={','.join(GROUP)}", "columns.C=conc", *BARE]
     problem, settings = configure("model=amino_acid")
-    starts, began = [first_values(problem, settings.seeds, seed) for seed in settings.seeds.all], time.perf_counter()
-    theirs = _loop(pd.read_csv(path).dropna(), starts)
-    yield f"SciPy loop, one core: {(slow := time.perf_counter() - began):.0f} s"
+    starts = [first_values(problem, settings.seeds, seed) for seed in settings.seeds.all]
+    began = time.perf_counter()
+    their_sums = _scipy_loop(pd.read_csv(path).dropna(), starts)
+    their_seconds = time.perf_counter() - began
+    yield f"SciPy loop, one core: {their_seconds:.0f} s"
+
+    command = ["model=amino_acid", f"data={path}", f"each={','.join(GROUP)}", "columns.C=conc", *BARE]
     for name, more in (("pinn alone", ["baselines=[]"]), ("with its nls baseline", [])):
         with tempfile.TemporaryDirectory() as folder:
-            seconds = measure([*command, *more], folder)[0]
+            cost = command_cost([*command, *more], Path(folder))
             ours = pd.read_csv(Path(folder, "metrics.csv")).groupby(GROUP)[["n", "rss"]].min()
-        gap = ours["n"] / 2 * np.log(ours["rss"] / theirs)  # in log-likelihood
+        gap = ours["n"] / 2 * np.log(ours["rss"] / their_sums)  # in log-likelihood
         yield (
-            f"{name}, all cores: {seconds:.1f} s, ratio {slow / seconds:.2g}; {(gap < -TIE).sum()} fits better and "
-            f"{(gap > TIE).sum()} worse, the worst by {gap.max():.2g} in log-likelihood"
+            f"{name}, all cores: {cost.seconds:.1f} s, ratio {their_seconds / cost.seconds:.2g} "
+            f"({their_seconds / cost.cpu_seconds:.2g} in CPU time); {(gap < -ARRIVED).sum()} fits better and "
+            f"{(gap > ARRIVED).sum()} worse, the worst by {gap.max():.2g} in log-likelihood"
         )

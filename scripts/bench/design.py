@@ -23,20 +23,22 @@ def _estimates(result: Result) -> pd.DataFrame:
 
 
 def _scores(table: pd.DataFrame, noise: str, truth: pd.DataFrame, designs: dict[str, Floats]) -> Iterator[str]:
-    """Errors are relative to the true value, but C_delta's, which is near 0, to C_target."""
+    """Yield each design's median errors. They are relative to the true value, but C_delta's to C_target."""
+    sizes = truth.assign(C_delta=truth["C_target"]).abs()
     for name, times in designs.items():
-        errors = (
-            (_estimates(_fit(table, noise, times)) - truth).abs() / truth.assign(C_delta=truth["C_target"]).abs()
-        ).fillna(np.inf)
+        estimates = _estimates(_fit(table, noise, times))
+        errors = ((estimates - truth).abs() / sizes).fillna(np.inf)
         medians = ", ".join(f"{parameter} {error:.1%}" for parameter, error in errors.median().items())
         yield f"  {name} {times.astype(int).tolist()}: {medians}; their mean {errors.median().mean():.2%}"
 
 
 def _chosen(table: pd.DataFrame, noise: str) -> Floats:
+    """Return the seven times that `design` picks from fits to these curves."""
     return np.asarray(_fit(table, noise).design(count=7, parameters=PARAMETERS[:3])[0]["time"])
 
 
 def _simulated(count: int, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return noisy curves at sixteen times, and the values behind each."""
     random = np.random.default_rng(seed)
     truth = pd.DataFrame(
         np.array([0.03, 20000, 120]) * random.lognormal(0, [0.3, 0.3, 0.2], (count, 3)),
@@ -56,25 +58,20 @@ def _simulated(count: int, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
 def run() -> Iterator[str]:
     yield "Simulated: chosen on 100 curves, and scored on 1,000 others against their true values"
     table, truth = _simulated(1000, 1)
-    yield from _scores(
-        table, "lognormal", truth, {"ours": _chosen(_simulated(100, 0)[0], "lognormal"), "the paper's": SEVEN_TIMES}
-    )
+    pilot_table, _ = _simulated(100, 0)
+    designs = {"ours": _chosen(pilot_table, "lognormal"), "the paper's": SEVEN_TIMES}
+    yield from _scores(table, "lognormal", truth, designs)
     try:
         real = pd.read_csv(reference_file("aa_supro.csv"))
     except NoReferenceData as reason:
         yield f"aa_supro: not run, {reason}"
         return
     real["curve"] = real["participant"].astype(str) + "/" + real["period"].astype(str) + "/" + real["amino_acid"]
-    odd, even = (
-        real[real["participant"] % 2 == half][["curve", "time", "conc"]].rename(columns={"conc": "C"})
-        for half in (1, 0)
-    )
+    curves = real[["curve", "time", "conc"]].rename(columns={"conc": "C"})
+    odd = curves[real["participant"] % 2 == 1]
+    even = curves[real["participant"] % 2 == 0]
     sampled = np.unique(real["time"])
     nearest = np.array([sampled[np.abs(sampled - time).argmin()] for time in SEVEN_TIMES])
     yield "aa_supro: chosen on the odd participants, and scored on the even ones against their fits to all ten times"
-    yield from _scores(
-        even,
-        "normal",
-        _estimates(_fit(even, "normal")),
-        {"ours": _chosen(odd, "normal"), "nearest to the paper's": nearest},
-    )
+    designs = {"ours": _chosen(odd, "normal"), "nearest to the paper's": nearest}
+    yield from _scores(even, "normal", _estimates(_fit(even, "normal")), designs)

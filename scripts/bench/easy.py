@@ -11,58 +11,76 @@ import lmfit
 import numpy as np
 from scipy.integrate import odeint
 
-from pinnbio import configure, fit
+from pinnbio import Problem, Settings, configure, fit
 from pinnbio.optimize.starts import first_values
 from pinnbio.shapes import Floats
+from scripts.bench.curves import finite_residuals
 
 ROUNDS = 5
-MODELS: dict[str, tuple[Callable[..., Sequence[float]], list[float]]] = {  # rates and initial values
-    "tumor": (lambda x, alpha, K: [alpha * x * log(K / abs(x))], [1]),
-    "gene": (lambda m, p, k_m, gamma_m, k_p, gamma_p: [50 * k_m - gamma_m * m, k_p * m - gamma_p * p], [1, 1]),
-    "sir": (lambda s, i, _, beta, gamma: [-(new := beta * s * i), new - gamma * i, gamma * i], [0.99, 0.01, 0]),
-}
 
 
-def _lmfit(model: str, times: Floats, values: Floats, starts: Sequence[Floats]) -> Floats:
-    """The best estimates, by MINPACK on logarithms."""
-    (rates, initial), fits = MODELS[model], []
+def _tumor(volume: float, alpha: float, capacity: float) -> list[float]:
+    return [alpha * volume * log(capacity / abs(volume))]
+
+
+def _gene(mrna: float, protein: float, k_m: float, gamma_m: float, k_p: float, gamma_p: float) -> list[float]:
+    return [50 * k_m - gamma_m * mrna, k_p * mrna - gamma_p * protein]
+
+
+def _sir(susceptible: float, infectious: float, _: float, beta: float, gamma: float) -> list[float]:
+    infections = beta * susceptible * infectious
+    return [-infections, infections - gamma * infectious, gamma * infectious]
+
+
+RATES: dict[str, Callable[..., list[float]]] = {"tumor": _tumor, "gene": _gene, "sir": _sir}
+INITIAL: dict[str, list[float]] = {"tumor": [1], "gene": [1, 1], "sir": [0.99, 0.01, 0]}
+
+
+def _by_lmfit(model: str, times: Floats, values: Floats, starts: Sequence[Floats]) -> Floats:
+    """Return the best estimates, by MINPACK on logarithms."""
+    rates = RATES[model]
 
     def residuals(logs: lmfit.Parameters) -> Floats:
-        p = np.exp([one.value for one in logs.values()]).tolist()
-        curves = odeint(lambda x, _: rates(*x.tolist(), *p), initial, np.append(0, times))[1:]
-        return np.asarray(np.nan_to_num(curves - values, nan=1e6).clip(-1e6, 1e6))
+        parameters = np.exp([one.value for one in logs.values()]).tolist()
+        curves = odeint(lambda states, _: rates(*states.tolist(), *parameters), INITIAL[model], np.append(0, times))
+        return finite_residuals(curves[1:], values)
 
+    fits = []
     for start in starts:
         logs = lmfit.create_params(**{f"p{place}": log(value) for place, value in enumerate(start)})
         with warnings.catch_warnings(action="ignore"):
             fits.append(lmfit.minimize(residuals, logs))
-    return np.exp(list(min(fits, key=lambda one: one.chisqr).params.valuesdict().values()))
+    best = min(fits, key=lambda one: one.chisqr)
+    return np.exp(list(best.params.valuesdict().values()))
 
 
-def _timed(work: Callable[[], Floats], truth: Sequence[float]) -> tuple[float, str]:
-    """The first call generates and imports code, and is given apart."""
+def _by_pinnbio(problem: Problem, settings: Settings) -> Floats:
+    return fit(problem, settings).parameters["estimate"].to_numpy()[: len(problem.model.parameters)]
+
+
+def _timed(estimate: Callable[[], Floats], truth: Sequence[float]) -> tuple[float, str]:
+    """Return the median seconds, and a line. The first call generates and imports code, so it is given apart."""
     seconds = []
     for _ in range(1 + ROUNDS):
-        began, found = time.perf_counter(), work()
+        began = time.perf_counter()
+        estimates = estimate()
         seconds.append(time.perf_counter() - began)
     median = statistics.median(seconds[1:])
-    return median, f"{median:.3f} s ({seconds[0]:.3f} at first)" + ", WRONG" * (not np.allclose(found, truth, 1e-3, 0))
-
-
-def _ours(*overrides: str) -> Callable[[], Floats]:
-    problem, settings = configure(*overrides, "intervals=none")
-    return lambda: fit(problem, settings).parameters["estimate"].to_numpy()[: len(problem.model.parameters)]
+    line = f"{median:.3f} s ({seconds[0]:.3f} at first)"
+    if not np.allclose(estimates, truth, rtol=1e-3, atol=0):
+        line += ", WRONG"
+    return median, line
 
 
 def run() -> Iterator[str]:
-    for model in MODELS:
+    for model in RATES:
         problem, config = configure(f"model={model}")
-        truth, data = [float(config.simulate.truth[name]) for name in problem.model.parameters], problem.data
+        truth = [float(config.simulate.truth[name]) for name in problem.model.parameters]
+        times = problem.data.times
+        values = problem.data.value.reshape(len(times), -1)
         starts = [first_values(problem, config.seeds, seed) for seed in config.seeds.all]
-        theirs, line = _timed(
-            partial(_lmfit, model, data.times, data.value.reshape(len(data.times), -1), starts), truth
-        )
+        theirs, line = _timed(partial(_by_lmfit, model, times, values, starts), truth)
         yield f"{model:6}lmfit: {line}"
         for name, more in (("pinn with its nls baseline", []), ("pinn alone", ["baselines=[]"])):
-            ours, line = _timed(_ours(f"model={model}", *more), truth)
+            ours, line = _timed(partial(_by_pinnbio, *configure(f"model={model}", "intervals=none", *more)), truth)
             yield f"{model:6}{name}: {line}, ratio {theirs / ours:.2g}"

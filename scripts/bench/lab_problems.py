@@ -14,6 +14,7 @@ BLOOD_SAMPLES = np.array([0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 24])  # in hours
 ORAL = {"gut": "-ka*gut", "central": "ka*gut - CL/V*central"}
 ORAL_VALUES = {"ka": 1.2, "CL": 3.0, "V": 30.0}
 ORAL_DOSE = 100.0
+FOURTEEN_DOSES = {"every": 12, "count": 14}
 
 
 def _with_noise(clean: Any, sd: float) -> Floats:
@@ -48,10 +49,14 @@ def oral_dose() -> Problem:
     return load_problem(oral_model(), pd.DataFrame({"time": BLOOD_SAMPLES, "conc": conc}))
 
 
-def fourteen_doses() -> Problem:
+def fourteen_doses_table() -> pd.DataFrame:
     times = np.array([1, 2, 4, 8, 12, 36, 60, 84, 108, 132, 156, 157, 158, 160, 164, 168, 180.0])
     conc = _with_noise(oral_curve(times, 12 * np.arange(14), **ORAL_VALUES), 0.1)
-    return load_problem(oral_model(every=12, count=14), pd.DataFrame({"time": times, "conc": conc}))
+    return pd.DataFrame({"time": times, "conc": conc})
+
+
+def fourteen_doses() -> Problem:
+    return load_problem(oral_model(**FOURTEEN_DOSES), fourteen_doses_table())
 
 
 def lagged_dose() -> Problem:

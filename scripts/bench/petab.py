@@ -27,7 +27,7 @@ PROBLEMS = (
     "Sneyd",
     "Zheng",
 )
-# At the nominal values, as AMICI's tests record them.
+# Negative log-likelihoods at the nominal values, as AMICI's tests record them.
 LIKELIHOODS = {
     "Boehm": 138.2220,
     "Brannmark": 141.8891,
@@ -38,32 +38,39 @@ LIKELIHOODS = {
     "Sneyd": -319.7918,
     "Zheng": -278.3335,
 }
-MARGIN, MINUTES = 0.1, 10
+MARGIN = 0.1  # in log-likelihood: a fit this close to the published one has reached it
+MINUTES = 10  # after which a command is given up
 
 
 def problem_file(name: str) -> Path:
     return next(reference_file("benchmark", "petab").glob(f"{name}_*/*.yaml"))
 
 
+def chosen_problems() -> list[str]:
+    """Return all the problems, or those that PINNBIO_BENCH_PROBLEMS names, with semicolons between them."""
+    return os.environ.get("PINNBIO_BENCH_PROBLEMS", ";".join(PROBLEMS)).split(";")
+
+
 def nominal(name: str) -> float:
+    """Return the negative log-likelihood at the published values."""
     return float(fit(*configure(f"model={problem_file(name)}", "task=evaluate")).metrics["nll"][0])
 
 
+def _default_command(name: str, folder: str) -> str:
+    command = [sys.executable, "-m", "pinnbio.train", f"model={problem_file(name)}", f"hydra.run.dir={folder}"]
+    began = time.perf_counter()
+    try:
+        subprocess.run(command, stdout=subprocess.DEVNULL, timeout=60 * MINUTES, check=True)
+    except subprocess.TimeoutExpired:
+        return f"not finished in {MINUTES} minutes"
+    seconds = time.perf_counter() - began
+    metrics = pd.read_csv(Path(folder, "metrics.csv")).iloc[0]
+    gap = metrics["nll"] - nominal(name)
+    line = f"{seconds:4.0f} s, {metrics['members']} members, {gap:+.2f} from the nominal likelihood"
+    return f"{line}: missed" if gap > MARGIN else line
+
+
 def run() -> Iterator[str]:
-    for name in os.environ.get("PINNBIO_BENCH_PROBLEMS", " ".join(PROBLEMS)).split():
+    for name in chosen_problems():
         with tempfile.TemporaryDirectory() as folder:
-            command, began = (
-                [sys.executable, "-m", "pinnbio.train", f"model={problem_file(name)}", f"hydra.run.dir={folder}"],
-                time.perf_counter(),
-            )
-            try:
-                subprocess.run(command, stdout=subprocess.DEVNULL, timeout=60 * MINUTES, check=True)
-            except subprocess.TimeoutExpired:
-                yield f"{name:10} not finished in {MINUTES} minutes"
-                continue
-            seconds, own = time.perf_counter() - began, pd.read_csv(Path(folder, "metrics.csv")).iloc[0]
-        gap = own["nll"] - nominal(name)
-        yield (
-            f"{name:10} {seconds:4.0f} s, {own['members']} members, {gap:+.2f} from the nominal likelihood"
-            + ": missed" * bool(gap > MARGIN)
-        )
+            yield f"{name:10} {_default_command(name, folder)}"

@@ -19,19 +19,31 @@ import torch
 from scipy.ndimage import median_filter
 from torch import Tensor
 
-LAYERS, POINTS, ADAM, RATE = [32, 32, 32], 100, 100, 0.01
-BUDGET, STAYS = 10, 300  # CPU seconds, and the evaluations within 0.1% after which a run may end
+LAYERS = [32, 32, 32]
+POINTS = 100  # of collocation
+ADAM = 100  # steps before L-BFGS takes over
+RATE = 0.01  # Adam's
+BUDGET = 10  # CPU seconds
+CLOSE = 1e-3  # the largest relative error of a parameter in a run that has arrived
+STAYS = 300  # close evaluations in a row, after which a run may end
 # The length to which time is scaled, and the factor on the residuals: the best of those tried on each model.
 TUNED = {"tumor": (5, 1), "gene": (5, 1), "sir": (10, 3)}
+
+
+def _sir(susceptible: Tensor, infectious: Tensor, _: Tensor, beta: Tensor, gamma: Tensor) -> list[Tensor]:
+    infections = beta * susceptible * infectious
+    return [-infections, infections - gamma * infectious, gamma * infectious]
+
+
 RATES: dict[str, Callable[..., Sequence[Tensor]]] = {
     "tumor": lambda X, alpha, K: [alpha * X * (K / X.clamp_min(1e-3)).log()],
     "gene": lambda M, P, k_m, gamma_m, k_p, gamma_p: [50 * k_m - gamma_m * M, k_p * M - gamma_p * P],
-    "sir": lambda s, i, _, beta, gamma: [-(new := beta * s * i), new - gamma * i, gamma * i],
+    "sir": _sir,
 }
 
 
 class Finished(Exception):
-    pass
+    """Ends a library's training from within its loss."""
 
 
 class Problem:
@@ -39,18 +51,26 @@ class Problem:
 
     def __init__(self, model: str, table: str, parameters: Mapping[str, Sequence[float]]) -> None:
         rows = np.genfromtxt(table, delimiter=",", skip_header=1)[:, :-1]  # the last column says that it is simulated
-        self._rates, (self.end, self._weight) = RATES[model], TUNED[model]
-        self._scale, self._span = np.abs(rows[:, 1:]).max(axis=0).tolist(), float(rows[:, 0].max()) / self.end
-        self.times, self.values, self.names = rows[:, :1] / self._span, rows[:, 1:] / self._scale, list(parameters)
+        self._rates = RATES[model]
+        self.end, self._weight = TUNED[model]
+        self._scale = np.abs(rows[:, 1:]).max(axis=0).tolist()
+        self._span = float(rows[:, 0].max()) / self.end
+        self.times = rows[:, :1] / self._span
+        self.values = rows[:, 1:] / self._scale
+        self.names = list(parameters)
         self._start, self._truth = np.array(list(parameters.values())).T
-        self.began, self.trace, self._close = time.process_time(), list[tuple[float, float]](), 0
+        self.began = time.process_time()
+        self.trace: list[tuple[float, float]] = []  # the seconds and the largest error at each evaluation
+        self._close_in_a_row = 0
 
     def residuals(self, y: Tensor, logs: Sequence[Tensor], slope: Callable[[int], Any]) -> list[Tensor]:
-        """Every call is noted."""
+        """Return each state's residual in the equations, and note how far the parameters are from the truth."""
         p = [start * log.exp() for start, log in zip(self._start.tolist(), logs, strict=True)]
-        self.trace.append((time.process_time() - self.began, np.abs([one.item() for one in p] / self._truth - 1).max()))
-        self._close = (self._close + 1) * (self.trace[-1][1] < 1e-3)
-        if self._close > STAYS or self.trace[-1][0] > BUDGET:
+        seconds = time.process_time() - self.began
+        error = np.abs([one.item() for one in p] / self._truth - 1).max()
+        self.trace.append((seconds, error))
+        self._close_in_a_row = self._close_in_a_row + 1 if error < CLOSE else 0
+        if self._close_in_a_row > STAYS or seconds > BUDGET:
             raise Finished
         states = [y[:, i : i + 1] * scale for i, scale in enumerate(self._scale)]
         rates = self._rates(*states, **dict(zip(self.names, p, strict=True)))
@@ -63,7 +83,8 @@ def deepxde(problem: Problem) -> None:
 
     dde.config.set_default_float("float64")
     problem.began = time.process_time()
-    logs, states = [dde.Variable(0.0) for _ in problem.names], problem.values.shape[1]
+    logs = [dde.Variable(0.0) for _ in problem.names]
+    states = problem.values.shape[1]
     observed = [dde.icbc.PointSetBC(problem.times, problem.values[:, [i]], component=i) for i in range(states)]
     data = dde.data.PDE(
         dde.geometry.TimeDomain(0, problem.end),
@@ -89,7 +110,8 @@ def pina(problem: Problem) -> None:
     from pina.problem import InverseProblem, TimeDependentProblem
     from pina.solver import PhysicsInformedSingleModelSolver
 
-    problem.began, states = time.process_time(), [f"y{i}" for i in range(problem.values.shape[1])]
+    problem.began = time.process_time()
+    states = [f"y{i}" for i in range(problem.values.shape[1])]
 
     def residuals(t: Any, y: Any, unknown: Mapping[str, Tensor]) -> Any:
         y = y.as_subclass(Tensor)  # labelled tensors are slower
@@ -100,7 +122,8 @@ def pina(problem: Problem) -> None:
         return torch.cat(problem.residuals(y, [unknown[name] for name in problem.names], slope), dim=1)
 
     class Inverse(TimeDependentProblem, InverseProblem):
-        output_variables, temporal_domain = states, CartesianDomain({"t": [0, problem.end]})
+        output_variables = states
+        temporal_domain = CartesianDomain({"t": [0, problem.end]})
         unknown_parameter_domain = CartesianDomain({name: [-10, 10] for name in problem.names})
         domains = {"span": temporal_domain}
         conditions = {
@@ -122,7 +145,8 @@ def pina(problem: Problem) -> None:
                     torch.optim.LBFGS(values, max_iter=1000, line_search_fn="strong_wolfe", **tolerances)  # type: ignore[arg-type]
                 ]
 
-    (inverse := Inverse()).discretise_domain(POINTS, "grid")
+    inverse = Inverse()
+    inverse.discretise_domain(POINTS, "grid")
     for unknown in inverse.unknown_parameters.values():
         unknown.data.zero_()
     network = FeedForward(1, len(states), layers=LAYERS, func=torch.nn.Tanh)
@@ -141,11 +165,14 @@ def main(library: str, model: str, table: str, seed: str, parameters: str) -> No
     torch.set_default_dtype(torch.float64)
     torch.manual_seed(int(seed))
     torch.optim.Adam([torch.zeros(1, requires_grad=True)])  # the first optimiser imports modules, which is not timed
+    problem = Problem(model, table, json.loads(parameters))
+    train = {"DeepXDE": deepxde, "PINA": pina}[library]
     with suppress(Finished):
-        {"DeepXDE": deepxde, "PINA": pina}[library](problem := Problem(model, table, json.loads(parameters)))
+        train(problem)
     seconds, errors = np.array(problem.trace).T
-    last = np.flatnonzero(~(median_filter(errors, 5) < 1e-3))[-1]  # a line search's stray trial is not held against it
-    print(seconds[min(last + 1, len(seconds) - 1)], last + 1 < len(seconds))
+    is_close = median_filter(errors, 5) < CLOSE  # a line search's stray trial is not held against it
+    arrival = np.flatnonzero(~is_close)[-1] + 1
+    print(seconds[min(arrival, len(seconds) - 1)], arrival < len(seconds))
 
 
 if __name__ == "__main__":

@@ -24,7 +24,8 @@ class PlainRenin(nn.Module):
         super().__init__()
         self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise([2, 128, 128, 128, 128, 6])).to(pilot)
         self.log_parameters = nn.Parameter(pilot.new_tensor(STARTS).log())
-        self.pilot, self.doses = pilot, pilot.new_tensor([0, 0.3, 3, 30])
+        self.pilot = pilot
+        self.doses = pilot.new_tensor([0, 0.3, 3, 30])
         self.medians = pilot.new_tensor([28.1, 25.7, 23.8, 25.7]) / 28.1
         self.sd = pilot.new_tensor([2.08, 1.78, 1.17, 5.93]) / 28.1
         self.times = torch.linspace(0, 48, 121).to(pilot)
@@ -65,11 +66,12 @@ class PlainRenin(nn.Module):
         return torch.square(self(0 * dex, dex) - steady).mean()
 
     def loss(self, epoch: int, collocation: Tensor, initial: Tensor, picks: Tensor, noise: Tensor) -> Tensor:
-        """The total, at collocation points [2, 512], initial doses [128], and picks of the grid with noise [24]."""
+        """Return the total at collocation points [2, 512], initial doses [128], and noisy picks of the grid [24]."""
         dex = self.doses[:, None].repeat(1, 121).requires_grad_()
         secreted = self(self.times.expand(4, -1), dex)[..., 5]
         by_dose = torch.autograd.grad(secreted.sum(), dex, create_graph=True)[0]
-        rise, treated = secreted.diff(dim=0), secreted[1:]
+        rise = secreted.diff(dim=0)
+        treated = secreted[1:]
         biological = (
             _excess(rise)
             + 25 * _excess(rise[:, 60])
@@ -98,5 +100,6 @@ class PlainRenin(nn.Module):
     def epoch(self, number: int) -> None:
         random = torch.rand(3, 512, device=self.pilot.device)
         collocation = torch.stack([48 * random[0], 0.01 * 3000 ** random[1]])
-        picks, noise = torch.randint(484, (24,), device=random.device), 0.03 * torch.randn(24, device=random.device)
+        picks = torch.randint(484, (24,), device=random.device)
+        noise = 0.03 * torch.randn(24, device=random.device)
         self.descend(self.loss(number, collocation, 30 * random[2, :128], picks, noise))

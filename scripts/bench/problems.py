@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 import sympy
 from scipy.integrate import solve_ivp
+from scipy.special import gammainc
 
 from pinnbio import Problem, load_problem
 from pinnbio.cli import CONF
 from pinnbio.schema import read_yaml
 from pinnbio.shapes import Floats
 
+ARRIVED = 0.02  # in log-likelihood: a fit this close to the best known one has arrived
 PREDATION = {"x": "a*x - b*x*y", "y": "d*x*y - c*y"}
 PINENE = {
     "pinene": "-(k1 + k2)*pinene",
@@ -26,18 +28,20 @@ PINENE = {
 
 
 class NoReferenceData(Exception):
-    pass
+    """A published data set is needed, but is not at hand."""
 
 
 def reference_file(name: str, folder: str = "data") -> Path:
-    if not (root := os.environ.get("PINNBIO_REFERENCE_DATA")):
+    root = os.environ.get("PINNBIO_REFERENCE_DATA")
+    if not root:
         raise NoReferenceData("PINNBIO_REFERENCE_DATA does not name the folder of reference data")
-    return Path(root, folder, name)
+    return Path(root, folder, name).absolute()
 
 
 def model_of(
     rates: Mapping[str, str], initial: Sequence[object], parameters: Mapping[str, Any], observables: Mapping[str, Any]
 ) -> dict[str, Any]:
+    """Return the mapping that a model file with these entries holds."""
     states = {name: {"rate": rate, "initial": x0} for (name, rate), x0 in zip(rates.items(), initial, strict=True)}
     return {"states": states, "parameters": parameters, "observables": observables}
 
@@ -191,5 +195,19 @@ def meal_model(noise: str) -> dict[str, Any]:
 
 
 def meal_curve(t: Floats, rate: float, area: float, target: float, delta: float) -> Floats:
-    """The amino-acid model's closed form."""
+    """Return the amino-acid model's closed form."""
     return target - delta * np.expm1(-rate * t) + area * rate**3 * t**2 * np.exp(-rate * t) / 2
+
+
+def chain_model(length: int) -> dict[str, Any]:
+    """Return a transit chain of this many states. The first starts with the dose A, and the last collects it."""
+    flows = [f"{length}*k*x{place}" for place in range(length - 1)]
+    gains = ["0", *flows]
+    losses = [*flows, "0"]
+    rates = {f"x{place}": f"{gains[place]} - {losses[place]}" for place in range(length)}
+    return model_of(rates, ["A"] + ["0"] * (length - 1), {"k": 1, "A": 3}, {"y": f"x{length - 1}"})
+
+
+def chain_curve(t: Floats, length: int, rate: float, dose: float) -> Floats:
+    """Return the closed form of `chain_model`, which is an Erlang distribution function."""
+    return np.asarray(dose * gammainc(length - 1, length * rate * t))

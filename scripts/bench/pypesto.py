@@ -1,106 +1,73 @@
 """Expected CPU time to a PEtab problem's nominal likelihood, beside pyPESTO with AMICI and Fides.
 
-Each method has one core and the same budget, without compiling. The time is all that it spent, over its arrivals.
+Each method has one core and the same budget, without compiling. Its time is all that it spent, over its arrivals.
+One of our arrivals is a whole fit, which goes on until its optimum is confirmed. One of pyPESTO's is a single start.
+Each side solves to its own default tolerances, and pyPESTO's are the tighter.
 """
 
 import json
 import os
 import statistics
-import subprocess
+import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import count
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from pinnbio import configure
-from pinnbio.checkpoints import Checkpoints, Work
-from pinnbio.methods import METHODS
-from pinnbio.ode.integrate import compile_rates
-from pinnbio.optimize.member import FOLLOWING, Run
-from pinnbio.parallel import parallel_map
-from scripts.bench.petab import MARGIN, nominal, problem_file
+from pinnbio import configure, fit
+from scripts.bench.petab import MARGIN, chosen_problems, nominal, problem_file
+from scripts.bench.processes import last_line
+from scripts.bench.search import SEEDS_APART
 
-PROBLEMS = ("Boehm", "Bruno", "Crauste", "Elowitz", "Perelson", "Rahman", "Sneyd")
-BUDGET, ENOUGH = 90, 20  # CPU seconds, and the arrivals after which a method may stop early
+BUDGET = 90  # CPU seconds, after which no further fit begins
+ENOUGH = 20  # arrivals, after which a method may stop early
+OUR_METHODS = ("pinn", "nls")
 
 
-class _Stop(Exception):
-    pass
-
-
-class _Watcher(Checkpoints):
-    """Ends a search with the round in which it first arrives. Members that followed an earlier one count once."""
-
-    def __init__(self, target: float, deadline: float) -> None:
-        super().__init__()
-        self._target, self._deadline, self.arrivals = target, deadline, 0
-
-    def through(self, name: str, cuts: Sequence[int], work: Work, run_all: Any = map) -> Iterator[Any]:
-        teams = work(range(cuts[-1]))
-        members = [member for team in teams for member in team]
-        arrived = [FOLLOWING not in member["detail"] for member in members if member["value"] < self._target]
-        self.arrivals = max(sum(arrived), bool(arrived))
-        if arrived or time.process_time() > self._deadline:
-            raise _Stop
-        return iter(teams)
+def _fit_repeatedly(name: str, method: str, target: float) -> tuple[float, int]:
+    """Return the CPU seconds spent, and the fits that arrived."""
+    arguments = [f"model={problem_file(name)}", f"method={method}", "device=cpu", "intervals=none"]
+    fit(*configure(*arguments, "seeds.count=1", "seeds.widen=0"))  # compiles the model
+    problem, settings = configure(*arguments)
+    began = time.process_time()
+    arrived: list[bool] = []
+    while time.process_time() < began + BUDGET and sum(arrived) < ENOUGH:
+        seeds = settings.seeds.model_copy(update={"first": SEEDS_APART * len(arrived)})
+        result = fit(problem, settings.model_copy(update={"seeds": seeds}))
+        arrived.append(bool(result.metrics["nll"].min() < target))
+    return time.process_time() - began, sum(arrived)
 
 
 def _ours(name: str, method: str, target: float) -> tuple[float, int]:
-    problem, settings = configure(f"model={problem_file(name)}", "device=cpu")
-    for sensitivities in (True, False):
-        compile_rates(problem.model.search, sensitivities)
-    began, arrivals = time.process_time(), 0
-    for first in count(0, 10_000):
-        if time.process_time() > began + BUDGET or arrivals >= ENOUGH:
-            break
-        watcher, seeds = _Watcher(target, began + BUDGET), settings.seeds.model_copy(update={"first": first})
-        with suppress(_Stop):
-            METHODS[method].fit(
-                [problem], Run(settings.model_copy(update={"seeds": seeds}), checkpoints=watcher, widen=True)
-            )
-        arrivals += watcher.arrivals
-    return time.process_time() - began, arrivals
-
-
-def _theirs(name: str, target: float) -> tuple[float, int]:
-    peer = Path(os.environ["PINNBIO_PYPESTO_PYTHON"]).absolute()
-    arguments = [
-        Path(__file__).with_name("pypesto_peer.py"),
-        problem_file(name),
-        peer.parents[1] / "models" / name,
-        BUDGET,
-        target,
-        ENOUGH,
-    ]
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "PATH": f"{peer.parent}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(
-        [peer, "-P", *map(str, arguments)], env=environment, capture_output=True, text=True, check=True
-    )
-    seconds, arrivals = json.loads(done.stdout.splitlines()[-1])
+    seconds, arrivals = json.loads(last_line([sys.executable, "-m", __name__, name, method, target]))
     return seconds, arrivals
 
 
-def _timed(job: tuple[str, str]) -> tuple[float, int]:
-    name, method = job
-    os.environ["PINNBIO_WORKERS"] = "1"
-    target = nominal(name) + MARGIN
-    return _theirs(name, target) if method == "pyPESTO" else _ours(name, method, target)
+def _theirs(name: str, target: float) -> tuple[float, int]:
+    python = Path(os.environ["PINNBIO_PYPESTO_PYTHON"]).absolute()
+    script = Path(__file__).with_name("pypesto_peer.py")
+    compiled = python.parents[1] / "models" / name
+    command = [python, "-P", script, problem_file(name), compiled, BUDGET, target, ENOUGH]
+    seconds, arrivals = json.loads(last_line(command, PATH=f"{python.parent}{os.pathsep}{os.environ['PATH']}"))
+    return seconds, arrivals
 
 
 def run() -> Iterator[str]:
-    methods, ratios = ("pyPESTO", "pinn", "nls"), list[list[float]]()
-    results = parallel_map(_timed, [(name, method) for name in PROBLEMS for method in methods], heavy=True)
-    for name in PROBLEMS:
-        spent = [next(results) for _ in methods]
+    ratios: dict[str, list[float]] = {method: [] for method in OUR_METHODS}
+    for name in chosen_problems():
+        target = nominal(name) + MARGIN
+        spent = {"pyPESTO": _theirs(name, target)} | {method: _ours(name, method, target) for method in OUR_METHODS}
         # A method that never arrives is charged all that it spent.
-        theirs, *ours = times = [seconds / max(arrivals, 1) for seconds, arrivals in spent]
-        ratios.append([one / theirs for one in ours])
-        parts = [
-            f"{method} {each:.3g} s ({arrivals} in {seconds:.0f} s)"
-            for method, each, (seconds, arrivals) in zip(methods, times, spent, strict=True)
+        expected = {method: seconds / max(arrivals, 1) for method, (seconds, arrivals) in spent.items()}
+        for method in OUR_METHODS:
+            ratios[method].append(expected[method] / expected["pyPESTO"])
+        cells = [
+            f"{method} {expected[method]:.3g} s ({arrivals} in {seconds:.0f} s)"
+            for method, (seconds, arrivals) in spent.items()
         ]
-        yield f"{name:9} {'   '.join(parts)}"
-    for method, own in zip(methods[1:], zip(*ratios, strict=True), strict=True):
+        yield f"{name:9} {'   '.join(cells)}"
+    for method, own in ratios.items():
         yield f"{method} takes {statistics.geometric_mean(own):.2g} of pyPESTO's time, as a geometric mean"
+
+
+if __name__ == "__main__":
+    print(json.dumps(_fit_repeatedly(sys.argv[1], sys.argv[2], float(sys.argv[3]))))

@@ -21,8 +21,12 @@ def main(path: str, folder: str, budget: float, target: float, enough: float) ->
     logging.disable(logging.ERROR)
     problem = pypesto.petab.PetabImporter.from_yaml(path, output_folder=folder).create_problem(verbose=False)
     np.random.seed(0)
-    began, arrivals = time.process_time(), 0
-    while (left := began + budget - time.process_time()) > 0 and arrivals < enough:
+    began = time.process_time()
+    arrivals = 0
+    while arrivals < enough:
+        left = began + budget - time.process_time()
+        if left <= 0:
+            break
         optimizer = pypesto.optimize.FidesOptimizer(verbose=0, options={fides.Options.MAXTIME: left})
         found = pypesto.optimize.minimize(problem, optimizer, n_starts=1, progress_bar=False).optimize_result.list[0]
         arrivals += bool(found.fval is not None and found.fval < target)

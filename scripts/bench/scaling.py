@@ -7,29 +7,41 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from scripts.bench.commands import measure
 from scripts.bench.problems import NoReferenceData, reference_file
+from scripts.bench.processes import command_cost
 
-SIZES = {"rows": [(1, 2_000), (1, 20_000), (1, 200_000)], "groups": [(10, 12), (100, 12), (1000, 12)]}
+ROWS = (2_000, 20_000, 200_000)  # of one tumour
+GROUPS = (10, 100, 1000)
+ROWS_PER_GROUP = 12
 
 
-def _gompertz(path: Path, groups: int, times: int) -> None:
-    time, random = np.tile(np.linspace(0, 30, times), groups), np.random.default_rng(0)
-    rate = (0.2 * random.lognormal(0, 0.2, groups)).repeat(times)
+def simulated_tumours(mice: int, rows_each: int = ROWS_PER_GROUP) -> pd.DataFrame:
+    """Return noisy Gompertz curves whose growth rates differ between mice."""
+    random = np.random.default_rng(0)
+    time = np.tile(np.linspace(0, 30, rows_each), mice)
+    rate = (0.2 * random.lognormal(0, 0.2, mice)).repeat(rows_each)
     volume = 100 * 0.05 ** np.exp(-rate * time) + random.normal(0, 1, len(time))
-    pd.DataFrame({"mouse": np.arange(groups).repeat(times), "time": time, "X": volume}).to_csv(path, index=False)
+    return pd.DataFrame({"mouse": np.arange(mice).repeat(rows_each), "time": time, "X": volume})
+
+
+def _cost(*command: str) -> str:
+    cost = command_cost(command)
+    return f"{cost.seconds:.1f} s, {cost.gigabytes:.2f} GB"
 
 
 def run() -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
-        for what, sizes in SIZES.items():
-            for groups, times in sizes:
-                _gompertz(table := Path(folder, "t.csv"), groups, times)
-                seconds, memory = measure(["model=tumor", f"data={table}", *["each=mouse"] * (groups > 1)])
-                yield f"{groups if groups > 1 else times:7,} {what}: {seconds:.1f} s, {memory:.2f} GB"
+        path = Path(folder, "tumours.csv")
+        for rows in ROWS:
+            simulated_tumours(1, rows).to_csv(path, index=False)
+            yield f"{rows:7,} rows: " + _cost("model=tumor", f"data={path}")
+        for groups in GROUPS:
+            simulated_tumours(groups).to_csv(path, index=False)
+            yield f"{groups:7,} groups: " + _cost("model=tumor", f"data={path}", "each=mouse")
     try:
-        curves = [f"data={reference_file('aa_supro.csv')}", "each=participant,period,amino_acid", "columns.C=conc"]
+        path = reference_file("aa_supro.csv")
     except NoReferenceData as reason:
         yield f"aa_supro: not run, {reason}"
         return
-    yield "aa_supro, 684 curves: {:.0f} s, {:.2f} GB".format(*measure(["model=amino_acid", *curves]))
+    command = ["model=amino_acid", f"data={path}", "each=participant,period,amino_acid", "columns.C=conc"]
+    yield f"aa_supro, 684 curves: {_cost(*command)}"

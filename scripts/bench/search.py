@@ -19,10 +19,9 @@ import pandas as pd
 from pinnbio import Problem, Settings, configure, fit
 from scripts.bench.lab_problems import LAB_PROBLEMS
 from scripts.bench.petab import problem_file
-from scripts.bench.problems import PROBLEMS, UNTUNED, NoReferenceData
+from scripts.bench.problems import ARRIVED, PROBLEMS, UNTUNED, NoReferenceData
 
 RECORD = Path(__file__).with_name("search_record.csv")
-ARRIVED = 0.02  # in log-likelihood: a fit this close to the best known one has arrived
 FITS = 8  # of each problem, from other starts and seeds each time
 PETAB_FITS = 3  # since each has 200 members or more
 NEAR = 10.0  # the largest factor by which a start is moved from the answer
@@ -46,6 +45,11 @@ class Case:
         for number in range(self.fits):
             seeds = settings.seeds.model_copy(update={"first": SEEDS_APART * number})
             yield moved(problem, self.moved_by, number), settings.model_copy(update={"seeds": seeds})
+
+
+def best_known(name: str) -> float:
+    """Return the least negative log-likelihood that any fit of this problem has reached."""
+    return float(pd.read_csv(RECORD, index_col="problem").loc[name, "best"])
 
 
 def moved(problem: Problem, factor: float, seed: int) -> Problem:
@@ -135,7 +139,7 @@ def run() -> Iterator[str]:
         except NoReferenceData as reason:
             yield f"{name:34} not run: {reason}"
             continue
-        best = record.loc[name, "best"]
+        best = best_known(name)
         rows[name] = summarise(fits, best)
         yield _line(name, rows[name], record.loc[name])
         if fits["nll"].min() < best - ARRIVED:

@@ -20,7 +20,8 @@ def run() -> Iterator[str]:
         given = ["method=paper", f"loss.synthetic={weight}", f"paper.epochs={epochs}", f"device={device}"]
         problem, settings = configure(*given, *NO_STOPPING)
         own |= dict.fromkeys([problem, *Folds(problem, "dex").problems(solved=False)], settings)
-    jobs, pilots = prepare(list(own), sweep := Run(settings, own=own))
+    sweep = Run(settings, own=own)
+    jobs, pilots = prepare(list(own), sweep)
     began = time.perf_counter()
     train_all(jobs, settings.paper, pilots, sweep)
     yield f"{device}: {len(jobs)} networks, {epochs} epochs, {time.perf_counter() - began:.1f} s of training"

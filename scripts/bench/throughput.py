@@ -25,7 +25,7 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 def _compare(device: str, members: int, epochs: int) -> str:
-    """Ours is timed whole: set-up, graph capture, gates in every epoch and collecting the results."""
+    """Time both. Ours is timed whole: set-up, graph capture, gates in every epoch and collecting the results."""
     problem, settings = configure("method=paper", f"seeds={members}", f"paper.epochs={epochs}", *NO_STOPPING)
     jobs, pilots = prepare([problem], Run(settings))
     plain = PlainRenin(torch.tensor(pilots[jobs[0].seen][..., 0], dtype=torch.float32, device=device))
