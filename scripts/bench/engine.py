@@ -48,14 +48,14 @@ def _written(scratch: Path, name: str, model: dict[str, Any], table: pd.DataFram
     return [f"model={scratch / name}.yaml", f"data={scratch / name}.csv"]
 
 
-def _probe(tree: Path, module: str, command: Sequence[str]) -> dict[str, float]:
+def _probe(tree: Path, version: str, command: Sequence[str]) -> dict[str, float]:
     script = Path(__file__).with_name("likelihood_probe.py")
-    return json.loads(last_line([sys.executable, "-P", script, module, *command], tree, PYTHONPATH=str(tree)))
+    return json.loads(last_line([sys.executable, "-P", script, version, *command], tree, PYTHONPATH=str(tree)))
 
 
 def _likelihood(name: str, command: Sequence[str], release: Path) -> str:
-    before = _probe(release, "pinnbio.solver.objective", command)
-    now = _probe(PROJECT, "pinnbio.optimize.objective", command)
+    before = _probe(release, "release", command)
+    now = _probe(PROJECT, "current", command)
     line = (
         f"{name}: {1e6 * before['single']:.0f} µs before, at rtol {before['rtol']:.1e}. Now, at {now['rtol']:.1e}, "
         f"{1e6 * now['single']:.1f} µs a call, ratio {before['single'] / now['single']:.3g}; "

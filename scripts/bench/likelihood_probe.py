@@ -1,6 +1,6 @@
 """The CPU time of a likelihood with its gradient, in whichever `pinnbio` the working folder holds.
 
-Arguments: the module that has `Objective`, and then those of a command. The last line printed is JSON.
+Arguments: which that is, "release" or "current", and then those of a command. The last line printed is JSON.
 """
 
 import json
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from pinnbio import configure
+from pinnbio import Problem, configure
 
 POINTS = 256
 SCATTER = 0.1  # the SD of the points' logarithms around the nominal values
@@ -43,7 +43,7 @@ def _loosest_tolerance(objective: Any, points: Any) -> float:
 
 
 def _seconds_per_point(evaluate_all: Callable[[], object]) -> float:
-    """Return the least of several passes. The first ones compile, where that waits for enough calls."""
+    """Return the least of several passes, the first of which may compile."""
     passes: list[float] = []
     while len(passes) < 3 or sum(passes[1:]) < SECONDS:
         began = time.process_time()
@@ -52,9 +52,17 @@ def _seconds_per_point(evaluate_all: Callable[[], object]) -> float:
     return min(passes) / POINTS
 
 
-def main(module: str, *command: str) -> None:
+def _objective(version: str, problem: Problem) -> Any:
+    if version == "current":
+        return import_module("pinnbio.optimize.objective").Objective(problem)
+    # The release interprets a model's rates until it has called them millions of times. It is timed at its best.
+    import_module("pinnbio.solver.integrate").compile_rates(problem.model.search)
+    return import_module("pinnbio.solver.objective").Objective(problem)
+
+
+def main(version: str, *command: str) -> None:
     problem, _ = configure(*command)
-    objective = import_module(module).Objective(problem)
+    objective = _objective(version, problem)
     nominal = [one.start if one.nominal is None else one.nominal for one in problem.model.parameters.values()]
     centre = problem.coordinates(np.array(nominal))
     points = np.random.default_rng(0).normal(centre, SCATTER, (POINTS, len(centre))).clip(*problem.searched.bounds)
@@ -64,7 +72,7 @@ def main(module: str, *command: str) -> None:
         "value": objective.at(points[0], EXACT).value,
         "single": _seconds_per_point(lambda: [objective.at(point, rtol) for point in points]),
     }
-    if hasattr(objective, "batch"):
+    if version == "current":
         found["batch"] = _seconds_per_point(lambda: objective.batch(points, rtol))
     print(json.dumps(found))
 
