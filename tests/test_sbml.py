@@ -108,7 +108,7 @@ def test_events(sbml, tmp_path, trigger, armed, times, seen_at_once):
     [
         (lambda model: with_math(model.createAlgebraicRule(), "A - B"), "an algebraic rule"),
         (lambda model: with_math(model.getReaction(0).getKineticLaw(), "k*delay(A, 1)"), "a delay"),
-        (lambda model: with_math(model.getReaction(0).getKineticLaw(), "k*floor(A)"), "'floor'"),
+        (lambda model: with_math(model.getReaction(0).getKineticLaw(), "k*g(A)"), "'g'.* no definition"),
         (lambda model: with_math(event(model, "time > 1").createDelay(), "1"), "an event with a delay"),
     ],
 )

@@ -13,7 +13,7 @@ from pinnbio.problem.problem import Problem
 def _scored(problem: Problem, seed: int) -> Member:
     """A start that the model file states stands, even where a fit would take it from the measurements."""
     model = problem.model
-    stated = [one.start if one.nominal is None else one.nominal for one in model.parameters.values()]
+    stated = model.nominal_values()
     own = [
         name in problem.starts or slot in model.levels
         for name, (slot, _) in zip(model.parameters, model.origins, strict=True)

@@ -22,6 +22,7 @@ from pinnbio.model.operations import (
     with_whole_powers_only,
 )
 from pinnbio.model.primitives import switch
+from pinnbio.model.tokens import TOKEN
 
 __all__ = ["number", "parse_formula"]
 
@@ -30,7 +31,6 @@ MAX_LENGTH = 50_000  # characters: enough for a sum of all states of the largest
 MAX_DEPTH = 60  # SymPy differentiates by recursion, and Python's stack ends not far beyond this
 MAX_SIZE = 50_000  # definitions that each use the last one twice would otherwise take for ever
 
-_TOKEN = re.compile(r"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<name>[^\W\d]\w*)|(?P<other>\S)")
 _PUNCTUATION = "+-*/(),<>=!"
 _SPELLINGS = {"^": "**", "\N{MINUS SIGN}": "-", "\N{MULTIPLICATION SIGN}": "*", "\N{MIDDLE DOT}": "*"}
 _FUNCTIONS = [*OF_ONE_ARGUMENT, *OF_TWO_ARGUMENTS, *OF_TWO_OR_MORE, "where"]
@@ -69,7 +69,7 @@ class _Formula:
         self._lookup = lookup
         self._names: list[str] = []
         one_line = " ".join(text.split())
-        respelled = _TOKEN.sub(self._respell, one_line).strip()
+        respelled = TOKEN.sub(self._respell, one_line).strip()
         self.tree = ast.parse(respelled, mode="eval").body
 
     def _respell(self, token: re.Match[str]) -> str:

@@ -168,6 +168,18 @@ class Model:
             named[self.coefficients(function)] = False
         return named
 
+    def nominal_values(self) -> Floats:
+        """Return the values [P] that `task=evaluate` scores: each parameter's `nominal`, or else its start."""
+        values = []
+        for name, parameter in self.parameters.items():
+            if parameter.nominal == "unknown":
+                raise InputError(
+                    f"The nominal value of {name} is unknown, so there is nothing to evaluate. Fill in PEtab's "
+                    f"nominalValue, or add model.parameters.{name}.nominal=VALUE."
+                )
+            values.append(parameter.start if parameter.nominal is None else parameter.nominal)
+        return np.array(values)
+
     @cached_property
     def collocated(self) -> Equations:
         """The system that the default network fits. It sees increments as their running total."""

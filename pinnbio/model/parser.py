@@ -41,6 +41,8 @@ class Parser:
 
         self._declare_names()
         self.full = with_jumps(self._system(), spec, self._parse)
+        if not self.full.states:  # a plain curve gets one state that stays at 0, so that nothing else need know
+            self.full = self.full.extended(_symbols("x", 1), [S.Zero], [S.Zero])
         observed = {name: self._observable(name, observable) for name, observable in spec.observables.items()}
         self.sds: dict[int, Expr] = {}  # by the observable's place
         for place, (name, observable) in enumerate(spec.observables.items()):

@@ -143,7 +143,7 @@ class ModelSpec(Schema):
     """A whole model file. Its formulas are still text."""
 
     name: str = "model"
-    states: dict[str, StateSpec] = Field(min_length=1)
+    states: dict[str, StateSpec] = {}
     parameters: dict[str, ParameterSpec] = {}
     constants: dict[str, float] = {}
     definitions: dict[str, str] = {}
@@ -245,7 +245,7 @@ def read_model(path: Path) -> ModelSpec:
     """Read a model file, whose equations may come from the SBML file that it names."""
     content = {"name": path.stem, **read_yaml(path)}
     if "sbml" in content:
-        from pinnbio.model.sbml.document import with_equations
+        from pinnbio.model.sbml.merging import with_equations
 
         content = with_equations(content, path.parent)
     return ModelSpec.parse(content, str(path))

@@ -76,7 +76,7 @@ class ParameterSpec(Bounded):
     per: str | None = None  # a column, for each level of which it has its own value
     prior: Distribution | None = None
     draw: Range | Distribution | None = None  # where members start, in place of seeds.spread
-    nominal: float | None = None  # read by task=evaluate alone
+    nominal: float | Literal["unknown"] | None = None  # read by task=evaluate alone
 
     @classmethod
     def expand(cls, given: Any) -> Any:

@@ -1,8 +1,8 @@
-"""Other tools' formats. Each becomes an ordinary model file and table, so nothing past here knows of them."""
+"""SBML models, converted to the sections of an ordinary model file. Nothing past here knows of SBML."""
 
 from importlib.util import find_spec
 
 from pinnbio.errors import InputError
 
-if not (find_spec("libsbml") and find_spec("sbmlmath")):
+if not find_spec("libsbml"):
     raise InputError("SBML and PEtab need the extra 'sbml'. In pinnbio's checkout, run: pip install '.[sbml]'")
