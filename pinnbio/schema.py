@@ -1,5 +1,7 @@
-"""Strict validation of model files and settings, with messages written for a modeller."""
+"""Reading users' files, and strict validation of model files and settings, with messages written for a modeller."""
 
+import math
+import numbers
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,11 +9,16 @@ from typing import Any, Self
 
 import pydantic
 import yaml
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from pinnbio.errors import InputError, suggest
 
-MAX_TABLE_MB, MAX_YAML_MB = 200, 2
+MAX_TABLE_MB = 200
+MAX_YAML_MB = 2
+_MAX_YAML_ENTRIES = 10**6  # A few nested aliases can stand for billions of them.
+
+# In the place of a fault, pydantic also names the branch of a union that it tried. Users never typed those.
+_UNION_BRANCH = re.compile(r"\[|^(constrained-)?(str|float)$")
 
 
 class Schema(pydantic.BaseModel):
@@ -24,7 +31,7 @@ class Schema(pydantic.BaseModel):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _check_keys(cls, given: Any) -> Any:
-        given = cls.expand(given)
+        given = cls.expand(_with_plain_numbers(given))
         if isinstance(given, Mapping):
             for key in given:
                 if key not in cls.model_fields:
@@ -33,7 +40,7 @@ class Schema(pydantic.BaseModel):
 
     @classmethod
     def expand(cls, given: Any) -> Any:
-        """The long form of a section that was given in its short form."""
+        """Return the long form of a section that was given in its short form."""
         return given
 
     @classmethod
@@ -45,10 +52,23 @@ class Schema(pydantic.BaseModel):
             raise InputError(f"{origin}: {_describe(error)}") from None
 
 
+def _with_plain_numbers(given: Any) -> Any:
+    """Turn NumPy's numbers and arrays, and fractions, into Python's own, so that they mean what those would."""
+    if type(given).__module__ == "numpy":
+        return given.tolist()
+    if isinstance(given, numbers.Number) and not isinstance(given, int | float | complex):
+        return float(given)  # type: ignore[arg-type]
+    if isinstance(given, Mapping):
+        return {key: _with_plain_numbers(value) for key, value in given.items()}
+    if isinstance(given, list | tuple):
+        return [_with_plain_numbers(value) for value in given]
+    return given
+
+
 def _describe(error: pydantic.ValidationError) -> str:
     # A value that may take several forms fails once for each: the deepest failure is the one that was meant.
     fault = max(error.errors(), key=lambda fault: (fault["type"] == "value_error", len(fault["loc"])))
-    place = ".".join(str(key) for key in fault["loc"] if not re.search(r"\[|^(constrained-)?(str|float)$", str(key)))
+    place = ".".join(key for key in map(str, fault["loc"]) if not _UNION_BRANCH.search(key))
     if fault["type"] == "missing":
         return f"'{place}' is missing. Add it."
     if fault["type"] == "value_error":
@@ -60,66 +80,81 @@ def _describe(error: pydantic.ValidationError) -> str:
     return f"in '{place}', {reason}" if place else reason
 
 
+def _is_open_formula(node: yaml.Node) -> bool:
+    return isinstance(node.value, str) and node.value.count("(") > node.value.count(")")
+
+
 class _Loader(yaml.SafeLoader):
     """YAML as modellers write it: NO is nitric oxide, 1e-3 is a number, and a formula may hold commas."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         pairs: list[tuple[yaml.Node, yaml.Node]] = []
+        keys: set[str] = set()
         for key, value in node.value:
-            last = pairs[-1][1].value if pairs else None
-            if node.flow_style and isinstance(last, str) and last.count("(") > last.count(")") and value.value == "":
-                pairs[-1][1].value = f"{last}, {key.value}"  # YAML split `{rate: max(a, b)}` at the comma
-            elif any(key.value == earlier.value for earlier, _ in pairs):
+            previous = pairs[-1][1] if pairs else None
+            if node.flow_style and previous and _is_open_formula(previous) and value.value == "":
+                previous.value = f"{previous.value}, {key.value}"  # YAML split `{rate: max(a, b)}` at the comma.
+            elif str(key.value) in keys:
                 raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
             else:
                 pairs.append((key, value))
+                keys.add(str(key.value))
         node.value = pairs
         return super().construct_mapping(node, deep)
 
 
-_Loader.yaml_implicit_resolvers = {
-    first: [rule for rule in rules if not rule[0].endswith((":bool", ":int", ":float", ":timestamp"))]
-    for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
-}
-for _tag, _pattern in {
+_SCALARS = {
     "bool": r"true|True|TRUE|false|False|FALSE",
     "int": r"[-+]?(0|[1-9]\d*)",
     "float": r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|\.inf)",
-}.items():
+}
+_Loader.yaml_implicit_resolvers = {
+    first: [(tag, pattern) for tag, pattern in rules if not tag.endswith((":bool", ":int", ":float", ":timestamp"))]
+    for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+for _tag, _pattern in _SCALARS.items():
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"^({_pattern})$"), None)
 
 
 def read_bytes(path: Path, megabytes: int = MAX_TABLE_MB) -> bytes:
-    """The content of one of the user's files."""
+    """Return the content of one of the user's files."""
+    limit = megabytes * 10**6
+    too_large = InputError(f"'{path}' is too large. The limit for such a file is {megabytes} MB.")
     try:
+        if path.stat().st_size > limit:
+            raise too_large
         with path.open("rb") as file:
-            content = file.read(megabytes * 10**6 + 1) if path.stat().st_size <= megabytes * 10**6 else None
+            content = file.read(limit + 1)  # A pipe or a device states no size.
     except OSError as error:
         raise InputError(f"Cannot read '{path}': {error.strerror}. Check the path.") from None
-    if content is None or len(content) > megabytes * 10**6:
-        raise InputError(f"'{path}' is too large. The limit for such a file is {megabytes} MB.")
+    if len(content) > limit:
+        raise too_large
     return content
 
 
 def as_text(content: bytes, origin: str) -> str:
-    """The text of a file in UTF-8, or in one of the two encodings that Windows programs save."""
-    found = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, preemptive_behaviour=False)
-    if not found or "\0" in (text := str(min(found, key=lambda reading: reading.encoding == "cp1252"))):
+    """Return the text of a file that has a byte-order mark, is in UTF-8, or is in Windows' Western encoding."""
+    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup
+    if text is None or "\0" in text:
         raise InputError(
             f"'{origin}' is not text in a known encoding. Save it as UTF-8 or, if it is a workbook, as .xlsx."
         )
     return text
 
 
-def _entries(node: Any, known: dict[int, float]) -> float:
-    if isinstance(node, dict | list) and id(node) not in known:
-        known[id(node)] = float("inf")  # an alias may stand inside its own anchor
-        known[id(node)] = 1 + sum(_entries(one, known) for one in (node.values() if isinstance(node, dict) else node))
-    return known.get(id(node), 1)
+def _count_entries(node: Any, counted: dict[int, float]) -> float:
+    """Return how many entries a YAML document has once its aliases are written out."""
+    if not isinstance(node, dict | list):
+        return 1
+    if id(node) not in counted:
+        counted[id(node)] = math.inf  # An alias may stand inside its own anchor.
+        children = node.values() if isinstance(node, dict) else node
+        counted[id(node)] = 1 + sum(_count_entries(child, counted) for child in children)
+    return counted[id(node)]
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """A YAML file of keys and values."""
+    """Return the keys and values in a YAML file."""
     try:
         content = yaml.load(as_text(read_bytes(path, MAX_YAML_MB), str(path)), _Loader)
     except RecursionError:
@@ -131,7 +166,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
             f"'{path}'{line} is not valid YAML: {getattr(error, 'problem', error)}. "
             "Check the indentation, the colons and the brackets there."
         ) from None
-    if _entries(content, {}) > 10**6:
+    if _count_entries(content, {}) > _MAX_YAML_ENTRIES:
         raise InputError(f"'{path}' is too large once its aliases are written out. Remove some of them.")
     if not isinstance(content, dict):
         raise InputError(f"'{path}' holds no 'key: value' pairs. A model file starts with 'states:'.")

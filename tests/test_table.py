@@ -57,7 +57,7 @@ def test_case_tells_two_observables_apart(read, decay):
         ("time,z\n0,1\n", "no column 'y'.*columns.y=HEADER"),
         ("day,y\n0,1\n", "no column 'time'"),
         ("time,y,Y \n", "no rows"),
-        ("time,y,y\n1,2,3\n", "could both be 'y'"),
+        ("time,y (mg),y (g)\n1,2,3\n", "could both be 'y'"),
         ("time,y\n0,1\n1,two\n", "line 3, column 'y': 'two' is not a number"),
         ("time,y\n0,1\n,2\n", "line 3 has a value but no 'time'"),
         ('time,y\n0,"1,234"\n1,5\n', "decimal mark or a thousands separator"),

@@ -10,6 +10,7 @@ from hydra.errors import HydraException
 
 from pinnbio.cli.grammar import inert, is_plain_key, list_items, parse_value, quoted, sweep_values, unquoted
 from pinnbio.cli.options import OptionStore, built_in, is_file_name, options
+from pinnbio.data.settings import with_rules_of_its_release
 from pinnbio.errors import InputError, suggest
 from pinnbio.schema import read_yaml
 
@@ -23,8 +24,11 @@ _SWITCHES = ("-m", "--multirun", "--resolve")
 _FLAGS_WITH_VALUE = ("-c", "--cfg", "-p", "--package")
 
 # Keys whose value is text, or a list of texts, whatever it looks like: a header may well be 007 or "size [mm]".
-_TEXT_KEYS = re.compile(r"data|starts|run|lodo|columns\..+|hydra\.(run|sweep)\.dir")
-_LIST_KEYS = re.compile(r"each|replicates|select\..*")
+_TEXT_KEYS = re.compile(
+    r"data|starts|run|lodo|across|columns\..+|hydra\.(run|sweep)\.dir"
+    r"|table\.(sheet|separator|decimal|date_format|clock)"
+)
+_LIST_KEYS = re.compile(r"each|replicates|table\.summary_rows|select\..*")
 _PATH_KEYS = ("data", "starts", "run")
 
 # The sections of a model file whose entries the user names.
@@ -47,6 +51,7 @@ class Arguments:
         self._defaults: dict[str, str] = {}  # by group: an option that holds unless the user types another
         self._changed_keys: list[str] = []  # typed without a +, and so meant to change an entry that exists
         self._is_sweep = "-m" in typed or "--multirun" in typed
+        self._has_own_table = any(word.lstrip("+").startswith("data=") for word in typed)
         self._is_comparison = "task=compare" in typed
 
         self._read(typed)
@@ -173,6 +178,8 @@ class Arguments:
     def _experiment(self, path: Path) -> str:
         """Store an experiment file, whose paths count from its own folder. The options that it names are defaults."""
         content = read_yaml(path)
+        if not self._has_own_table:
+            content = with_rules_of_its_release(content)
         for section in ("hydra", "defaults"):
             if section in content:
                 raise InputError(f"'{path}' has a '{section}' section. Give those settings on the command line.")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pinnbio.cli.config import Config
+from pinnbio.data.settings import with_rules_of_its_release
 from pinnbio.errors import InputError
 from pinnbio.schema import read_bytes, read_yaml
 
@@ -17,7 +18,7 @@ def saved_config(folder: Path) -> Config:
     path = folder / "config.yaml"
     if not path.exists():
         raise InputError(f"The run in '{folder}' stopped before it had saved its settings. Start it again.")
-    given = read_yaml(path) | {"bundled": None, "petab": None}
+    given = with_rules_of_its_release(read_yaml(path)) | {"bundled": None, "petab": None}
     if not given.get("run"):
         for key in FILE_KEYS:
             if given.get(key):

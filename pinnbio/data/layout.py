@@ -7,109 +7,177 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pinnbio.data.settings import TableSettings
-from pinnbio.data.table import Table, matches, read_table
+from pinnbio.data.names import matches
+from pinnbio.data.numbers import is_missing
+from pinnbio.data.settings import TableOptions, TableSettings
+from pinnbio.data.table import Table, read_table
 from pinnbio.errors import InputError, suggest
 from pinnbio.model.spec import ModelSpec
+from pinnbio.shapes import Flags
 
-Source = tuple[int, pd.Index]  # a column, and lines of it
+RECORD_COLUMNS = ("amt", "evid", "mdv", "cmt", "rate", "dur", "ii", "addl", "ss", "cens")
+
+# The headers that stand for a name which the table lacks.
+_OTHER_HEADERS = {"time": "date", "value": "dv", "variable": "dvid"}
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where the values of one observable or input are."""
+
+    column: int
+    lines: pd.Index
 
 
 def names_in(spec: ModelSpec) -> list[str]:
-    """All that a table may give this model."""
-    return ["time", "variable", "value", *spec.observables, *spec.settings, *spec.inputs]
+    """Return the names of all that a table may give this model."""
+    own = ["time", "variable", "value", *spec.observables, *spec.settings, *spec.inputs]
+    return [*own, "dv", *RECORD_COLUMNS]
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The user's settings about a table, and what follows from them for any one table."""
+
     columns: Mapping[str, str] = field(default_factory=dict)
     replicates: Sequence[str] = ()
     each: Sequence[str] = ()
     select: Mapping[str, Sequence[str]] = field(default_factory=dict)  # header -> the labels to keep
+    across: str | None = None
+    options: TableOptions = field(default_factory=TableOptions)
 
     @classmethod
     def of(cls, settings: TableSettings) -> "Layout":
-        return cls(settings.columns, settings.replicates, settings.each, settings.select)
+        across = "time" if settings.across and settings.across.lower() == "time" else settings.across
+        return cls(settings.columns, settings.replicates, settings.each, settings.select, across, settings.table)
 
     def read(self, source: Path | pd.DataFrame, spec: ModelSpec) -> Table:
-        return read_table(source, self.wanted(spec))
+        """Return the table that a file or a DataFrame holds for this model."""
+        return read_table(source, self.wanted(spec), self.options, self.across)
 
     def header(self, name: str) -> str:
         return self.columns.get(name, name)
 
     def wanted(self, spec: ModelSpec) -> list[str]:
-        """Every header that the model could use."""
+        """Return every header that the model could use."""
         known = names_in(spec)
         for name in self.columns:
             if name not in known:
                 raise InputError(f"columns.{name}: the model has nothing called '{name}'. {suggest(name, known)}")
-        return [self.header(name) for name in known]
+        headers = [self.header(name) for name in known]
+        if self.across:
+            headers += [*self.each, *self.replicates]
+        return list(dict.fromkeys(headers))
+
+    def find(self, table: Table, name: str) -> int | None:
+        """Return the column that holds something of the model, or None if there is none."""
+        if name in self.columns or name not in _OTHER_HEADERS:
+            return table.find(self.header(name))
+        column = table.find(name)
+        if column is None and (name == "time" or not table.options.first_rules):
+            return table.find(self.header(_OTHER_HEADERS[name]))
+        return column
 
     def column(self, table: Table, name: str) -> int:
-        if name == "time" and name not in self.columns and table.find(name) is None and table.find("date") is not None:
-            return table.column("date", "columns.time")
-        return table.column(self.header(name), f"columns.{name}")
+        """Return the column that holds something which the model needs."""
+        column = self.find(table, name)
+        return table.column(self.header(name), f"columns.{name}") if column is None else column
+
+    def time_column(self, table: Table, spec: ModelSpec) -> int | None:
+        """Return the column of the times. A model without states, such as a dose response, needs none."""
+        if spec.states or "time" in self.columns:
+            return self.column(table, "time")
+        return table.find("time")
 
     def is_long(self, table: Table) -> bool:
-        asked = "variable" in self.columns and "value" in self.columns
-        return asked or all(table.find(self.header(name)) is not None for name in ("variable", "value"))
-
-    def lines_of(self, table: Table, observable: str) -> pd.Index:
-        """The lines of the table that are about an observable."""
-        if not self.is_long(table):
-            return table.cells.index[: 0 if table.find(self.header(observable)) is None else None]
-        labels = table.cells[self.column(table, "variable")]
-        spellings = list(labels.unique())
-        return labels.index[labels.isin([spellings[i] for i in matches(self.header(observable), spellings)])]
+        """Return whether one column holds all values, and another says which variable each is of."""
+        if "variable" in self.columns and "value" in self.columns:
+            return True
+        variable = self.find(table, "variable")
+        if variable is None or self.find(table, "value") is None:
+            return False
+        if matches(self.header("variable"), [table.headers[variable]]):
+            return True
+        # Dose records may have a `dvid` although only one thing was measured. It is 0 in the rows of doses.
+        return sum(not is_missing(label) and label != "0" for label in table.cells[variable].unique()) > 1
 
     def present(self, spec: ModelSpec, table: Table) -> ModelSpec:
-        """The model with only the observables that the table has, and those that `columns` names."""
-        kept = {
-            name: one
-            for name, one in spec.observables.items()
-            if name in self.columns or len(self.lines_of(table, name))
-        }
+        """Return the model with only the observables that the table has, and those that `columns` names."""
+        kept = {name: one for name, one in spec.observables.items() if name in self.columns or self._has(table, name)}
         return spec.model_copy(update={"observables": kept or spec.observables})
 
-    def selected(self, table: Table) -> pd.Index:
-        kept = np.ones(len(table.cells), dtype=bool)
+    def _has(self, table: Table, name: str) -> bool:
+        if self.is_long(table):
+            return not self._lines_labelled(table, name).empty
+        return bool(matches(self.header(name), table.headers))
+
+    def selections(self, table: Table) -> dict[int, Flags]:
+        """Return, for each column that `select` names, the rows that have one of the chosen labels."""
+        selections: dict[int, Flags] = {}
         for header, wanted in self.select.items():
-            labels = table.cells[table.column(header, "select")]
-            known = list(labels.unique())
+            column = table.column(header, "select")
+            known = table.cells[column].unique().tolist()
+            chosen = []
             for label in wanted:
-                if not matches(label, known):
+                found = matches(label, known)
+                if not found:
                     raise InputError(f"select.{header}: {table.origin} has no '{label}' there. {suggest(label, known)}")
-            kept &= labels.isin([known[place] for label in wanted for place in matches(label, known)])
-        return table.cells.index[kept]
+                chosen += [known[place] for place in found]
+            selections[column] = np.asarray(table.cells[column].isin(chosen)) & selections.get(column, True)
+        return selections
 
     def sources(self, table: Table, names: Sequence[str]) -> list[Source]:
-        """Where the values of each of these variables are."""
-        if not self.is_long(table):
-            if half := {"variable", "value"} & set(self.columns) - set(names):
-                self.column(table, ({"variable", "value"} - half).pop())
-            columns = [self.column(table, name) for name in names]
-            for name, column in zip(names, columns, strict=True):
-                if columns.count(column) > 1 and table.headers[column] != self.header(name):
-                    raise InputError(f"{table.origin} has no column '{name}'. Name it with columns.{name}=HEADER.")
-            return [(column, table.cells.index) for column in columns]
+        """Return where the values of each of these observables are."""
+        if self.is_long(table):
+            return self._long_sources(table, names)
+        stated = {"variable", "value"} & set(self.columns) - set(names)
+        if stated:
+            self.column(table, "value" if "variable" in stated else "variable")  # This names the half that is missing.
+        columns = [self._wide_column(table, name, only=len(names) == 1) for name in names]
+        for name, column in zip(names, columns, strict=True):
+            if columns.count(column) > 1 and table.headers[column] != self.header(name):
+                raise InputError(f"{table.origin} has no column '{name}'. Name it with columns.{name}=HEADER.")
+        return [Source(column, table.cells.index) for column in columns]
+
+    def input_source(self, table: Table, name: str) -> Source:
+        """Return where the values of an input are. It may have a column of its own even in a long table."""
+        if self.is_long(table) and not matches(self.header(name), table.headers):
+            return self._long_sources(table, [name])[0]
+        return Source(self._wide_column(table, name, only=False), table.cells.index)
+
+    def _wide_column(self, table: Table, name: str, only: bool) -> int:
+        """Return the first column with a variable's header. A model's `only` observable may be headed `dv`."""
+        found = matches(self.header(name), table.headers)
+        if len({table.headers[column] for column in found}) == 1:
+            return found[0]
+        if not found and name not in self.columns and ("dv" in self.columns or table.find("dv") is not None):
+            if only:
+                return self.column(table, "dv")
+            raise InputError(
+                f"{table.origin} has no column '{name}'. Name it with columns.{name}=HEADER. If 'dv' holds several "
+                "variables, name the column that tells them apart with columns.variable=HEADER."
+            )
+        return self.column(table, name)
+
+    def _lines_labelled(self, table: Table, name: str) -> pd.Index:
+        labels = table.cells[self.column(table, "variable")]
+        spellings = labels.unique().tolist()
+        return labels.index[labels.isin([spellings[place] for place in matches(self.header(name), spellings)])]
+
+    def _long_sources(self, table: Table, names: Sequence[str]) -> list[Source]:
         labels = table.cells[self.column(table, "variable")]
         # A label may be spelled in several ways in one column, unless case is all that tells two observables apart.
         headers = [self.header(name) for name in names]
-        owner = {label: matches(label, headers) for label in labels.unique()}
+        owners = {label: matches(label, headers) for label in labels.unique()}
         sources = []
         for place, name in enumerate(names):
-            lines = labels.index[labels.isin([label for label in owner if owner[label] == [place]])]
-            lines = lines if len(lines) else self.lines_of(table, name)
+            lines = labels.index[labels.isin([label for label in owners if owners[label] == [place]])]
+            if lines.empty:
+                lines = self._lines_labelled(table, name)
             if lines.empty:
                 raise InputError(
                     f"{table.origin} has no rows for '{self.header(name)}'. Name its label with columns.{name}=LABEL. "
-                    + suggest(name, owner)
+                    + suggest(name, owners)
                 )
-            sources.append((self.column(table, "value"), lines))
+            sources.append(Source(self.column(table, "value"), lines))
         return sources
-
-    def input_source(self, table: Table, name: str) -> Source:
-        """An input may have a column of its own even in a long table."""
-        if self.is_long(table) and table.find(self.header(name)) is None:
-            return self.sources(table, [name])[0]
-        return self.column(table, name), table.cells.index

@@ -2,37 +2,50 @@
 
 import numpy as np
 
+from pinnbio.data.measurements import Measurements
 from pinnbio.errors import InputError
 from pinnbio.model.dates import is_clock
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints
 
-FARTHEST_ORIGIN = 10  # data spans
-DIFFERENT = 0.2  # the mean distance of replicates from their mean, over their size
+FARTHEST_ORIGIN = 10  # data spans. Times that begin later than this are more likely years than durations.
+DIFFERENT = 0.2  # the mean distance of an input's replicates from their mean, over their size, beyond mere noise
 UNEVEN = 1.15  # the longest gap between increments over the shortest, which allows for calendar months
+NORMALISED = (0.7, 1.4)  # where a noisy control still averages if the values were divided by it
+
+# One level is fitted to a control. It may not vary by a third of that level, nor follow a clear trend of a tenth.
+CONTROL_SPREAD = 1 / 3
+CONTROL_TREND = 0.1
+CLEAR_TREND = 0.001  # a p-value
 
 
 def check(problem: Problem) -> None:
+    """Raise an error with the cause and the remedy if the problem cannot be fitted as it stands."""
     if not problem.data:
         raise InputError(f"{problem.table.origin} has no measurement for it that can be used.")
-    _check_times(problem)
-    _check_controls(problem)
-    _check_increments(problem)
-    _check_limits(problem)
+    if problem.model.spec.states:
+        _check_times(problem)
+    for place, (name, observable) in enumerate(problem.model.spec.observables.items()):
+        if observable.relative_to:
+            _check_control(problem, name, problem.data[problem.controls(place)])
+        if observable.increments:
+            _check_increments(problem, name, problem.data[problem.data.observable == place])
+    if problem.data.censoring.all():
+        raise InputError("Every value lies beyond a detection limit, so there is nothing to fit. Add measured ones.")
     check_inputs(problem)
 
 
 def check_inputs(problem: Problem) -> None:
     """Replicates of an input are averaged, which is right only if they are of one signal."""
-    if (inputs := problem.inputs) is None:
+    inputs = problem.inputs
+    if inputs is None:
         return
     for conditions in problem.data.experiments:
         own = inputs[(inputs.conditions == conditions).all(axis=1)]
-        for place, (name, signal) in enumerate(
-            zip(problem.model.spec.inputs, problem.signals(conditions), strict=True)
-        ):
+        signals = problem.signals(conditions)
+        for place, name in enumerate(problem.model.spec.inputs):
             samples = own[own.observable == place]
-            scatter = np.abs(samples.value - signal.at(samples.time)).sum()
+            scatter = np.abs(samples.value - signals[place].at(samples.time)).sum()
             if scatter > DIFFERENT * np.abs(samples.value).sum():
                 raise InputError(
                     f"The input '{name}' has quite different values at the same times, as separate subjects would. "
@@ -41,16 +54,20 @@ def check_inputs(problem: Problem) -> None:
 
 
 def _check_times(problem: Problem) -> None:
-    time, model, source = problem.data.time, problem.model, problem.table.origin
-    first, last, origin = time.min(), time.max(), model.initial_time
+    model = problem.model
+    source = problem.table.origin
+    origin = model.initial_time
+    first = problem.data.time.min()
+    last = problem.data.time.max()
     if first < origin:
-        raise InputError(
+        message = (
             f"{source} has a measurement at time {first:g}, before the initial values hold at "
             f"{problem.account.origin or f'{origin:g}'}. Set 'initial_time' in the model, or remove the earlier rows."
-            + " Clock times that cross midnight need their dates."
-            * is_clock(problem.account.origin)
         )
-    if last == origin and model.spec.initial_time is None and not model.full.pre_equilibration:
+        if is_clock(problem.account.origin):
+            message += " Clock times that cross midnight need their dates."
+        raise InputError(message)
+    if last == origin and not model.full.pre_equilibration:
         raise InputError(f"{source} has no measurement after the initial time {origin:g}. Add some.")
     if model.spec.initial_time is None and np.isfinite(first) and last > first > FARTHEST_ORIGIN * (last - first):
         raise InputError(
@@ -59,67 +76,68 @@ def _check_times(problem: Problem) -> None:
         )
 
 
-def _check_controls(problem: Problem) -> None:
-    for place, (name, observable) in enumerate(problem.model.spec.observables.items()):
-        if not (observable.relative_to and (control := problem.data[problem.controls(place)])):
-            continue
-        if observable.normalised and not 0.7 < (mean := control.value.mean()) < 1.4:
+def _check_control(problem: Problem, name: str, control: Measurements) -> None:
+    if not control:
+        return
+    if problem.model.spec.observables[name].normalised:
+        mean = control.value.mean()
+        if not NORMALISED[0] < mean < NORMALISED[1]:
             raise InputError(
                 f"'{name}' is marked 'normalised', but its control is {mean:.4g} and not 1. Divide the values "
                 f"by the control, or set model.observables.{name}.normalised=false."
             )
-        per = None if observable.normalised else problem.model.slots[f"{name}_control"].per
-        level = control.conditions[:, problem.model.condition(per)] if per else np.zeros(len(control))
-        levels = [] if observable.normalised else [control[level == one] for one in np.unique(level)]
-        if any(_differ(own.experiment, own.value) for own in levels):
-            raise InputError(
-                f"The control of '{name}' differs between experiments, but 'relative_to' fits one control level. "
-                "Divide the values by their own controls and set 'normalised: true', or use each=COLUMN."
-            )
-        if any(_drifts(own.time, own.value) for own in levels):
-            raise InputError(
-                f"The control of '{name}' changes with time, but 'relative_to' fits one control level. Divide "
-                "the values by the control at the same time and set 'normalised: true', or drop 'relative_to' "
-                "and multiply the formula by a scale parameter."
-            )
+        return
+    per = problem.model.slots[f"{name}_control"].per
+    level = control.conditions[:, problem.model.condition(per)] if per else np.zeros(len(control))
+    controls = [control[level == one] for one in np.unique(level)]
+    if any(_differ(own.experiment, own.value) for own in controls):
+        raise InputError(
+            f"The control of '{name}' differs between experiments, but 'relative_to' fits one control level. "
+            "Divide the values by their own controls and set 'normalised: true', or use each=COLUMN."
+        )
+    if any(_drifts(own.time, own.value) for own in controls):
+        raise InputError(
+            f"The control of '{name}' changes with time, but 'relative_to' fits one control level. Divide "
+            "the values by the control at the same time and set 'normalised: true', or drop 'relative_to' "
+            "and multiply the formula by a scale parameter."
+        )
+
+
+def _means(group: Ints, value: Floats) -> Floats:
+    return np.bincount(group, value) / np.bincount(group)
 
 
 def _differ(experiment: Ints, value: Floats) -> bool:
-    means = np.bincount(experiment, value) / np.bincount(experiment)
-    return bool(np.ptp(means) > abs(means.mean()) / 3)
+    means = _means(experiment, value)
+    return bool(np.ptp(means) > CONTROL_SPREAD * abs(means.mean()))
 
 
 def _drifts(time: Floats, value: Floats) -> bool:
-    """Whether values vary over time by a third of their level, or follow a clear trend of a tenth of it."""
-    rank = np.unique(time, return_inverse=True)[1]
-    means = np.bincount(rank, value) / np.bincount(rank)
-    if len(means) < 2 or np.ptp(means) <= 0.1 * abs(means.mean()):
+    """Return whether the values vary much over time, or follow a clear trend."""
+    means = _means(np.unique(time, return_inverse=True)[1], value)
+    level = abs(means.mean())
+    if len(means) < 2 or np.ptp(means) <= CONTROL_TREND * level:
         return False
-    from scipy.stats import linregress
+    if means.std(ddof=1) > CONTROL_SPREAD * level:
+        return True
+    from scipy.stats import linregress  # This is slow to import, and few fits come so far.
 
-    return bool(means.std(ddof=1) > abs(means.mean()) / 3 or (len(time) > 2 and linregress(time, value).pvalue < 0.001))
+    return bool(len(time) > 2 and linregress(time, value).pvalue < CLEAR_TREND)
 
 
-def _check_increments(problem: Problem) -> None:
+def _check_increments(problem: Problem, name: str, data: Measurements) -> None:
     origin = problem.model.initial_time
-    for place, (name, observable) in enumerate(problem.model.spec.observables.items()):
-        if not observable.increments:
-            continue
-        data = problem.data[problem.data.observable == place]
-        if ((data.time == origin) & (data.value != 0)).any():
+    if ((data.time == origin) & (data.value != 0)).any():
+        raise InputError(
+            f"'{name}' has an increment at the initial time itself, when nothing can have changed yet. "
+            "Set 'initial_time' to the start of the first period."
+        )
+    if problem.model.spec.observables[name].window:
+        return
+    for experiment in range(len(data.experiments)):
+        gaps = (data.time - data.since)[(data.experiment == experiment) & (data.since > origin)]
+        if len(gaps) and gaps.max() > UNEVEN * gaps.min():
             raise InputError(
-                f"'{name}' has an increment at the initial time itself, when nothing can have changed yet. "
-                "Set 'initial_time' to the start of the first period."
+                f"The increments of '{name}' are from {gaps.min():g} to {gaps.max():g} apart. Say how long each "
+                f"one lasts, as in 'window: {gaps.min():g}', or add an empty row for each period without a value."
             )
-        for experiment in range(0 if observable.window else len(data.experiments)):
-            gaps = (data.time - data.since)[(data.experiment == experiment) & (data.since > origin)]
-            if len(gaps) and gaps.max() > UNEVEN * gaps.min():
-                raise InputError(
-                    f"The increments of '{name}' are from {gaps.min():g} to {gaps.max():g} apart. Say how long each "
-                    f"one lasts, as in 'window: {gaps.min():g}', or add an empty row for each period without a value."
-                )
-
-
-def _check_limits(problem: Problem) -> None:
-    if problem.data.censoring.all():
-        raise InputError("Every value lies beyond a detection limit, so there is nothing to fit. Add measured ones.")

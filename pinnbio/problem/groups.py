@@ -6,74 +6,90 @@ from pathlib import Path
 
 import numpy as np
 
-from pinnbio.data.measurements import Measurements
-from pinnbio.data.table import read_table
+from pinnbio.data.table import Table, read_table
 from pinnbio.errors import InputError
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Holdout
 from pinnbio.shapes import Ints
 
+Labels = tuple[str, ...]  # a group's, one for each column of `each`
 
-def _rows_by_group(problem: Problem, data: Measurements, columns: list[int]) -> dict[tuple[str, ...], Ints]:
-    labels = problem.table.cells.loc[data.line, columns].reset_index(drop=True)
-    found = labels.groupby(columns).indices.items()
-    return {
-        key if isinstance(key, tuple) else (key,): rows
-        for key, rows in sorted(found, key=lambda one: data.line[one[1]].min())
-    }
+_SAME_TIME = 1e-9  # the relative difference between a time as it was typed and as it was read
+_NO_ROWS = np.empty(0, dtype=np.intp)
+
+
+def _rows_by_group(table: Table, lines: Ints, columns: list[int]) -> dict[Labels, Ints]:
+    """Return each group's places among the lines, with the groups in the table's order."""
+    labels = table.cells.loc[lines, columns].reset_index(drop=True)
+    groups = sorted(labels.groupby(columns).indices.items(), key=lambda group: lines[group[1]].min())
+    return {key if isinstance(key, tuple) else (key,): rows for key, rows in groups}
 
 
 def split(problem: Problem) -> list[Problem]:
-    """A problem for each combination of labels in the `each` columns, in the table's order."""
-    table, model, inputs = problem.table, problem.model, problem.inputs
+    """Return a problem for each combination of labels in the `each` columns, in the table's order."""
+    table = problem.table
     columns = [table.column(name, "each") for name in problem.layout.each]
     if not columns:
         return [problem]
-    headers, nothing, groups = [table.headers[column] for column in columns], np.empty(0, dtype=np.intp), []
-    measured = _rows_by_group(problem, problem.data, columns) | dict.fromkeys(problem.account.unmeasured, nothing)
-    fed = {} if inputs is None else _rows_by_group(problem, inputs, columns)
-    by_level = model.spec.uses("per")
+    headers = [table.headers[column] for column in columns]
+    measured = _rows_by_group(table, problem.data.line, columns) | dict.fromkeys(problem.account.unmeasured, _NO_ROWS)
+    fed = {} if problem.inputs is None else _rows_by_group(table, problem.inputs.line, columns)
+    has_levels = problem.model.spec.uses("per")
+    groups = []
     for labels, rows in measured.items():
         data = problem.data[rows]
-        groups.append(
-            replace(
-                problem,
-                model=model.at_levels(model.labels, data.experiments) if data and by_level else model,
-                data=data,
-                inputs=None if inputs is None else inputs[fed.get(labels, nothing)],
-                labels=dict(zip(headers, labels, strict=True)),
-            )
-        )
+        model = problem.model
+        if has_levels and data:
+            model = model.at_levels(model.labels, data.experiments)
+        inputs = None if problem.inputs is None else problem.inputs[fed.get(labels, _NO_ROWS)]
+        named = dict(zip(headers, labels, strict=True))
+        groups.append(replace(problem, model=model, data=data, inputs=inputs, labels=named))
     return groups
 
 
 def hold_out(problem: Problem, holdout: Holdout) -> Problem:
-    """The problem with some of its times moved from `data` to `test`."""
+    """Return the problem with some of its times moved from `data` to `test`."""
     times = np.unique(problem.data.time)
-    held = np.random.default_rng(holdout.seed).permutation(times)[: round(holdout.share * len(times))]
     if holdout.keep:
-        held = times[~np.isclose(times[:, None], holdout.keep, rtol=1e-9, atol=0).any(axis=1)]
+        kept = np.isclose(times[:, None], holdout.keep, rtol=_SAME_TIME, atol=0).any(axis=1)
+        held = times[~kept]
+    else:
+        shuffled = np.random.default_rng(holdout.seed).permutation(times)
+        held = shuffled[: round(holdout.share * len(times))]
     tested = np.isin(problem.data.time, held)
     if tested.all():
         raise InputError("'holdout' leaves no measurement to fit. Keep times that the table has, or lower the share.")
-    return replace(problem, data=problem.data[~tested], test=problem.data[tested]) if tested.any() else problem
+    if not tested.any():
+        return problem
+    return replace(problem, data=problem.data[~tested], test=problem.data[tested])
+
+
+def _read_estimates(path: Path, headers: Sequence[str]) -> dict[Labels, dict[str, float]]:
+    """Return the estimates in a run's parameters.csv, by group and by name."""
+    table = read_table(path, ["parameter", "estimate"])
+    groups = table.cells[[table.column(header, "each") for header in headers]].to_numpy()
+    names = table.cells[table.column("parameter", "starts")]
+    values = table.numbers(table.column("estimate", "starts"), table.cells.index)
+    estimates: dict[Labels, dict[str, float]] = {}
+    for labels, name, value in zip(groups, names, values, strict=True):
+        estimates.setdefault(tuple(labels), {})[name] = value
+    return estimates
+
+
+def _check_starts(problem: Problem, starts: Mapping[str, float], path: Path) -> None:
+    for name, is_named in zip(problem.model.parameters, problem.model.named, strict=True):
+        if is_named and not np.isfinite(starts.get(name, np.nan)):
+            what = f"{name} {problem.name}".strip()
+            raise InputError(f"{path} has no estimate of {what}. Check 'starts'.")
 
 
 def with_starts(problems: Sequence[Problem], path: Path) -> list[Problem]:
-    """The problems, each starting from its group's estimates in an earlier run's parameters.csv."""
-    table = read_table(path, ["parameter", "estimate"])
-    keys = [table.column(name, "each") for name in problems[0].labels]
-    names, estimates = table.cells[table.column("parameter", "starts")], table.column("estimate", "starts")
-    found: dict[tuple[str, ...], dict[str, float]] = {}
-    values = table.numbers(estimates, table.cells.index)
-    for labels, name, value in zip(table.cells[keys].to_numpy(), names, values, strict=True):
-        found.setdefault(tuple(labels), {})[name] = value
-
-    def starts(problem: Problem) -> Mapping[str, float]:
-        given = found.get(tuple(problem.labels.values()), {})
-        for name in np.array(list(problem.model.parameters))[problem.model.named] if problem.data else ():
-            if not np.isfinite(given.get(name, np.nan)):
-                raise InputError(f"{path} has no estimate of {name} {problem.name}".strip() + ". Check 'starts'.")
-        return given
-
-    return [replace(problem, starts=starts(problem)) for problem in problems]
+    """Return the problems, each starting from its group's estimates in an earlier run's parameters.csv."""
+    estimates = _read_estimates(path, list(problems[0].labels))
+    started = []
+    for problem in problems:
+        starts = estimates.get(tuple(problem.labels.values()), {})
+        if problem.data:
+            _check_starts(problem, starts, path)
+        started.append(replace(problem, starts=starts))
+    return started

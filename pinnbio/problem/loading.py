@@ -11,7 +11,7 @@ from pinnbio.data.layout import Layout
 from pinnbio.data.measurements import Measurements
 from pinnbio.data.reading import Reading
 from pinnbio.data.settings import TableSettings
-from pinnbio.data.table import Table, read_table
+from pinnbio.data.table import Table
 from pinnbio.errors import InputError
 from pinnbio.model.model import Model
 from pinnbio.model.spec import ModelSpec, read_model
@@ -19,32 +19,42 @@ from pinnbio.problem.checks import check
 from pinnbio.problem.problem import Problem
 
 
+def _range_of(name: str, spec: ModelSpec, data: Measurements) -> tuple[float, float]:
+    """Return the span of what an unknown function depends on: the times, or the measurements of its state."""
+    argument = spec.functions[name].of
+    if argument == "t":
+        values = np.append(data.times, spec.origin)
+    else:
+        is_direct = np.array([seen.value == argument and not seen.increments for seen in spec.observables.values()])
+        values = data.value[is_direct[data.observable]]
+    if len(np.unique(values)) < 2:
+        raise InputError(
+            f"The function '{name}' depends on {argument}, which is not measured. "
+            "Give the range that it should span, as in 'over: [0, 100]'."
+        )
+    return float(values.min()), float(values.max())
+
+
 def _with_ranges(spec: ModelSpec, data: Measurements) -> ModelSpec:
-    """An unknown function spans the times, or the measurements of its state, unless the model file says otherwise."""
-    functions = {}
-    for name, function in spec.functions.items():
-        direct = [seen.value == function.of and not seen.increments for seen in spec.observables.values()]
-        values = (
-            np.append(data.times, spec.origin) if function.of == "t" else data.value[np.array(direct)[data.observable]]
-        )
-        if function.over is None and len(np.unique(values)) < 2:
-            raise InputError(
-                f"The function '{name}' depends on {function.of}, which is not measured. "
-                "Give the range that it should span, as in 'over: [0, 100]'."
-            )
-        functions[name] = function.model_copy(
-            update={"over": function.over or (float(values.min()), float(values.max()))}
-        )
-    return spec.model_copy(update={"functions": functions}) if functions else spec
+    """Return the model with a range for each unknown function that the model file gives none."""
+    functions = {
+        name: function.model_copy(update={"over": function.over or _range_of(name, spec, data)})
+        for name, function in spec.functions.items()
+    }
+    return spec.model_copy(update={"functions": functions})
 
 
 def problem_of(spec: ModelSpec, table: Table, layout: Layout) -> Problem:
-    model, read = Model(spec), Reading(table, spec, layout)
+    """Return the problem that a table poses for a model."""
+    model = Model(spec)
+    read = Reading(table, spec, layout)
     if spec.functions:
         model = Model(_with_ranges(spec, read.data))
-    # With `each`, every group lays out its own levels.
-    model = model.at_levels(read.labels, read.data.experiments[: 1 if layout.each else None])
-    problem = Problem(model, read.data, table, layout, read.account, read.inputs)
+    # With `each`, every group lays out its own levels later.
+    experiments = read.data.experiments[:1] if layout.each else read.data.experiments
+    problem = Problem(
+        model.at_levels(read.labels, experiments), read.data, read.table, layout, read.account, read.inputs
+    )
     if not layout.each:
         check(problem)
     return problem
@@ -56,12 +66,24 @@ def load_problem(
     columns: Mapping[str, str] | None = None,
     replicates: str | Sequence[str] | None = None,
     each: str | Sequence[str] = (),
+    *,
+    select: Mapping[str, Any] | None = None,
+    across: str | None = None,
+    table: Mapping[str, Any] | None = None,
 ) -> Problem:
-    """The problem made of a model, as a file or a mapping, and a table, as a file or a DataFrame."""
+    """Return the problem made of a model, as a file or a mapping, and a table, as a file or a DataFrame.
+
+    The other arguments are the command line's settings of those names, as in `table={"clock": "m:ss"}`.
+    """
     spec = read_model(Path(model)) if isinstance(model, str | Path) else ModelSpec.parse(model, "The model")
-    layout = Layout.of(
-        TableSettings.parse({"columns": columns or {}, "replicates": replicates, "each": each}, "load_problem")
-    )
-    return problem_of(
-        spec, read_table(data if isinstance(data, pd.DataFrame) else Path(data), layout.wanted(spec)), layout
-    )
+    settings = {
+        "columns": columns or {},
+        "replicates": replicates,
+        "each": each,
+        "select": select or {},
+        "across": across,
+        "table": table or {},
+    }
+    layout = Layout.of(TableSettings.parse(settings, "load_problem"))
+    source = data if isinstance(data, pd.DataFrame) else Path(data)
+    return problem_of(spec, layout.read(source, spec), layout)

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from sympy import Expr
 
+from pinnbio.data.account import Account
 from pinnbio.data.inputs import Signal, signals_in
 from pinnbio.data.layout import Layout
 from pinnbio.data.measurements import Measurements
-from pinnbio.data.reading import Account, stated_sd
+from pinnbio.data.reading import stated_sd
 from pinnbio.data.table import Table
 from pinnbio.errors import InputError
 from pinnbio.model.model import Model

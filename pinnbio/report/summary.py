@@ -26,7 +26,7 @@ def describe_input(problem: Problem) -> str:
     times = f"at time {first:g}" if first == last else f"from time {first:g} to {last:g}"
     unit = f" ({model.spec.time_unit or 'days'})" * bool(account.origin or model.spec.time_unit)
     sentences = [
-        f"Model {model.spec.name}, {source}: {counted(len(table.cells), 'row')} with "
+        f"Model {model.spec.name}, {source}: {counted(problem.account.rows, 'row')} with "
         f"{counted(len(data), 'measurement')} of {listed(model.observables)}{experiments}, {times}{unit}.",
         f"Initial values hold at time {model.initial_time:g}{f', which is {account.origin}' * bool(account.origin)}.",
     ]

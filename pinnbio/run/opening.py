@@ -16,7 +16,7 @@ from pinnbio.analysis.residuals import RESIDUAL_COLUMNS
 from pinnbio.analysis.rows import condition_headers, labelled
 from pinnbio.analysis.tables import ALWAYS_WRITTEN, COLUMNS
 from pinnbio.data.layout import Layout
-from pinnbio.data.settings import TableSettings
+from pinnbio.data.settings import TableSettings, with_rules_of_its_release
 from pinnbio.errors import InputError, command_to_type
 from pinnbio.model.spec import ModelSpec
 from pinnbio.problem.loading import problem_of
@@ -52,7 +52,7 @@ def _finished_record(folder: Path) -> dict[str, Any]:
 
 
 def _config(folder: Path) -> dict[str, Any]:
-    config = read_yaml(folder / "config.yaml")
+    config = with_rules_of_its_release(read_yaml(folder / "config.yaml"))
     for key in ("data", "starts"):  # A run's own files are the only ones that it can name.
         if config.get(key):
             config[key] = str(folder / Path(str(config[key])).name)

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from pinnbio.data.layout import Layout
+from pinnbio.data.names import matches
 from pinnbio.data.reading import Reading
-from pinnbio.data.table import Table, matches, read_table
+from pinnbio.data.table import Table, read_table
 from pinnbio.errors import InputError, suggest
 from pinnbio.model import dates
 from pinnbio.model.model import Model

@@ -10,10 +10,10 @@ import pandas as pd
 from sympy import Expr
 
 from pinnbio.analysis.rows import Part, stacked
+from pinnbio.data.account import Account
 from pinnbio.data.inputs import with_inputs
 from pinnbio.data.layout import Layout
 from pinnbio.data.measurements import Measurements
-from pinnbio.data.reading import Account
 from pinnbio.data.table import Table, parse_table
 from pinnbio.errors import InputError, suggest
 from pinnbio.model.formula import number, parse_formula

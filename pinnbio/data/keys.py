@@ -1,0 +1,96 @@
+"""Where each row of a table belongs: its time, its conditions, its group and its subject."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pinnbio.data.layout import Layout
+from pinnbio.data.measurements import Measurements
+from pinnbio.data.names import matches, natural_order
+from pinnbio.data.subjects import Subjects
+from pinnbio.data.table import Table
+from pinnbio.data.times import read_times
+from pinnbio.errors import InputError, suggest
+from pinnbio.model.spec import ModelSpec
+from pinnbio.shapes import Floats
+
+
+def complete(table: Table, column: int, lines: pd.Index, values: Floats) -> Floats:
+    """Return the values of a column, after refusing the first line in which one is missing."""
+    missing = lines[np.isnan(values)]
+    if len(missing):
+        header = table.headers[column]
+        raise InputError(f"{table.where(missing[0])} has a value but no '{header}'. Fill that cell in.")
+    return values
+
+
+class Keys:
+    """The times, conditions and subjects of the `needed` lines, and of the `marks`: empty rows that mark a time."""
+
+    def __init__(self, table: Table, spec: ModelSpec, layout: Layout, needed: pd.Index, marks: pd.Index) -> None:
+        self._table = table
+        self._spec = spec
+        self.time_column = layout.time_column(table, spec)
+        self.condition_columns = [layout.column(table, name) for name in spec.settings]
+        self.each = [table.column(name, "each") for name in layout.each]
+        self.replicates = [table.column(name, "replicates") for name in layout.replicates]
+        self.labels: dict[str, dict[float, str]] = {}  # for each condition with levels, the label of each code
+        self.lines = needed.union(marks)
+
+        groups = table.labels(self.each, needed)
+        for column in self.each:
+            blank = needed[groups[column] == ""]
+            if len(blank):
+                raise InputError(f"{table.where(blank[0])} has no '{table.headers[column]}'. Fill that cell in.")
+        headers = [table.headers[column] for column in self.replicates]
+        self.subjects = Subjects.among(headers, table.labels(self.replicates, needed))
+        self.times = read_times(table, self.time_column, self.lines, spec, self.each)
+        self.conditions = np.empty((len(self.lines), len(spec.settings)))
+        for place, (name, column) in enumerate(zip(spec.settings, self.condition_columns, strict=True)):
+            is_number = name in spec.conditions and name not in spec.levels
+            self.conditions[:, place] = table.numbers(column, self.lines) if is_number else self._codes(name, column)
+
+    @property
+    def columns(self) -> set[int | None]:
+        return {self.time_column, *self.condition_columns, *self.each, *self.replicates}
+
+    def _codes(self, name: str, column: int) -> Floats:
+        """Return the number that stands for each line's level, and keep the labels."""
+        cells = self._table.labels([column], self.lines)[column]
+        spellings = [label for label in cells.unique() if label]
+        levels = self._spec.levels.get(name) or sorted(spellings, key=natural_order)
+        codes = {label: float(code) for code, label in enumerate(levels)}
+        for label in spellings:
+            if label in codes:
+                continue
+            found = matches(label, levels)
+            if len(found) != 1:
+                raise InputError(f"{self._table.origin}: '{label}' is no level of {name}. {suggest(label, levels)}")
+            codes[label] = float(found[0])
+        self.labels[name] = {float(code): label for code, label in enumerate(levels)}
+        return np.asarray(cells.map(codes), dtype=float)
+
+    def places(self, lines: pd.Index, observable: int) -> Measurements:
+        """Return blank measurements at the times and conditions of these lines, which must have them all."""
+        table = self._table
+        rows = self.lines.get_indexer(lines)
+        time = self.times.elapsed[rows]
+        if self.time_column is not None:
+            complete(table, self.time_column, lines, time)
+        conditions = self.conditions[rows]
+        for column, values in zip(self.condition_columns, conditions.T, strict=True):
+            complete(table, column, lines, values)
+        blank = Measurements.blank(time, conditions, np.full(len(lines), observable))
+        subject = self.subjects.codes(table.cells.loc[lines, self.replicates])
+        return replace(blank, line=np.asarray(lines), subject=subject)
+
+    def previous_times(self, lines: pd.Index, among: pd.Index) -> Floats:
+        """Return, for each line, the time before it in its experiment and group, or else the initial time."""
+        origin = self._spec.origin
+        series = pd.DataFrame(self.conditions, self.lines).add_prefix("condition ")
+        series = series.join(self._table.cells[self.each].add_prefix("each ")).assign(whole=0)
+        keys = series.assign(time=self.times.elapsed).loc[among.intersection(self.lines)].dropna()
+        distinct = keys.drop_duplicates().sort_values("time")
+        distinct["previous"] = distinct.groupby(list(series))["time"].shift(fill_value=origin).clip(lower=origin)
+        return np.asarray(keys.loc[lines].merge(distinct, how="left")["previous"])

@@ -1,0 +1,52 @@
+"""Refusing to pool what a column shows to be separate series, such as subjects."""
+
+import pandas as pd
+
+from pinnbio.data.measurements import Measurements
+from pinnbio.data.table import Table
+from pinnbio.errors import InputError
+
+# A subject's label differs between the rows of one time, follows the subject through time, and is seldom blank.
+# Another measurement does not recur, and a remark is mostly blank. These are the shares of rows that must agree.
+_SPLITS = 0.5
+_RECURS = 0.75
+_FILLED = 0.9
+
+
+def refuse_mixed_series(table: Table, data: Measurements, each: list[int], unused: list[int]) -> None:
+    """Repeated times are replicates, unless an unused column shows that they belong to separate series.
+
+    Times repeat only within a subject, so a column that is constant within each never splits a series.
+    """
+    if not unused:
+        return
+    rows = pd.DataFrame({"experiment": data.experiment, "observable": data.observable, "subject": data.subject})
+    for column in each:
+        rows[f"each {column}"] = table.cells[column].loc[data.line].to_numpy()
+    series = list(rows)
+    rows["time"] = data.time
+    rows["line"] = data.line
+    rows = rows.drop_duplicates()  # Sub-columns share their row, and so every label.
+    repeated = rows.duplicated([*series, "time"], keep=False)
+    if not repeated.any():
+        return
+    for column in unused:
+        rows["label"] = table.cells[column].loc[rows["line"]].to_numpy()
+        splits = rows[repeated].groupby([*series, "time"])["label"].transform("nunique") > 1
+        recurs = rows.groupby([*series, "label"])["time"].transform("nunique") > 1
+        filled = rows["label"] != ""
+        if splits.mean() >= _SPLITS and recurs.mean() >= _RECURS and filled.mean() >= _FILLED:
+            raise _mixed(table, table.headers[column])
+
+
+def _mixed(table: Table, header: str) -> InputError:
+    if not header:
+        return InputError(
+            f"{table.origin}: a column without a header splits the repeated times into separate series. "
+            "Give it a header, and name that with each= or replicates=."
+        )
+    return InputError(
+        f"{table.origin}: the column '{header}' splits the repeated times into separate series. "
+        f"To fit each on its own, add it to each=[...], as in each='{header}'. If they are repeats of one "
+        f"experiment, pool them with replicates='{header}'. If formulas use it, list it under 'conditions'."
+    )
