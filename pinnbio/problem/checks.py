@@ -67,7 +67,7 @@ def _check_times(problem: Problem) -> None:
         if is_clock(problem.account.origin):
             message += " Clock times that cross midnight need their dates."
         raise InputError(message)
-    if last == origin and not model.full.pre_equilibration:
+    if last == origin and model.spec.initial_time is None and not model.full.pre_equilibration:
         raise InputError(f"{source} has no measurement after the initial time {origin:g}. Add some.")
     if model.spec.initial_time is None and np.isfinite(first) and last > first > FARTHEST_ORIGIN * (last - first):
         raise InputError(
