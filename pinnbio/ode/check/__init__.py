@@ -62,6 +62,9 @@ def mismatch(problem: Problem, parameters: Floats, times: Floats, settings: Floa
     careful = independent_curves(problem, parameters, times, settings, careful=True)
     if np.isnan(careful).all():
         return np.nan if np.isnan(quick).all() else float(gap)
+    # The logarithm of a state below even the careful tolerance is noise, and may be undefined.
+    if (np.isnan(careful) & np.isfinite(reported)).any():
+        return np.nan
     gap = largest_gap(reported, careful).max()
     doubt = 0 if np.isnan(quick).all() else largest_gap(careful, quick).max()
     return np.nan if INCONCLUSIVE < gap < doubt * SAME_ORDER else float(gap)

@@ -15,7 +15,9 @@ TOLERANCES = {"quick": (1e-9, 1e-13), "careful": (1e-11, 1e-30)}
 OVERRATED = 1e3  # a state that stays this many times below its guessed size is solved again, at the size that it had
 MOST_CROSSINGS = 3000  # of surfaces, and firings of events, in one experiment: a few seconds' worth
 SETTLED = 1e-7  # the relative change of a steady state while time grows tenfold
-LONGEST_SETTLING = 14  # in factors of ten times the span of the curves
+NEGLIGIBLE = 1e-10  # a change of this share of the largest state, which is the noise of one that settles at 0
+LEAST_SETTLING = 4  # factors of ten times the span of the curves that slow processes get to show at all
+LONGEST_SETTLING = 14
 
 
 def observed_curves(experiment: Experiment, times: Floats, typical: float, careful: bool) -> Floats:
@@ -90,8 +92,8 @@ class _Walk:
             standstill = Interval(system, lambda _: others, origin, length, origin, origin, self._rtol, self._atol)
             before = state
             state = self._integrate(standstill, state, np.array([length]))[-1]
-            # Slow processes need a few decades to show at all.
-            if decade >= 4 and np.allclose(state, before, rtol=SETTLED, atol=SETTLED**2 * np.abs(state).max()):
+            is_level = np.allclose(state, before, rtol=SETTLED, atol=NEGLIGIBLE * np.abs(state).max())
+            if is_level and decade >= LEAST_SETTLING:
                 return state
         raise CannotCheck
 
