@@ -90,6 +90,22 @@ class Result:
         sources = estimates[[*self.label_columns, "source"]].drop_duplicates()
         return table.merge(sources.rename(columns={"source": "method"}))
 
+    def without_flat_groups(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Return a table's rows but for those of groups in which nothing changed."""
+        if not self.label_columns:
+            return table
+        count = len(self.label_columns)
+        flat = self.parameters[self.parameters["note"] == "no_change"]
+        is_flat = pd.MultiIndex.from_frame(table.iloc[:, :count]).isin(pd.MultiIndex.from_frame(flat.iloc[:, :count]))
+        return table[~is_flat]
+
+    @property
+    def determined(self) -> pd.DataFrame:
+        """The rows of `parameters` whose estimates the data determine. Only these enter a median over groups."""
+        table = self.parameters.dropna(subset="estimate")
+        has_both_limits = table["verdict"].isin(["identified", ""])  # With `intervals=none` there is no verdict.
+        return table[has_both_limits & ~table["note"].isin(["no_change", "no_path"])]
+
     def _by_name(self, name: str, key: str, value: str) -> dict[Labels, dict[str, float]]:
         """Return each group's numbers in a table's column `value`, by their names in its column `key`."""
         table = self.tables[name].dropna(subset=value)

@@ -44,7 +44,8 @@ def test_a_bad_group_is_reported_and_the_others_finish(command, decay):
     run = command("model=tumor", "data=t.csv", "columns.X=y", "each=mouse", "select.mouse=[b,lost]", "seeds=3")
     assert run.status == 0
     assert "Not fitted: mouse lost" in run.out
-    assert set(run.table("metrics")["mouse"]) == {"b"}
+    assert set(run.table("metrics").query("accepted > 0")["mouse"]) == {"b"}
+    assert set(run.table("parameters").query("note == 'not_fitted'")["mouse"]) == {"lost"}
     assert (run.folder / "figures" / "estimates.png").exists()
 
 

@@ -45,6 +45,22 @@ def _regress(columns: Floats) -> tuple[float, int]:
     return float(residuals @ residuals), basis.shape[1]
 
 
+def _squares_without_each(residuals: Floats, spare: Floats, basis: Floats) -> Floats:
+    """Return, for each point, the others' sum of squares in the linear fit that leaves it out.
+
+    `basis` spans the sensitivities, and `spare` is 1 less the leverage. The textbook's shortcut, which subtracts the
+    point's own share from the total, needs residuals that are orthogonal to the basis. They are not at the end of an
+    open valley, nor for one of several observables, and it may then leave nothing and make any point look wild.
+    """
+    gap = residuals / spare  # of each point from the fit to the others
+    leverage = np.square(basis).sum(axis=1)
+    # Without point i, residual j grows by gap[i] * H[j, i], where H = basis @ basis.T is the hat matrix.
+    cross_terms = 2 * gap * (basis @ (basis.T @ residuals))
+    growth = gap**2 * (basis @ (basis.T @ basis) * basis).sum(axis=1)
+    own = (residuals + leverage * gap) ** 2
+    return np.asarray(residuals @ residuals + cross_terms + growth - own)
+
+
 @lru_cache(maxsize=16)
 def _smooth_basis(times: tuple[float, ...]) -> Floats:
     """Return a few orthonormal cosines in the rank of time. Groups mostly share their times, and so this basis."""
@@ -58,7 +74,7 @@ def _smooth_basis(times: tuple[float, ...]) -> Floats:
 class Diagnostics:
     """The `checks` of one optimum's residuals.
 
-    `standardised` [R] are observed minus predicted values, in SDs, and `outliers` [R] marks the wild ones.
+    `standardised` [R] are observed minus predicted values in units of `sd` [R], and `outliers` marks the wild ones.
     """
 
     def __init__(self, wald: Wald) -> None:
@@ -67,7 +83,8 @@ class Diagnostics:
         score = wald.point.score
         self._wald = wald
         self._data = data
-        self.standardised = -score.residuals / noise.sd(noise.transformed(score.predicted), wald.scale)
+        self.sd = noise.sd(noise.transformed(score.predicted), wald.scale)
+        self.standardised = -score.residuals / self.sd
         self.outliers: Flags = np.zeros(len(data), dtype=bool)
         self._has_estimated_sd = np.zeros(len(data), dtype=bool)
         for rows in wald.pools:
@@ -141,10 +158,11 @@ class Diagnostics:
         """Test the externally studentised residuals, with Bonferroni's correction."""
         if freedom < LEAST_FREEDOM + 1:
             return Check("outlier", name)
-        squares = self.standardised[rows] ** 2
-        own = squares / self._wald.spare[rows]
-        variance_of_rest = np.maximum((squares.sum() - own) / (freedom - 1), 1e-12 * own.max() + 1e-300)
-        t = np.sqrt(own / variance_of_rest)
+        residuals = self.standardised[rows]
+        spare = self._wald.spare[rows]
+        own = residuals**2 / spare
+        rest = _squares_without_each(residuals, spare, self._wald.directions.rows[rows])
+        t = np.sqrt(own / np.maximum(rest / (freedom - 1), NEGLIGIBLE**2))
         p = np.minimum(2 * len(rows) * stdtr(freedom - 1, -t), 1)
         p[(own < FAR_OFF**2) & ~self._has_estimated_sd[rows]] = 1
         self.outliers[rows] = p < self._level("outlier")

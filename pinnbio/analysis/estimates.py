@@ -79,6 +79,8 @@ def estimates_of(group: Group) -> list[Estimate]:
     for place, quantity in enumerate(assessment.quantities if assessment else quantities(answer.problem)):
         value, gradient = quantity.at(answer.parameters)
         note = _note(quantity, value, gradient, assessment)
+        if group.is_flat and quantity.reaches_data:
+            note = "no_change"
         estimate = Estimate(quantity.name, value, source=answer.method.name, unit=quantity.unit, note=note)
         if assessment is not None:
             interval = assessment.intervals[place]

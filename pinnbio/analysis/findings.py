@@ -30,6 +30,7 @@ class Kind(StrEnum):
 
     # The fit
     NOT_A_SOLUTION = auto()  # a method
+    NO_CHANGE = auto()  # the observables
     EXPLAINS_LITTLE = auto()
     LACK_OF_FIT = auto()  # observables
     LARGE_RESIDUALS = auto()  # an observable

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from pinnbio.analysis.diagnostics import Diagnostics
 from pinnbio.analysis.ensemble import Ensemble
+from pinnbio.analysis.flatness import is_flat
 from pinnbio.analysis.lodo import Folds
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Settings
@@ -33,6 +34,13 @@ class Group:
     @property
     def problem(self) -> Problem:
         return self.main.problem
+
+    @cached_property
+    def is_flat(self) -> bool:
+        """Whether the data show no change, so that the answer describes only their noise."""
+        if self.wald is None or self.diagnostics is None:
+            return False
+        return is_flat(self.wald, self.diagnostics, self.assessment)
 
     @cached_property
     def diagnostics(self) -> Diagnostics | None:

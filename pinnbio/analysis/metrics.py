@@ -79,15 +79,20 @@ def _goodness_of_fit(problem: Problem, score: Score, k: float) -> Metrics:
     }
 
 
+def unfitted_metrics(method: str, problem: Problem) -> Metrics:
+    """Return the row of a method that has no members."""
+    row: Metrics = dict.fromkeys([*COLUMNS, "seconds", "exploratory", "k", "aicc", "chi2"], np.nan)
+    row |= {"method": method, "n": len(problem.data), "members": 0, "accepted": 0, "seconds": 0.0, "exploratory": True}
+    return row
+
+
 def metrics_of(group: Group, lodo_errors: Mapping[str, float]) -> list[Metrics]:
     """Return a row for each method."""
     fits = list(group.fits.values())
     rows = []
     for fit, gap in zip(fits, _mismatches(fits), strict=True):
         name = fit.method.name
-        row: Metrics = dict.fromkeys([*COLUMNS, "seconds", "exploratory", "k", "aicc", "chi2"], np.nan)
-        row["method"] = name
-        row["n"] = len(fit.problem.data)
+        row = unfitted_metrics(name, fit.problem)
         row["members"] = len(fit.members)
         row["accepted"] = len(fit.accepted)
         row["seconds"] = group.seconds.get(name, 0.0)

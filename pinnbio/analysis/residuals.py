@@ -7,11 +7,19 @@ from pinnbio.analysis.ensemble import Ensemble
 from pinnbio.analysis.rows import Part, condition_headers
 from pinnbio.data.measurements import Measurements
 from pinnbio.ode.curves import predicted
+from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
 
 COLUMNS = ["method", "observable", "time", "observed", "sd", "predicted", "residual", "ode", "set"]
 RESIDUAL_COLUMNS = [*COLUMNS, "limit", "standardised", "outlier"]  # The conditions come before the last three.
 LIMITS = {0: "", 1: "above", -1: "below"}  # by a measurement's censoring
+
+
+def subject_headers(problem: Problem) -> dict[str, str]:
+    """Return the headers in residuals.csv of the columns of `replicates`, but for those that it has anyway."""
+    each = {problem.table.headers[problem.table.column(name, "each")] for name in problem.layout.each}
+    columns = [name for name in problem.account.subjects.headers if name not in {*each, *problem.model.conditions}]
+    return {name: f"replicates.{name}" if name in RESIDUAL_COLUMNS else name for name in columns}
 
 
 def _part(fit: Ensemble, name: str, data: Measurements, values: Floats) -> Part:
@@ -33,6 +41,10 @@ def _part(fit: Ensemble, name: str, data: Measurements, values: Floats) -> Part:
     part["limit"] = [LIMITS[side] for side in data.censoring.tolist()]
     part["standardised"] = np.nan
     part["outlier"] = False
+    subjects = problem.account.subjects
+    if subjects:
+        labels = subjects.columns(data.subject)
+        part |= {header: labels[column] for column, header in subject_headers(problem).items()}
     return part
 
 

@@ -9,6 +9,7 @@ from pinnbio.analysis.diagnostics import Diagnostics
 from pinnbio.analysis.ensemble import LEAST_MEMBERS, Ensemble
 from pinnbio.analysis.estimates import Estimate
 from pinnbio.analysis.findings import Finding, Kind
+from pinnbio.analysis.flatness import POOR_R2
 from pinnbio.analysis.group import Group
 from pinnbio.analysis.lodo import mean_errors
 from pinnbio.analysis.metrics import TRUE_SOLUTION, Metrics
@@ -20,7 +21,6 @@ from pinnbio.uncertainty.assessment import Assessment
 
 CLEARLY_BETTER = 2.0  # in log-likelihood: about what rejects a parameter's value at 95%
 LONG_BEFORE = 3  # times the span of the measurements. A first time that late is usually a calendar year or an age.
-POOR_R2 = 0.5  # below which the curve leaves more of the variation than it explains
 MOVED = 0.01  # the relative change in an estimate that is worth naming at another optimum
 
 
@@ -32,7 +32,7 @@ def review(
         *_on_rejections(group.main),
         *_on_search(group),
         *_on_data(group.problem),
-        *_on_fit(metrics, group.answer),
+        *_on_fit(metrics, group),
         *_on_residuals(group.diagnostics, group.problem),
         *_on_estimates(estimates, group),
         *_on_folds(held_out, group),
@@ -64,7 +64,7 @@ def _on_search(group: Group) -> Iterator[Finding]:
     if answer is None:
         yield Finding(Kind.NO_ANSWER)
         return
-    if not answer.method.fitted:
+    if not answer.method.fitted or group.is_flat:  # Noise has many optima, and none of them matters.
         return
     if answer.method is PROFILE:
         if answer.value < main.value - TIE:
@@ -119,11 +119,16 @@ def _short_inputs(problem: Problem) -> list[str]:
     return list(dict.fromkeys(short))
 
 
-def _on_fit(metrics: Sequence[Metrics], answer: Ensemble | None) -> Iterator[Finding]:
+def _on_fit(metrics: Sequence[Metrics], group: Group) -> Iterator[Finding]:
+    answer = group.answer
+    if group.is_flat:
+        observables = group.problem.model.observables
+        yield Finding(Kind.NO_CHANGE, [observables[place] for place in np.unique(group.problem.data.observable)])
     for row in metrics:
         if row["ode_mismatch"] > TRUE_SOLUTION:
             yield Finding(Kind.NOT_A_SOLUTION, [row["method"]], {"gap": row["ode_mismatch"]})
-        if answer is not None and row["method"] == answer.method.name and row["r2"] < POOR_R2:
+        is_answer = answer is not None and row["method"] == answer.method.name
+        if is_answer and row["r2"] < POOR_R2 and not group.is_flat:
             yield Finding(Kind.EXPLAINS_LITTLE, details={"r2": row["r2"]})
 
 
@@ -141,7 +146,12 @@ def _on_residuals(diagnostics: Diagnostics | None, problem: Problem) -> Iterator
     if diagnostics.outliers.any():
         outliers = problem.data[diagnostics.outliers]
         observables = [problem.model.observables[place] for place in outliers.observable]
-        details = {"values": outliers.value.tolist(), "times": outliers.time.tolist()}
+        subjects = problem.account.subjects
+        details = {
+            "values": outliers.value.tolist(),
+            "times": outliers.time.tolist(),
+            "whose": [subjects.name(code) if subjects else "" for code in outliers.subject],
+        }
         yield Finding(Kind.OUTLIERS, observables, details)
     if all(check.verdict == "too_few_points" for check in patterns):
         yield Finding(Kind.PATTERN_UNTESTED)

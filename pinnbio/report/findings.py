@@ -10,6 +10,7 @@ from pinnbio.result import Result
 
 MOST_NAMED = 8  # groups or estimates in one sentence. The tables have the rest.
 MOST_OUTLIERS = 5
+WITHOUT_ESTIMATES = (Kind.NO_ANSWER, Kind.NO_CHANGE)  # the kinds whose groups are named, since medians leave them out
 
 
 def _members_rejected(finding: Finding) -> str:
@@ -68,8 +69,12 @@ def _large_residuals(finding: Finding) -> str:
 
 
 def _outliers(finding: Finding) -> str:
-    points = zip(finding.subjects, finding.details["values"], finding.details["times"], strict=True)
-    places = [f"{observable} = {value:g} at time {time:g}" for observable, value, time in points]
+    details = finding.details
+    points = zip(finding.subjects, details["values"], details["times"], details["whose"], strict=True)
+    places = []
+    for observable, value, time, whose in points:
+        place = f"{observable} = {value:g} at time {time:g}"
+        places.append(f"{place} ({whose})" if whose else place)
     return f"Outlying, but still in the fit: {listed(places, MOST_OUTLIERS)}."
 
 
@@ -140,6 +145,10 @@ WORDS: dict[Kind, str | Callable[[Finding], str]] = {
     Kind.WORSE_OPTIMA: _worse_optima,
     Kind.REJECTED_FITS_BETTER: "A rejected member fits better, by {gain:.3g} in log-likelihood. Check the gates.",
     Kind.NOT_A_SOLUTION: _not_a_solution,
+    Kind.NO_CHANGE: (
+        "Nothing grew or changed: a flat line fits {subjects} as well as the model does, so the estimates describe "
+        "only noise. If the data do change, check the model and its starts."
+    ),
     Kind.EXPLAINS_LITTLE: (
         "The fit explains little of the data (R² {r2:.2f}). Look at the figures before the estimates."
     ),
@@ -194,7 +203,9 @@ def _note(finding: RunFinding, group_count: int) -> str:
         return text
     count = len(finding.groups)
     text = f"In {count} of {group_count} groups, such as {finding.groups[0]}: {text}"
-    if any(groups != count for groups in finding.groups_by_subject.values()):
+    if finding.kind in WITHOUT_ESTIMATES and count > 1:
+        text += f" These stay out of the medians: {listed(finding.groups, MOST_NAMED)}."
+    elif any(groups != count for groups in finding.groups_by_subject.values()):
         tally = [f"{subject} in {groups}" for subject, groups in finding.groups_by_subject.items()]
         text += f" Among those groups, this concerns {listed(tally, MOST_NAMED)}."
     return text

@@ -1,17 +1,22 @@
 """Joining the groups' outputs into one result."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
 import pandas as pd
 
+from pinnbio.analysis.estimates import Estimate
 from pinnbio.analysis.findings import Finding, Kind, RunFinding, merged
 from pinnbio.analysis.members import section_of
-from pinnbio.analysis.rows import labelled, stacked
-from pinnbio.analysis.tables import COLUMNS, GroupOutput
+from pinnbio.analysis.metrics import unfitted_metrics
+from pinnbio.analysis.rows import Part, from_records, labelled, stacked
+from pinnbio.analysis.tables import COLUMNS, GroupOutput, Tables
+from pinnbio.problem.problem import Problem
 from pinnbio.result import Result
 from pinnbio.run.planning import Plan
+from pinnbio.uncertainty.quantities import quantities
 
 COMPACTED = 500  # groups whose parts become DataFrames together, which take far less memory
 
@@ -21,18 +26,35 @@ class _Assembly:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._waiting: list[tuple[Mapping[str, str], GroupOutput]] = []  # each with its group's labels
+        self._waiting: list[tuple[Mapping[str, str], Tables]] = []  # each with its group's labels
         self._frames: dict[str, list[pd.DataFrame]] = {name: [] for name in COLUMNS}
         self._findings: list[tuple[str, Finding]] = []  # each with its group's name
         self._networks: dict[str, np.ndarray] = {}
         self._has_answer = False
 
     def add(self, number: int, output: GroupOutput) -> None:
+        """Add the fitted group with this number."""
         problem = self._plan.groups[number].problem
         self._findings += [(problem.name, finding) for finding in [*self._plan.findings[number], *output.findings]]
         self._networks |= {f"{number}/{name}": array for name, array in output.networks.items()}
         self._has_answer |= output.has_answer
-        self._waiting.append((problem.labels, output))
+        tables = output.tables
+        if not output.has_answer:
+            tables = tables | {"parameters": self._without_estimates(problem, "no_answer")}
+        self._add_tables(problem, tables)
+
+    def add_skipped(self, problem: Problem) -> None:
+        """Keep a group that was not fitted in the tables that list every group."""
+        metrics = [unfitted_metrics(method, problem) for method in self._plan.settings.methods]
+        parameters = self._without_estimates(self._plan.groups[0].problem, "not_fitted")
+        self._add_tables(problem, {"parameters": parameters, "metrics": from_records(metrics)})
+
+    def _without_estimates(self, problem: Problem, note: str) -> list[Part]:
+        estimates = [Estimate(quantity.name, unit=quantity.unit, note=note) for quantity in quantities(problem)]
+        return from_records([vars(estimate) for estimate in estimates])
+
+    def _add_tables(self, problem: Problem, tables: Tables) -> None:
+        self._waiting.append((problem.labels, tables))
         if len(self._waiting) == COMPACTED:
             self._compact()
 
@@ -41,7 +63,7 @@ class _Assembly:
 
     def _compact(self) -> None:
         for name in COLUMNS:
-            parts = [labelled(part, labels) for labels, output in self._waiting for part in output.tables[name]]
+            parts = [labelled(part, labels) for labels, tables in self._waiting for part in tables.get(name, ())]
             if parts:
                 self._frames[name].append(stacked(parts, self._headers(name)))
         self._waiting.clear()
@@ -51,6 +73,8 @@ class _Assembly:
         if not frames:
             return stacked([], self._headers(name))
         table = pd.concat(frames, ignore_index=True)
+        if name == "parameters" and (table["source"] == "").all():  # No group has estimates.
+            return stacked([], self._headers(name))
         if name == "members":
             labels = len(self._plan.problem.layout.each)
             return table[[*table.columns[:labels], *sorted(table.columns[labels:], key=section_of)]]
@@ -84,6 +108,11 @@ class _Assembly:
 def assemble(plan: Plan, outputs: Iterator[GroupOutput]) -> Result:
     """Return the plan's result, taking one of the outputs for each of its groups."""
     assembly = _Assembly(plan)
+    skipped = deque(plan.skipped)
     for number, output in enumerate(islice(outputs, len(plan.groups))):
+        while skipped and skipped[0].place == number:
+            assembly.add_skipped(skipped.popleft().problem)
         assembly.add(number, output)
+    for group in skipped:
+        assembly.add_skipped(group.problem)
     return assembly.result()

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from pinnbio.analysis.findings import Finding, Kind, RunFinding
-from pinnbio.analysis.residuals import RESIDUAL_COLUMNS
+from pinnbio.analysis.residuals import RESIDUAL_COLUMNS, subject_headers
 from pinnbio.analysis.rows import condition_headers, labelled
 from pinnbio.analysis.tables import ALWAYS_WRITTEN, COLUMNS
 from pinnbio.data.layout import Layout
@@ -82,6 +82,8 @@ def _text_columns(name: str, problem: Problem, settings: Settings, labels: Mappi
     text |= {f"each.{label}" for label in labels}
     if name not in ("members", "metrics"):  # These have no conditions, and a parameter may have a condition's name.
         text |= set(condition_headers(list(model.labels), own))
+    if name == "residuals":
+        text |= set(subject_headers(problem).values())
     numeric = {"time", *model.conditions} - set(model.labels)
     if settings.lodo and settings.lodo not in numeric:
         text.add("held_out")
