@@ -91,13 +91,13 @@ class Result:
         return table.merge(sources.rename(columns={"source": "method"}))
 
     def without_flat_groups(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Return a table's rows but for those of groups in which nothing changed."""
+        """Return a table's rows but for those of groups in which nothing changed, unless that leaves none."""
         if not self.label_columns:
             return table
         count = len(self.label_columns)
         flat = self.parameters[self.parameters["note"] == "no_change"]
         is_flat = pd.MultiIndex.from_frame(table.iloc[:, :count]).isin(pd.MultiIndex.from_frame(flat.iloc[:, :count]))
-        return table[~is_flat]
+        return table if is_flat.all() else table[~is_flat]
 
     @property
     def determined(self) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from pinnbio import Settings, fit, load_problem
 from pinnbio.analysis.diagnostics import _squares_without_each
 from pinnbio.analysis.findings import Finding, Kind, merged
 from pinnbio.report.findings import WORDS
+from pinnbio.report.summary import describe_result
 from scripts.bench.problems import reference_file
 from tests.helpers import fitted
 
@@ -113,7 +114,8 @@ def test_empty_wells_say_so_and_stay_out_of_the_medians(plate):
     assert kinds(plate)[Kind.NO_CHANGE].groups == ["well A1", "well B2", "well C2"]
     assert any("In 3 of 8 groups" in note and "Nothing grew" in note for note in plate.notes)
     assert set(plate.determined["well"]) == {"A2", "B1", "B3"}
-    assert plate.determined.query("parameter == 'r'")["estimate"].median() == pytest.approx(0.4, rel=0.01)
+    median, least, most = re.search(r"^ *r +(\S+) +(\S+) +(\S+)", describe_result(plate), re.MULTILINE).groups()
+    assert [float(median), float(least), float(most)] == pytest.approx([0.4, 0.3, 0.5], rel=0.01)
     assert set(plate.without_flat_groups(plate.metrics)["well"]) == {"A2", "A3", "B1", "B3", "C1"}
 
 

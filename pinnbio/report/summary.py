@@ -81,7 +81,8 @@ def estimates(result: Result) -> dict[str, pd.DataFrame]:
                 :, ~shown.isin(["", "-"] * (intervals == "none") + [""]).all()
             ]
         }
-    summary = table.groupby("parameter", sort=False).agg(
+    determined = table.assign(estimate=result.determined["estimate"])  # and empty in the other rows
+    summary = determined.groupby("parameter", sort=False).agg(
         median=("estimate", "median"),
         least=("estimate", "min"),
         most=("estimate", "max"),
@@ -89,7 +90,7 @@ def estimates(result: Result) -> dict[str, pd.DataFrame]:
         unit=("unit", "first"),
     )
     return {
-        "Estimates across the groups": readable(
+        "Estimates across the groups that determine them": readable(
             summary.reset_index().drop(columns=["identified"] * (intervals == "none")), 6
         )
     }
@@ -97,9 +98,13 @@ def estimates(result: Result) -> dict[str, pd.DataFrame]:
 
 def methods(result: Result) -> dict[str, pd.DataFrame]:
     by_method = result.metrics.groupby("method", sort=False)
-    metrics = by_method[
-        [name for name in ("r2", "rmse", "test_rmse", "nll", "ode_mismatch") if name in result.metrics]
-    ].median()
+    metrics = (
+        result.without_flat_groups(result.metrics)
+        .groupby("method", sort=False)[
+            [name for name in ("r2", "rmse", "test_rmse", "nll", "ode_mismatch") if name in result.metrics]
+        ]
+        .median()
+    )
     metrics["nll"] = metrics["nll"].map(lambda value: cell(round(value, 4), 9))
     totals = by_method[["accepted", "members", "seconds"]].sum()
     metrics["accepted"] = totals["accepted"].astype(str) + "/" + totals["members"].astype(str)
