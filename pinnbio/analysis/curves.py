@@ -121,6 +121,8 @@ def _times(problem: Problem, count: int, until: float | None) -> Floats:
 def _grid(fit: Ensemble, until: float | None = None, brief: bool = False) -> tuple[Floats, Floats]:
     """Return the times [R] and conditions [R, C] at which a fit's curves are reported."""
     problem = fit.problem
+    if problem.model.spec.is_timeless:
+        return along_axis(problem, BRIEF_TIMES if brief else RESPONSE_LEVELS)
     count = GROUP_TIMES if problem.labels else CURVE_TIMES
     times = _times(problem, BRIEF_TIMES if brief else count, until)
     return with_jumps(problem, fit.parameters, times, problem.data.experiments)
@@ -147,6 +149,8 @@ def response_condition(problem: Problem, preferred: object) -> str | None:
     """Return the condition that a dose response runs along: the `preferred` one, or the one with the most levels."""
     model = problem.model
     data = problem.data
+    if model.spec.is_timeless:
+        return axis_of(problem)
     if len(data.experiments) < 2 or not len(data.times):
         return None
     if model.spec.inputs or model.labels or model.spec.uses("per"):  # These have no meaning between two levels.
@@ -156,14 +160,42 @@ def response_condition(problem: Problem, preferred: object) -> str | None:
     return str(preferred) if preferred in varied else max(varied, key=levels.__getitem__)
 
 
-def _response_levels(measured: Floats) -> Floats:
-    """Return the measured levels and many between them, evenly spaced on the axis that they will be drawn on."""
+def axis_of(problem: Problem) -> str | None:
+    """Return the condition that takes the place of time in a timeless model: the numeric one with the most levels."""
+    model = problem.model
+    if not model.spec.is_timeless:
+        return None
+    per_columns = {slot.per for slot in model.slots.values()}
+    numeric = [name for name in model.spec.conditions if name not in model.labels and name not in per_columns]
+    counts = {name: len(np.unique(problem.data.experiments[:, model.condition(name)])) for name in numeric}
+    return max(counts, key=counts.__getitem__, default=None)
+
+
+def along_axis(problem: Problem, count: int = RESPONSE_LEVELS) -> tuple[Floats, Floats]:
+    """Return the times [R] and conditions [R, C] of a timeless model's curves, one for each set of other conditions."""
+    conditions = problem.data.experiments
+    axis = axis_of(problem)
+    if axis is not None:
+        place = problem.model.condition(axis)
+        others = np.delete(conditions, place, axis=1)
+        curves = []
+        for held in np.unique(others, axis=0):
+            measured = np.unique(conditions[(others == held).all(axis=1), place])
+            levels = _response_levels(measured, count)
+            curves.append(np.insert(np.tile(held, (len(levels), 1)), place, levels, axis=1))
+        conditions = np.concatenate(curves)
+    return np.full(len(conditions), problem.model.initial_time), conditions
+
+
+def _response_levels(measured: Floats, count: int = RESPONSE_LEVELS) -> Floats:
+    """Return levels evenly spaced on the axis that they will be drawn on, and the measured ones if they are few."""
+    kept = measured if len(measured) <= RESPONSE_LEVELS else measured[[0, -1]]
     if not spans_decades(measured):
-        return np.union1d(np.linspace(measured[0], measured[-1], RESPONSE_LEVELS), measured)
+        return np.union1d(np.linspace(measured[0], measured[-1], count), kept)
     lowest = measured[measured > 0][0]
     if measured[0] == 0:  # A further decade shows the curve level off towards the control.
         lowest /= 10
-    return np.union1d(np.geomspace(lowest, measured[-1], RESPONSE_LEVELS), measured)
+    return np.union1d(np.geomspace(lowest, measured[-1], count), kept)
 
 
 def dose_response(fit: Ensemble, wald: Wald | None, condition: str) -> list[Part]:

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import chdtrc, fdtrc, stdtr
 
+from pinnbio.analysis.curves import axis_of
 from pinnbio.shapes import Flags, Floats, Ints
 from pinnbio.uncertainty.wald import Wald
 
@@ -145,6 +146,12 @@ class Diagnostics:
         """Return the columns less what each experiment's cosines explain, and how many cosines there are."""
         experiment = self._data.experiment[rows]
         time = self._data.time[rows]
+        axis = axis_of(self._wald.problem)
+        if axis is not None:  # A dose response runs along the dose, through experiments that differ in nothing else.
+            place = self._wald.problem.model.condition(axis)
+            conditions = self._data.conditions[rows]
+            time = conditions[:, place]
+            _, experiment = np.unique(np.delete(conditions, place, axis=1), axis=0, return_inverse=True)
         rough = columns.copy()
         count = 0
         for one in set(experiment.tolist()):

@@ -57,9 +57,12 @@ class GroupOutput:
 
 def _add_curves(tables: Tables, group: Group, fit: Ensemble, brief: bool) -> None:
     wald = group.wald_for(fit)
-    tables["predictions"] += curves.time_courses(fit, wald, group.settings.until, brief)
+    predictions = curves.time_courses(fit, wald, group.settings.until, brief)
+    tables["predictions"] += predictions
     condition = curves.response_condition(group.problem, group.settings.lodo)
-    if condition:
+    if condition and group.problem.model.spec.is_timeless:
+        tables["dose_response"] += predictions
+    elif condition:
         tables["dose_response"] += curves.dose_response(fit, wald, condition)
     tables["residuals"] += residuals.residual_parts(fit, group.diagnostics if fit is group.answer else None)
     tables["snapshots"] += curves.snapshots(fit)

@@ -84,8 +84,8 @@ class Layout:
         return table.column(self.header(name), f"columns.{name}") if column is None else column
 
     def time_column(self, table: Table, spec: ModelSpec) -> int | None:
-        """Return the column of the times. A model without states, such as a dose response, needs none."""
-        if spec.states or "time" in self.columns:
+        """Return the column of the times. A model in which time has no part, such as a dose response, needs none."""
+        if not spec.is_timeless or "time" in self.columns:
             return self.column(table, "time")
         return table.find("time")
 

@@ -25,6 +25,8 @@ class Method:
         model = problem.model
         ignored = [f"'{key}'" for key in self.unread if model.spec.uses(key)]
         if not self.solved:
+            if not model.states:
+                raise InputError(f"The method {self.name} needs a model with states. Use pinn, nls or de.")
             ignored += [f"{one.noise} noise" for one in model.spec.observables.values() if "laplace" in one.noise]
             ignored += ["a measurement at the steady state"] * bool(np.isinf(problem.data.time).any())
             timings = free_symbols(part for jump in model.full.jumps for part in jump.timing)

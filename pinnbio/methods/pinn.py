@@ -8,6 +8,7 @@ import numpy as np
 from pinnbio.collocation.attempts import Stage, attempt, stages_of
 from pinnbio.collocation.residuals import TERMS
 from pinnbio.device import choose_device
+from pinnbio.methods import nls
 from pinnbio.optimize.member import TIE, Advance, Member, Run, Saved, refined
 from pinnbio.optimize.search import refine_all, search, shot
 from pinnbio.optimize.shooting import Shooting
@@ -110,4 +111,6 @@ def _members(starts: Sequence[Start], settings: Settings, advance: Advance) -> l
 
 
 def fit(problems: Sequence[Problem], run: Run) -> list[Member]:
+    if problems and not problems[0].model.states:  # Without an ODE, a network has nothing to solve.
+        return nls.fit(problems, run)
     return search(_members, problems, run)

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from pinnbio.errors import suggest
+from pinnbio.model.tokens import names_used
 from pinnbio.model.unknowns import FunctionSpec, ParameterSpec, Shape
 from pinnbio.schema import Schema, read_yaml
 
@@ -191,6 +192,16 @@ class ModelSpec(Schema):
         """The columns that tell experiments apart: the conditions, then those that only `per` names."""
         per_columns = [parameter.per for parameter in self.estimated.values() if parameter.per]
         return list(dict.fromkeys([*self.conditions, *per_columns]))
+
+    @property
+    def is_timeless(self) -> bool:
+        """Whether the model is a plain curve of its conditions, such as a dose response, in which time has no part."""
+        if self.states or self.inputs or self.functions or self.uses("increments"):
+            return False
+        formulas = list(self.definitions.values())
+        for observable in self.observables.values():
+            formulas += [observable.value, observable.sd_formula or ""]
+        return all("t" not in names_used(formula) for formula in formulas)
 
     def uses(self, key: str) -> bool:
         """Return whether the model, or one of its parameters or observables, has this key."""

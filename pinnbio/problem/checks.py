@@ -67,9 +67,11 @@ def _check_times(problem: Problem) -> None:
         if is_clock(problem.account.origin):
             message += " Clock times that cross midnight need their dates."
         raise InputError(message)
-    if last == origin and model.spec.initial_time is None and not model.full.pre_equilibration:
+    if model.spec.initial_time is not None or model.spec.is_timeless:
+        return
+    if last == origin and not model.full.pre_equilibration:
         raise InputError(f"{source} has no measurement after the initial time {origin:g}. Add some.")
-    if model.spec.initial_time is None and np.isfinite(first) and last > first > FARTHEST_ORIGIN * (last - first):
+    if np.isfinite(first) and last > first > FARTHEST_ORIGIN * (last - first):
         raise InputError(
             f"The measurements run from {first:g} to {last:g}, far from time 0, where the initial values would "
             "hold. Say when they hold with 'initial_time' in the model, even if that is 0."

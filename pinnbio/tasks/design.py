@@ -142,6 +142,8 @@ def _candidate_times(problem: Problem, wanted: Design) -> Floats:
         return np.unique(measured)
 
     origin = problem.model.initial_time
+    if problem.model.spec.is_timeless:
+        return np.array([origin])
     if is_log_sampled(measured - origin):
         first = measured[measured > origin][0]
         elapsed = np.geomspace(first - origin, problem.horizon - origin, CANDIDATE_TIMES)

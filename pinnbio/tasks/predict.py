@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pinnbio.analysis.curves import COLUMNS, CURVE_TIMES, band_columns, curve_parts, with_jumps
+from pinnbio.analysis.curves import COLUMNS, CURVE_TIMES, along_axis, band_columns, curve_parts, with_jumps
 from pinnbio.analysis.rows import Part, labelled, stacked
 from pinnbio.errors import InputError
 from pinnbio.methods import METHODS
@@ -111,6 +111,10 @@ def _rows_to_predict(problem: Problem, group: _Group, wanted: Prediction) -> tup
     if planned and wanted.until is None and not wanted.conditions:
         rows = np.unique(np.column_stack([planned.data.conditions, planned.data.time]), axis=0)
         return rows[:, -1], rows[:, :-1]
+    if problem.model.spec.is_timeless and wanted.conditions:
+        return grid_rows(np.array([problem.model.initial_time]), experiments)
+    if problem.model.spec.is_timeless:
+        return along_axis(problem)
 
     if wanted.until is not None:
         end = wanted.until

@@ -100,7 +100,8 @@ def _placeholder_spec(problem: Problem, table: Table, layout: Layout) -> ModelSp
     """Return a model that observes only the placeholder, and codes levels and counts time as the fitted one does."""
     model = problem.model
     origin = problem.account.origin  # the date or the clock time that the fit counted from, if any
-    times = table.cells[layout.column(table, "time")]
+    time_column = layout.time_column(table, model.spec)
+    times = pd.Series([], dtype=str) if time_column is None else table.cells[time_column]
     has_dates = times.map(dates.is_date).any()
     if has_dates and not dates.is_date(origin):
         raise InputError(f"{table.origin} has dates, but the fit has no single date to count from. Give elapsed times.")

@@ -43,7 +43,7 @@ def layout_of(spec: ModelSpec, plan: Simulation, measured: Problem | None) -> Pr
     else:
         known = measured.data.experiments
         model = measured.model
-    if times[0] < spec.origin or times[-1] == spec.origin:
+    if times[0] < spec.origin or (times[-1] == spec.origin and not spec.is_timeless):
         raise InputError(f"The times must lie after the initial time {spec.origin:g}. Change them, or 'initial_time'.")
     experiments = combined(model, known, plan.conditions, "simulate.conditions")
     if len(times) * len(experiments) > MAX_ROWS:
@@ -62,6 +62,8 @@ def _planned_times(spec: ModelSpec, plan: Simulation, measured: Problem | None) 
         return np.unique(plan.times)
     if plan.span:
         return np.unique(spec.origin + np.linspace(0, plan.span, plan.samples))
+    if spec.is_timeless:
+        return np.array([spec.origin])
     if measured is None:
         raise InputError("This task needs times. Add simulate.span=100, simulate.times=[1,2,4] or data=PATH.csv.")
     return measured.data.times
