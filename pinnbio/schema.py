@@ -134,6 +134,8 @@ def read_bytes(path: Path, megabytes: int = MAX_TABLE_MB) -> bytes:
 
 def as_text(content: bytes, origin: str) -> str:
     """Return the text of a file that has a byte-order mark, is in UTF-8, or is in Windows' Western encoding."""
+    if not content:
+        return ""
     text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup
     if text is None or "\0" in text:
         raise InputError(

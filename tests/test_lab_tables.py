@@ -106,6 +106,19 @@ def test_times_across_in_another_unit_are_refused(read):
             read(text, DECAY | {"time_unit": "h"}, across="time", each="well")
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("time,A1,A2\n1,9,8\n2,7,6\n", "needs times as headers"),
+        ("id,early,late\n1,9,8\n2,7,6\n", "needs times as headers"),
+        ("well,0,1O,20\nA1,9,8,7\n", "'1O' of column 3 is no time"),
+    ],
+)
+def test_values_are_never_taken_for_a_header_of_times(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text, across="time", each="well")
+
+
 def test_headers_may_be_levels_of_a_condition(read):
     problem = read("time,0.1,,10,\n1,9,8,5,4\n2,7,6,3,\n", DECAY | {"conditions": ["dose"]}, across="dose")
     assert problem.data.conditions[:, 0].tolist() == [0.1] * 4 + [10] * 3

@@ -11,7 +11,7 @@ import pandas as pd
 from pinnbio.data.header import time_in_header
 from pinnbio.data.layout import Layout
 from pinnbio.data.names import folded, matches, quoted
-from pinnbio.data.numbers import flagged, is_reading
+from pinnbio.data.numbers import flagged, is_missing, is_reading, spreadsheet_fault
 from pinnbio.data.rows import STATISTICS
 from pinnbio.data.subcolumns import Subcolumns, holds_numbers, is_empty, subcolumns_of
 from pinnbio.data.table import Stacking, Table
@@ -19,7 +19,7 @@ from pinnbio.data.times import is_time
 from pinnbio.errors import InputError
 from pinnbio.model.spec import ModelSpec
 
-_WELL = re.compile(r"[A-Z]{1,2}\d{1,2}")
+_WELL = re.compile(r"[A-Z]{1,2}\d{1,2}", re.IGNORECASE)
 # What plate readers list among the wells: "T° 600", "Temp. [°C]", "Temperature(°C)" and "Cycle Nr.".
 _READER_LOG = re.compile(r"t[\s°º]|temp\b|temperature|cycle\b", re.IGNORECASE)
 _SUMMARY_HEADERS = STATISTICS.keys() - {"sd", "se", "n", "cv", "min", "max", "total"}  # which may name a sample
@@ -111,6 +111,7 @@ def stack_times(table: Table, layout: Layout, spec: ModelSpec, claimed: Collecti
             f"across=time needs times as headers, and {table.origin} has these: {quoted(table.headers)}. "
             "Name the line of the times with table.header_row, or use across=well if the headers are wells."
         )
+    _refuse_spoilt_times(table, times, claimed)
     header = layout.header("time")
     if units:
         header = f"{header} ({units.pop()})"
@@ -119,6 +120,18 @@ def stack_times(table: Table, layout: Layout, spec: ModelSpec, claimed: Collecti
     table = _without_reader_log(table)
     headers = ["label" if matches(layout.header("time"), [other]) else other for other in table.headers]
     return _stacked(replace(table, headers=headers), layout, spec, times, header)
+
+
+def _refuse_spoilt_times(table: Table, times: dict[int, str], claimed: Collection[int]) -> None:
+    """Refuse a column of numbers that stands among the times, or is headed like a lost number, but has no time."""
+    for column, header in enumerate(table.headers):
+        if not header or column in claimed or time_in_header(header) or not holds_numbers(table, column):
+            continue
+        if min(times) < column < max(times) or is_missing(header) or spreadsheet_fault(header):
+            raise InputError(
+                f"{table.origin}: the header '{header}' of column {column + 1} is no time. "
+                "Correct it, or remove the column."
+            )
 
 
 def _without_reader_log(table: Table) -> Table:

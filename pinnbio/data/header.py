@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 from pinnbio.data.names import matches
@@ -42,12 +41,10 @@ def time_in_header(header: str) -> tuple[str, str] | None:
 
 
 def _could_be_times(cells: list[str]) -> bool:
-    """Return whether most cells after the first are times, and whether those that are plain numbers rise."""
+    """Return whether most of a row's cells after the first are times."""
     filled = list(filter(None, cells[1:]))
-    times = [time[0] for time in map(time_in_header, filled) if time]
-    plain = [float(time) for time in times if re.fullmatch(r"-?\d+(\.\d*)?", time)]
-    rising = all(earlier <= later for earlier, later in pairwise(plain))
-    return len(times) >= max(2, len(filled) / 2) and rising
+    times = sum(time_in_header(cell) is not None for cell in filled)
+    return times >= max(1, len(filled) / 2)
 
 
 @dataclass(frozen=True)
@@ -82,8 +79,11 @@ class HeaderSearch:
         """A header of times may have an empty corner, and so fewer cells than the rows of numbers under it."""
         widest = max(candidate.width for candidate in candidates)
         full = [candidate for candidate in candidates if 2 * candidate.width >= widest]
-        full.sort(key=lambda candidate: -candidate.named)
-        for candidate in full:
-            if _could_be_times(top[candidate.row]):
-                return candidate
-        return Header(0, 0, full[0].row)
+        most_named = max(candidate.named for candidate in full)
+        timed = [one for one in full if one.named == most_named and _could_be_times(top[one.row])]
+        if not timed:
+            return Header(0, 0, max(full, key=lambda candidate: candidate.score).row)
+        above = candidates[timed[0].row - 1]
+        if timed[0].row and not most_named and above.width >= timed[0].width:
+            return Header(0, 0, above.row)  # Those numbers are the first values, under a header of words.
+        return timed[0]

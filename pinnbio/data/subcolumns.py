@@ -89,7 +89,7 @@ def _could_be_sd_and_count(sd: Floats, count: Floats) -> bool:
     if not len(count) or (sd < 0).any() or (count < 1).any() or (count % 1 != 0).any():
         return False
     commonest = np.unique(count, return_counts=True)[1].max()
-    return bool(2 * commonest >= len(count))
+    return bool(commonest > 1 and 2 * commonest >= len(count))
 
 
 def _differ_in_size(one: Floats, other: Floats) -> bool:
