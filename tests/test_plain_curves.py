@@ -72,5 +72,5 @@ def test_a_formula_of_time_still_needs_its_times():
     table = pd.DataFrame({"time": [0, 1, 2, 3], "y": 2 * np.exp(0.3 * np.arange(4))})
     result = pinnbio.fit(pinnbio.load_problem(growth, table), QUICK)
     np.testing.assert_allclose(result.parameters["estimate"], [2, 0.3], rtol=1e-6)
-    with pytest.raises(InputError, match="columns.time"):
+    with pytest.raises(InputError, match=r"columns\.time"):
         pinnbio.load_problem(growth, table.rename(columns={"time": "hours"}))

@@ -78,6 +78,12 @@ def test_a_part_without_a_finite_value_is_not_swallowed(text):
         parse(text)
 
 
+def test_a_power_is_known_not_to_be_negative_only_where_that_is_so():
+    assert parse("x^p").xreplace({X: sympy.Dummy(positive=True)}).is_nonnegative
+    assert parse("sqrt(x - p)").is_nonnegative
+    assert not parse("x^p").is_nonnegative
+
+
 def test_staircases_are_level():
     assert parse("floor(p*x) + factorial(p) + ceil(p)").diff(P) == 0
 

@@ -56,6 +56,11 @@ class power(sympy.Function):
         value = power_of_floats(float(base), float(exponent))
         return sympy.Integer(value) if value in (0, 1) else sympy.Float(value)
 
+    def _eval_is_nonnegative(self) -> bool | None:
+        base, exponent = self.args
+        is_root = exponent.is_Number and not float(exponent).is_integer()
+        return True if base.is_nonnegative or is_root else None
+
     def fdiff(self, argindex: int = 1) -> Expr:
         base, exponent = self.args
         if argindex == 2:
