@@ -59,6 +59,7 @@ class Result:
     snapshots = _Table()
     profiles = _Table()
     optima = _Table()
+    contrasts = _Table()
     diagnostics = _Table()
     noise = _Table()
     functions = _Table()
@@ -114,6 +115,22 @@ class Result:
         for own, name, number in zip(labels, table[key], table[value], strict=True):
             found.setdefault(tuple(own), {})[name] = number
         return found
+
+    def other_optima(self, answer: Answer) -> list[Floats]:
+        """Return the parameters [P] at a group's other optima. A function's coefficients are the answer's."""
+        names = answer.problem.model.parameters
+        rows = self._optima_by_group.get(tuple(answer.problem.labels.values()))
+        if rows is None:
+            return []
+        found = []
+        for _, own in rows[rows["optimum"] > 0].groupby("optimum"):
+            values = dict(zip(own["parameter"], own["estimate"], strict=True))
+            found.append(np.array([values.get(*pair) for pair in zip(names, answer.parameters, strict=True)]))
+        return found
+
+    @cached_property
+    def _optima_by_group(self) -> dict[Labels, pd.DataFrame]:
+        return self.by_group("optima")
 
     @cached_property
     def answers(self) -> list[Answer]:

@@ -9,8 +9,7 @@ from pinnbio.ode.formulas import SolverError
 from pinnbio.ode.sampler import Sampler
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, grid_rows
-from pinnbio.uncertainty.bands import bands
-from pinnbio.uncertainty.wald import Wald
+from pinnbio.uncertainty.bands import Bands
 
 COLUMNS = ["method", "kind", "variable", "time", "value", "low", "high", "ode", "prediction_low", "prediction_high"]
 NUMBER_COLUMNS = COLUMNS[4:]
@@ -71,15 +70,15 @@ def _network_band(fit: Ensemble, values: Floats, time: Floats, conditions: Float
     return {"low": values - NORMAL_QUANTILE * sd, "high": values + NORMAL_QUANTILE * sd}
 
 
-def _parts(fit: Ensemble, wald: Wald | None, time: Floats, conditions: Floats) -> list[Part]:
+def _parts(fit: Ensemble, bands: Bands | None, time: Floats, conditions: Floats) -> list[Part]:
     problem = fit.problem
     values = windowed(problem, fit.curves)(time, conditions)
     columns = {"value": values}
     if not fit.method.solved:
         columns["ode"] = windowed(problem, fit.ode_curves)(time, conditions)
         columns |= _network_band(fit, values, time, conditions)
-    elif wald is not None:
-        columns |= band_columns(bands(wald, problem, values, time, conditions))
+    elif bands is not None:
+        columns |= band_columns(bands.of_curves(problem, values, time, conditions))
     return curve_parts(problem, fit.method.name, time, conditions, **columns)
 
 
@@ -128,8 +127,8 @@ def _grid(fit: Ensemble, until: float | None = None, brief: bool = False) -> tup
     return with_jumps(problem, fit.parameters, times, problem.data.experiments)
 
 
-def time_courses(fit: Ensemble, wald: Wald | None, until: float | None, brief: bool) -> list[Part]:
-    return _parts(fit, wald, *_grid(fit, until, brief))
+def time_courses(fit: Ensemble, bands: Bands | None, until: float | None, brief: bool) -> list[Part]:
+    return _parts(fit, bands, *_grid(fit, until, brief))
 
 
 def snapshots(fit: Ensemble) -> list[Part]:
@@ -198,7 +197,7 @@ def _response_levels(measured: Floats, count: int = RESPONSE_LEVELS) -> Floats:
     return np.union1d(np.geomspace(lowest, measured[-1], count), kept)
 
 
-def dose_response(fit: Ensemble, wald: Wald | None, condition: str) -> list[Part]:
+def dose_response(fit: Ensemble, bands: Bands | None, condition: str) -> list[Part]:
     """Return the observables over the range of one condition, at the last measured time.
 
     The other conditions take the values that were measured with the most levels of it.
@@ -208,5 +207,5 @@ def dose_response(fit: Ensemble, wald: Wald | None, condition: str) -> list[Part
     others, counts = np.unique(np.delete(data.experiments, place, axis=1), axis=0, return_counts=True)
     levels = _response_levels(np.unique(data.conditions[:, place]))
     conditions = np.insert(np.tile(others[counts.argmax()], (len(levels), 1)), place, levels, axis=1)
-    parts = _parts(fit, wald, np.full(len(levels), data.times[-1]), conditions)
+    parts = _parts(fit, bands, np.full(len(levels), data.times[-1]), conditions)
     return [part for part in parts if part["kind"] == "observable"]

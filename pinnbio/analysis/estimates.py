@@ -1,4 +1,4 @@
-"""The rows of parameters.csv, profiles.csv, optima.csv and noise.csv."""
+"""The rows of parameters.csv, profiles.csv, contrasts.csv, optima.csv and noise.csv."""
 
 from dataclasses import dataclass
 
@@ -8,15 +8,17 @@ from pinnbio.analysis.group import Group
 from pinnbio.analysis.rows import Part, from_records
 from pinnbio.shapes import Floats
 from pinnbio.uncertainty.assessment import Assessment
-from pinnbio.uncertainty.quantities import Quantity, quantities
+from pinnbio.uncertainty.quantities import Interval, Parameter, Quantity, quantities
 from pinnbio.uncertainty.wald import Wald
 
 COLUMNS = ["parameter", "estimate", "se", "low", "high", "verdict", "source", "unit", "note"]
 PROFILE_COLUMNS = ["parameter", "optimum", "value", "rise", "threshold"]
 OPTIMUM_COLUMNS = ["optimum", "nll", "parameter", "estimate"]
+CONTRAST_COLUMNS = ["parameter", "level", "against", "kind", "estimate", "low", "high", "p"]
 NOISE_COLUMNS = ["observable", "noise", "scale", "estimated"]
 
 NEAR_BOUND = 1e-3  # a relative gap to a bound that four printed digits would hardly show
+SUGGESTED = 3.0  # standard errors, past which a reader takes a value to be ruled out
 MOSTLY = 0.5  # the share of an estimate's variance from which it is said to come from a prior
 
 
@@ -36,13 +38,11 @@ class Estimate:
 
 
 def _is_on_bound(quantity: Quantity, value: float, assessment: Assessment | None) -> bool:
-    if not isinstance(quantity.source, int):
+    if not isinstance(quantity, Parameter):
         return False
-    if assessment is not None and assessment.wald.pinned[quantity.source]:
+    if assessment is not None and assessment.wald.pinned[quantity.place]:
         return True
-    space = quantity.problem.space
-    bounds = (space.low[quantity.source], space.high[quantity.source])
-    return any(abs(value - bound) <= NEAR_BOUND * abs(bound) < np.inf for bound in bounds)
+    return any(abs(value - bound) <= NEAR_BOUND * abs(bound) < np.inf for bound in quantity.bounds)
 
 
 def _note(quantity: Quantity, value: float, gradient: Floats, assessment: Assessment | None) -> str:
@@ -63,10 +63,17 @@ def _note(quantity: Quantity, value: float, gradient: Floats, assessment: Assess
     return ""
 
 
-def _standard_error(quantity: Quantity, wald: Wald) -> float:
+def _standard_error(quantity: Quantity, wald: Wald, interval: Interval) -> float:
+    """Return the linear standard error, or NaN if it would suggest a limit on a side that the data leave open."""
     value, gradient = quantity.at(wald.parameters)
-    magnitude = 0 if isinstance(quantity.source, int) else abs(value)
-    return float(wald.se(gradient, np.array(magnitude)))
+    magnitude = 0 if isinstance(quantity, Parameter) else abs(value)
+    se = float(wald.se(gradient, np.array(magnitude)))
+    if wald.subjects is not None:
+        se *= float(np.sqrt(wald.freedom(gradient[None]).variance_ratio[0]))
+    least, most = quantity.bounds
+    claims_low = np.isnan(interval.low) and value - SUGGESTED * se > least
+    claims_high = np.isnan(interval.high) and value + SUGGESTED * se < most
+    return np.nan if claims_low or claims_high else se
 
 
 def estimates_of(group: Group) -> list[Estimate]:
@@ -84,7 +91,7 @@ def estimates_of(group: Group) -> list[Estimate]:
         estimate = Estimate(quantity.name, value, source=answer.method.name, unit=quantity.unit, note=note)
         if assessment is not None:
             interval = assessment.intervals[place]
-            estimate.se = _standard_error(quantity, assessment.wald)
+            estimate.se = _standard_error(quantity, assessment.wald, interval)
             estimate.low = interval.low
             estimate.high = interval.high
             estimate.verdict = interval.verdict
@@ -93,22 +100,37 @@ def estimates_of(group: Group) -> list[Estimate]:
 
 
 def profile_parts(assessment: Assessment) -> list[Part]:
-    wald = assessment.wald
-    parts = []
-    for quantity, optimum, profile in assessment.profiles:
-        if not profile.path:
-            continue
-        _, gradient = quantity.at(wald.parameters)
-        parts.append(
+    return [
+        {
+            "parameter": path.quantity.name,
+            "optimum": path.optimum,
+            "value": path.values,
+            "rise": path.rises,
+            "threshold": path.threshold,
+        }
+        for path in assessment.paths
+    ]
+
+
+def contrast_parts(assessment: Assessment) -> list[Part]:
+    """Return each level of `per` compared with the first."""
+    records = []
+    for comparison in assessment.comparisons:
+        contrast = comparison.contrast
+        estimate, _ = contrast.at(assessment.wald.parameters)
+        records.append(
             {
-                "parameter": quantity.name,
-                "optimum": optimum,
-                "value": [point[0] for point in profile.path],
-                "rise": [point[1] for point in profile.path],
-                "threshold": wald.freedom(gradient).threshold,
+                "parameter": contrast.name,
+                "level": contrast.compared.level,
+                "against": contrast.reference.level,
+                "kind": contrast.kind,
+                "estimate": estimate,
+                "low": comparison.interval.low,
+                "high": comparison.interval.high,
+                "p": comparison.p,
             }
         )
-    return parts
+    return from_records(records)
 
 
 def optimum_parts(assessment: Assessment) -> list[Part]:

@@ -44,6 +44,7 @@ class Kind(StrEnum):
     ONE_SIDED = auto()
     OTHER_OPTIMUM = auto()
     PROFILES_CUT_SHORT = auto()
+    BANDS_CUT_SHORT = auto()
     CONFOUNDED = auto()
     ON_BOUND = auto()
     FROM_PRIOR = auto()

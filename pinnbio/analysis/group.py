@@ -11,6 +11,7 @@ from pinnbio.analysis.lodo import Folds
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Settings
 from pinnbio.uncertainty.assessment import Assessment
+from pinnbio.uncertainty.bands import Bands
 from pinnbio.uncertainty.wald import Wald
 
 
@@ -49,8 +50,8 @@ class Group:
             return None
         return Diagnostics(self.wald)
 
-    def wald_for(self, fit: Ensemble) -> Wald | None:
-        """Return what the bands of this fit's curves come from. Only the answer has such bands."""
+    def bands_for(self, fit: Ensemble) -> Bands | None:
+        """Return the confidence bands of this fit's curves. Only the answer has them."""
         if fit is self.answer and self.assessment is not None:
-            return self.wald
+            return self.assessment.bands
         return None

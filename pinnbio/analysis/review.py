@@ -200,7 +200,9 @@ def _on_optima(assessment: Assessment) -> Iterator[Finding]:
                 moved[quantity.name] = there
         details = {"values": list(moved.values()), "tied": bool(other.value < wald.point.value + TIE)}
         yield Finding(Kind.OTHER_OPTIMUM, list(moved), details)
-    cut_short = [quantity.name for quantity, _, profile in assessment.profiles if profile.cut_short]
+    cut_short = [quantity.name for quantity in assessment.cut_short]
+    if assessment.bands.cut_short:
+        yield Finding(Kind.BANDS_CUT_SHORT)
     if cut_short:
         yield Finding(Kind.PROFILES_CUT_SHORT, list(dict.fromkeys(cut_short)))
     for names, formulas in assessment.combinations:

@@ -25,6 +25,7 @@ COLUMNS = {  # those that each table has even without rows
     "snapshots": curves.SNAPSHOT_COLUMNS,
     "profiles": estimates.PROFILE_COLUMNS,
     "optima": estimates.OPTIMUM_COLUMNS,
+    "contrasts": estimates.CONTRAST_COLUMNS,
     "diagnostics": ["test", "observable", "statistic", "p", "verdict"],
     "noise": estimates.NOISE_COLUMNS,
     "functions": functions.COLUMNS,
@@ -56,14 +57,14 @@ class GroupOutput:
 
 
 def _add_curves(tables: Tables, group: Group, fit: Ensemble, brief: bool) -> None:
-    wald = group.wald_for(fit)
-    predictions = curves.time_courses(fit, wald, group.settings.until, brief)
+    bands = group.bands_for(fit)
+    predictions = curves.time_courses(fit, bands, group.settings.until, brief)
     tables["predictions"] += predictions
     condition = curves.response_condition(group.problem, group.settings.lodo)
     if condition and group.problem.model.spec.is_timeless:
         tables["dose_response"] += predictions
     elif condition:
-        tables["dose_response"] += curves.dose_response(fit, wald, condition)
+        tables["dose_response"] += curves.dose_response(fit, bands, condition)
     tables["residuals"] += residuals.residual_parts(fit, group.diagnostics if fit is group.answer else None)
     tables["snapshots"] += curves.snapshots(fit)
 
@@ -71,10 +72,11 @@ def _add_curves(tables: Tables, group: Group, fit: Ensemble, brief: bool) -> Non
 def _add_answer(tables: Tables, group: Group, brief: bool) -> None:
     answer = group.answer
     if answer is not None and answer.parameters is not None:
-        tables["functions"] = functions.function_parts(answer.problem, answer.parameters, group.wald_for(answer))
+        tables["functions"] = functions.function_parts(answer.problem, answer.parameters, group.bands_for(answer))
         tables["coefficients"] = functions.coefficient_parts(answer.problem, answer.parameters)
     if group.assessment is not None:
         tables["optima"] = estimates.optimum_parts(group.assessment)
+        tables["contrasts"] = estimates.contrast_parts(group.assessment)
         if not brief:
             tables["profiles"] = estimates.profile_parts(group.assessment)
     if group.wald is not None and group.diagnostics is not None:

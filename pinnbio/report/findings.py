@@ -171,6 +171,9 @@ WORDS: dict[Kind, str | Callable[[Finding], str]] = {
     Kind.PROFILES_CUT_SHORT: (
         "Some profiles were cut short, and may have further limits: {subjects}. Raise seeds.effort."
     ),
+    Kind.BANDS_CUT_SHORT: (
+        "The search for the bands was cut short, so parts of them are only approximate. Raise seeds.effort."
+    ),
     Kind.CONFOUNDED: _confounded,
     Kind.ON_BOUND: _on_bound,
     Kind.FROM_PRIOR: "Mostly from a prior, and not from the data: {subjects}.",

@@ -9,7 +9,8 @@ from pinnbio.ode.formulas import SolverError
 from pinnbio.optimize.member import TIE, Member, refined
 from pinnbio.optimize.shooting import Shooting
 from pinnbio.settings import Settings
-from pinnbio.uncertainty.assessment import Assessment, assess, exchanges
+from pinnbio.uncertainty.assessment import Assessment, assess
+from pinnbio.uncertainty.optima import exchanges
 from pinnbio.uncertainty.wald import Wald
 
 MAX_IMPROVEMENTS = 6  # times that the profiles start over from a better optimum, since a flat valley offers no end
@@ -85,7 +86,7 @@ class Verdict:
         improvements = 0
         while best.parameters is not None:
             self.wald = Wald(problem, best.parameters)
-            self.assessment = assess(self.wald, best, rivals, self._settings, seek=improvements < MAX_IMPROVEMENTS)
+            self.assessment = assess(self.wald, rivals, self._settings, seek=improvements < MAX_IMPROVEMENTS)
             if self.assessment.better is None or improvements == MAX_IMPROVEMENTS:
                 return
             better = refined(Member(problem, best.seed), Shooting(problem), self.assessment.better)

@@ -84,6 +84,8 @@ def _text_columns(name: str, problem: Problem, settings: Settings, labels: Mappi
         text |= set(condition_headers(list(model.labels), own))
     if name == "residuals":
         text |= set(subject_headers(problem).values())
+    if name == "contrasts":
+        text |= {"level", "against"}
     numeric = {"time", *model.conditions} - set(model.labels)
     if settings.lodo and settings.lodo not in numeric:
         text.add("held_out")

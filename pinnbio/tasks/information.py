@@ -12,7 +12,8 @@ from pinnbio.problem.families import FAMILIES
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, grid_rows
 from pinnbio.tasks.settings import Design
-from pinnbio.uncertainty.bands import gradients, noise_scales
+from pinnbio.uncertainty.curves import gradients
+from pinnbio.uncertainty.measurement import noise_scales
 from pinnbio.uncertainty.quantities import quantities
 from pinnbio.uncertainty.wald import Wald
 

@@ -17,12 +17,11 @@ from pinnbio.ode.formulas import SolverError
 from pinnbio.ode.sampler import Sampler
 from pinnbio.parallel import parallel_map
 from pinnbio.problem.problem import Problem
-from pinnbio.result import Result
-from pinnbio.settings import Settings
+from pinnbio.result import Answer, Result
 from pinnbio.shapes import Floats, grid_rows
 from pinnbio.tasks.scenario import combined, planned_in
 from pinnbio.tasks.settings import Prediction
-from pinnbio.uncertainty.bands import bands
+from pinnbio.uncertainty.assessment import bands_around
 from pinnbio.uncertainty.wald import Wald
 
 
@@ -47,7 +46,7 @@ def predict(result: Result, wanted: Prediction, table: str | Path | pd.DataFrame
         groups = [_Group(problem, estimates) for problem, estimates in result.answers]
     else:
         groups = _groups_in(table, result)
-    by_group = parallel_map(partial(_predict_group, result.settings, wanted), groups)
+    by_group = parallel_map(partial(_predict_group, result, wanted), groups)
     return stacked((part for parts in by_group for part in parts), COLUMNS)
 
 
@@ -72,8 +71,9 @@ def _groups_in(table: str | Path | pd.DataFrame, result: Result) -> list[_Group]
     return groups
 
 
-def _predict_group(settings: Settings, wanted: Prediction, group: _Group) -> list[Part]:
+def _predict_group(result: Result, wanted: Prediction, group: _Group) -> list[Part]:
     """Return one group's rows of predictions.csv."""
+    settings = result.settings
     problem = _scenario(group, wanted)
     time, conditions = _rows_to_predict(problem, group, wanted)
     if time.min() < problem.model.initial_time:
@@ -85,7 +85,7 @@ def _predict_group(settings: Settings, wanted: Prediction, group: _Group) -> lis
         _explain_failure(problem, group, time, conditions)
     limits = {}
     if settings.intervals != "none" and METHODS[settings.method].solved:
-        limits = _band_columns(problem, group, curves, time, conditions)
+        limits = _band_columns(result, problem, group, curves, time, conditions)
     parts = curve_parts(problem, settings.method, time, conditions, value=curves, **limits)
     return [labelled(part, group.fitted.labels) for part in parts]
 
@@ -137,10 +137,12 @@ def _explain_failure(problem: Problem, group: _Group, time: Floats, conditions: 
 
 
 def _band_columns(
-    problem: Problem, group: _Group, curves: Floats, time: Floats, conditions: Floats
+    result: Result, problem: Problem, group: _Group, curves: Floats, time: Floats, conditions: Floats
 ) -> dict[str, Floats]:
     """Return the columns of the 95% bands around the curves [R, V], or none if the solver fails on them."""
+    others = result.other_optima(Answer(group.fitted, group.estimates))
     try:
-        return band_columns(bands(Wald(group.fitted, group.estimates), problem, curves, time, conditions))
+        bands = bands_around(Wald(group.fitted, group.estimates), others, result.settings)
+        return band_columns(bands.of_curves(problem, curves, time, conditions))
     except SolverError:
         return {}

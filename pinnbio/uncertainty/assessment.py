@@ -1,159 +1,200 @@
-"""All that is said of one answer's parameters: their limits, their other optima, and what holds them."""
+"""All that is said of one answer's uncertainty: confidence intervals, contrasts, other optima and bands."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import combinations as pairs
 
 import numpy as np
 
-from pinnbio.model.equations import free_symbols
-from pinnbio.ode.formulas import SolverError
-from pinnbio.ode.integrate import compile_rates
 from pinnbio.optimize.member import TIE, Member, refined
-from pinnbio.optimize.search import is_heavy
 from pinnbio.optimize.shooting import Shooting
-from pinnbio.parallel import parallel_map
 from pinnbio.settings import Settings
 from pinnbio.shapes import Floats
-from pinnbio.uncertainty import bootstrap
+from pinnbio.uncertainty import bootstrap, optima
+from pinnbio.uncertainty.bands import Bands
 from pinnbio.uncertainty.combinations import combinations
-from pinnbio.uncertainty.profile import Profile, Profiler
+from pinnbio.uncertainty.contrasts import Comparison, Contrast, contrasts_among, family_sizes, sidak
+from pinnbio.uncertainty.freedom import ALPHA
+from pinnbio.uncertainty.likelihood import Likelihood
+from pinnbio.uncertainty.profile import Path, Profiles
 from pinnbio.uncertainty.quantities import Interval, Quantity, quantities
 from pinnbio.uncertainty.wald import Wald
 
-MOST_OPTIMA = 6
-MOST_PROFILED = 200  # parameters, past which those of single levels get Wald's limits
-MOST_SWAPPED = 4  # rate constants, among which every exchange of two is tried
+MOST_PROFILED = 200  # parameters, past which single levels get Wald's limits, and curves get linear bands
+LEVEL_GROUND = 5e-4  # in log-likelihood: fits that are no worse than the best, to the descents' precision
 
 
 @dataclass
 class Assessment:
     wald: Wald
     quantities: list[Quantity]
-    intervals: list[Interval]  # which cover the other optima too
-    profiles: list[tuple[Quantity, int, Profile]] = field(default_factory=list)  # each with its optimum's number
+    intervals: list[Interval]  # of each quantity. They cover the other optima too.
+    bands: Bands
+    comparisons: list[Comparison] = field(default_factory=list)
+    paths: list[Path] = field(default_factory=list)
+    cut_short: list[Quantity] = field(default_factory=list)
     others: list[Member] = field(default_factory=list)  # separate optima that the data do not reject
     combinations: list[tuple[list[str], list[str]]] = field(default_factory=list)
     better: Floats | None = None  # coordinates at which a profile found a better fit
 
 
-def _wald_limits(wald: Wald, quantity: Quantity) -> Interval | None:
-    """None where they would be too wide to be linear."""
+def _covering(intervals: Sequence[Interval]) -> Interval:
+    return Interval(float(np.min([one.low for one in intervals])), float(np.max([one.high for one in intervals])))
+
+
+def _linear_interval(wald: Wald, quantity: Quantity, alpha: float) -> Interval | None:
+    """Return Wald's interval, or None where it would be too wide to be linear. A ratio's is on the log scale."""
     value, gradient = quantity.at(wald.parameters)
-    reach, space = wald.freedom(gradient).quantile * float(wald.se(gradient, np.array(0.0))), quantity.space
-    if not space.signed[0] and reach > value:
+    half_width = float(wald.freedom(gradient[None]).critical_value(alpha)[0] * wald.se(gradient, np.array(0.0)))
+    if quantity.positive and half_width > value:
         return None
-    low, high = value - reach, value + reach
-    return Interval(low if low > space.low[0] else np.nan, high if high < space.high[0] else np.nan)
+    low, high = value - half_width, value + half_width
+    if isinstance(quantity, Contrast) and quantity.positive:
+        low, high = value * np.exp(np.array([-half_width, half_width]) / value)
+    least, most = quantity.bounds
+    return Interval(low if low > least else np.nan, high if high < most else np.nan)
 
 
-def _limits(
-    wald: Wald, wanted: Sequence[Quantity], settings: Settings, above: float | None, seek: bool = False
-) -> list[Profile]:
-    """`above` is how far another optimum lies above the answer's. Those share as much effort as the answer gets."""
-    if not wald.available:
-        return [Profile(Interval()) for _ in wanted]
-    if settings.intervals == "bootstrap":
-        sample = bootstrap.draws(wald, settings.draws, settings.seeds.first)
-        return [Profile(bootstrap.percentiles(wald, one, sample)) for one in wanted]
-    many, effort = (
-        len(wald.parameters) > MOST_PROFILED,
-        settings.seeds.effort / (4 * len(wanted) or 1) / (1 if above is None else MOST_OPTIMA),
-    )
-    linear = [
-        _wald_limits(wald, one) if settings.intervals == "wald" or (many and "[" in one.name) else None
-        for one in wanted
-    ]
-    rest = [one for one, found in zip(wanted, linear, strict=True) if found is None]
-    prepare = partial(compile_rates, wald.problem.model.search)
-    profiles = []
-    for profile in (
-        parallel_map(Profiler(wald, above or 0.0, seek, effort), rest, prepare, is_heavy(wald.problem)) if rest else ()
-    ):
-        if profile.better is not None:
-            return [profile] * len(wanted)
-        profiles.append(profile)
-    return [profiles.pop(0) if found is None else Profile(found) for found in linear]
+def _linear_statistic(wald: Wald, contrast: Contrast) -> float:
+    value, gradient = contrast.at(wald.parameters)
+    with np.errstate(all="ignore"):
+        effect = value * np.log(value) if contrast.positive else value
+        return float(np.abs(effect) / wald.se(gradient, np.array(0.0)))
 
 
-def exchanges(best: Member) -> Iterator[Member]:
-    """Descents from the optimum with two rate constants exchanged, since a chain of steps looks alike in any order."""
-    problem, search = best.problem, best.problem.model.search
-    entries = [value for (_, j), value in search.rate_jacobian.items() if j < len(search.states)]
-    if best.parameters is None or free_symbols(entries) & set(search.states) or problem.model.spec.uses("per"):
-        return
-    rates = {entry for (i, j), value in search.rate_jacobian.items() if i == j for entry in value.free_symbols}
-    places = [place for place, symbol in zip(problem.model.searched, search.parameters, strict=True) if symbol in rates]
-    for pair in pairs(places, 2) if len(places) <= MOST_SWAPPED else ():
-        values = best.parameters.copy()
-        values[list(pair)] = values[list(pair[::-1])]
-        if ((values > problem.space.low) & (values < problem.space.high))[list(pair)].all():
-            shooting = Shooting(problem, best.value + 2 * TIE)
-            with suppress(SolverError):
-                yield refined(
-                    Member(problem, best.seed),
-                    shooting,
-                    shooting.around(problem.coordinates(values), np.searchsorted(problem.model.searched, pair)),
-                )
+class _Assessor:
+    """Works out an assessment. The quantities and then the contrasts are `wanted`, each at its own `alpha`."""
 
+    def __init__(self, wald: Wald, settings: Settings) -> None:
+        self._wald = wald
+        self._settings = settings
+        self._likelihood = Likelihood(wald.problem, wald.tolerance, settings.seeds.effort)
+        self._quantities = quantities(wald.problem)
+        self._contrasts = contrasts_among(self._quantities)
+        self._wanted = [*self._quantities, *self._contrasts]
+        self._tests = np.append(np.ones(len(self._quantities)), family_sizes(self._contrasts))
+        self._alpha = sidak(ALPHA, 1 / self._tests)
+        estimates = [quantity.at(wald.parameters) for quantity in self._wanted]
+        self._is_finite = [np.isfinite(value) for value, _ in estimates]
+        self._freedom = wald.freedom(np.reshape([gradient for _, gradient in estimates], (-1, len(wald.parameters))))
+        self._is_large = len(wald.parameters) > MOST_PROFILED
 
-def _is_separate(found: Assessment, best: Member, member: Member) -> bool:
-    """Whether it lies outside the limits so far, or fits equally well and plainly in a hollow of its own."""
-    assert member.parameters is not None
-    if any(
-        limits.excludes(one.at(member.parameters)[0])
-        for one, limits in zip(found.quantities, found.intervals, strict=True)
-    ):
-        return True
-    known = [member.problem.coordinates(one.parameters) for one in (best, *found.others) if one.parameters is not None]
-    gaps = np.array(known) - member.problem.coordinates(member.parameters)
-    sharp = all(limits.verdict == "identified" for limits in found.intervals)
-    return bool(
-        sharp
-        and member.value < best.value + TIE
-        and np.abs(gaps * member.problem.model.named[member.problem.model.searched]).max(axis=1).min() > 0.1
-        and np.linalg.norm(found.wald.point.root @ gaps[0]) > 1
-    )
+    def assessment(self, rivals: Sequence[Member], seek: bool) -> Assessment:
+        wald = self._wald
+        count = len(self._quantities)
+        if not wald.available:
+            comparisons = [Comparison(contrast, Interval(), np.nan) for contrast in self._contrasts]
+            bands = Bands(wald, self._likelihood, None)
+            return Assessment(wald, self._quantities, [Interval()] * count, bands, comparisons)
 
+        rivals, others = self._other_optima(rivals)
+        intervals = self._without_profiles(others)
+        profiled = np.flatnonzero([interval is None for interval in intervals])
+        if self._settings.intervals == "bootstrap":  # The bands still set out from the profiles.
+            profiled = np.flatnonzero([self._has_limits(place) for place in range(len(intervals))])
+        wanted = [self._wanted[place] for place in profiled]
+        centres = np.vstack([wald.point.q, self._coordinates(others)])
+        profiles = Profiles(wald, self._likelihood, centres, wanted, self._freedom[profiled], self._alpha[profiled])
+        profiles.explore(self._coordinates(rivals), seek)
+        for place, interval in zip(profiled, profiles.intervals, strict=True):
+            intervals[place] = intervals[place] or interval
 
-def _cover(found: Assessment, member: Member, above: float, settings: Settings) -> None:
-    """Extend the limits over another optimum. In a costly model, only those that it lies beyond."""
-    assert member.parameters is not None
-    known = zip(found.quantities, found.intervals, strict=True)
-    wanted = [
-        one for one, limits in known if limits.excludes(one.at(member.parameters)[0]) or not is_heavy(member.problem)
-    ]
-    for quantity, profile in zip(
-        wanted, _limits(Wald(member.problem, member.parameters), wanted, settings, above), strict=True
-    ):
-        found.intervals[found.quantities.index(quantity)] |= profile.interval
-        found.profiles.append((quantity, len(found.others) + 1, profile))
-    found.others.append(member)
-
-
-def assess(wald: Wald, best: Member, rivals: Sequence[Member], settings: Settings, seek: bool) -> Assessment:
-    """`wald` is at the optimum `best`. The `rivals` are other accepted members.
-
-    With `seek`, the work stops as soon as a profile finds a better fit.
-    """
-    wanted = quantities(wald.problem)
-    profiles = _limits(wald, wanted, settings, None, seek)
-    found = Assessment(wald, wanted, [profile.interval for profile in profiles])
-    found.better = next((profile.better for profile in profiles if profile.better is not None), None)
-    if found.better is not None:
+        is_linear = True  # The range over accepted fits waits for a batched solver.
+        bands = Bands(wald, self._likelihood, None if is_linear else profiles.extremes)
+        found = Assessment(wald, self._quantities, intervals[:count], bands, others=others)
+        if seek and profiles.better is not None:
+            found.better = profiles.better
+            return found
+        p_values = self._p_values(profiles, profiled)
+        found.comparisons = list(map(Comparison, self._contrasts, intervals[count:], p_values))
+        found.paths = profiles.paths(int((profiled < count).sum()), detailed=not wald.problem.labels)
+        found.cut_short = profiles.cut_short
+        found.combinations = self._combinations(found, profiles)
         return found
-    found.profiles = [(one, 0, profile) for one, profile in zip(wanted, profiles, strict=True)]
-    margin = wald.freedom().threshold / 2 if settings.intervals == "profile" else TIE
-    for member in sorted(rivals, key=lambda member: member.value) if wald.available else ():
-        if member.value < best.value + margin and len(found.others) < MOST_OPTIMA and _is_separate(found, best, member):
-            with suppress(SolverError):
-                _cover(found, member, max(member.value - best.value, 0), settings)
-    level = [wald.problem.all_parameters(q) for profile in profiles for _, rise, q in profile.path if rise < 1e-3]
-    identified = {
-        one.name for one, limits in zip(wanted, found.intervals, strict=True) if limits.verdict == "identified"
-    }
-    sets = combinations(wald, np.array([wald.parameters, *level]))
-    found.combinations = [(names, formulas) for names, formulas in sets if not identified.intersection(names)]
-    return found
+
+    def _coordinates(self, members: Sequence[Member]) -> Floats:
+        problem = self._wald.problem
+        q = [problem.coordinates(member.parameters) for member in members if member.parameters is not None]
+        return np.reshape(q, (len(q), len(problem.model.searched)))
+
+    def _other_optima(self, rivals: Sequence[Member]) -> tuple[list[Member], list[Member]]:
+        """Return the distinct rivals that the data do not reject, and those of them that are separate optima.
+
+        Only profiles can cover an optimum that fits less well than the best, so the other methods take only ties.
+        """
+        point = self._wald.point
+        margin = TIE
+        if self._settings.intervals == "profile":
+            margin = max(self._freedom.threshold(self._alpha).max(initial=0) / 2, TIE)
+        rivals = sorted((one for one in rivals if one.value < point.value + margin), key=lambda one: one.value)
+        q = self._coordinates(rivals)
+        distinct = optima.distinct(q, point.q, point.root.T @ point.root)
+        rivals = [rivals[row] for row in distinct]
+        return rivals, [rivals[row] for row in optima.separate(self._likelihood, point.q, q[distinct])]
+
+    def _has_limits(self, place: int) -> bool:
+        return bool(self._wanted[place].reaches_data and self._is_finite[place])
+
+    def _without_profiles(self, others: Sequence[Member]) -> list[Interval | None]:
+        """Return the intervals over all optima by Wald's method or the bootstrap, and None for the rest."""
+        settings = self._settings
+        walds = [self._wald]
+        if settings.intervals != "profile" or self._is_large:
+            walds += [Wald(one.problem, one.parameters) for one in others if one.parameters is not None]
+        samples = []
+        if settings.intervals == "bootstrap":
+            samples = [bootstrap.draws(wald, settings.draws, settings.seeds.first) for wald in walds]
+        intervals: list[Interval | None] = []
+        for place, quantity in enumerate(self._wanted):
+            is_contrast = isinstance(quantity, Contrast)
+            found: list[Interval | None] = [None]
+            if not self._has_limits(place):
+                found = [Interval()]
+            elif samples and not is_contrast:
+                found = [bootstrap.percentiles(wald, quantity, own) for wald, own in zip(walds, samples, strict=True)]
+            elif settings.intervals == "wald" or (self._is_large and (quantity.level or is_contrast)):
+                found = [_linear_interval(wald, quantity, self._alpha[place]) for wald in walds]
+            known = [interval for interval in found if interval is not None]
+            intervals.append(_covering(known) if len(known) == len(found) else None)
+        return intervals
+
+    def _p_values(self, profiles: Profiles, profiled: np.ndarray) -> list[float]:
+        """Return each contrast's corrected p-value, by the same method as its interval."""
+        count = len(self._quantities)
+        if not self._contrasts:
+            return []
+        statistics = np.full(len(self._wanted), np.nan)
+        statistics[count:] = [_linear_statistic(self._wald, contrast) for contrast in self._contrasts]
+        targets = np.flatnonzero(profiled >= count)
+        if len(targets):
+            places = profiled[targets]
+            nulls = np.array([self._contrasts[place - count].null for place in places])
+            statistics[places] = self._freedom[places].statistic(profiles.rises_at(targets, nulls))
+        return list(sidak(self._freedom.p_value(statistics), self._tests)[count:].tolist())
+
+    def _combinations(self, found: Assessment, profiles: Profiles) -> list[tuple[list[str], list[str]]]:
+        """Return the sets of parameters that make up for each other, unless the profiles identified one of them."""
+        if not self._wald.null.size:
+            return []
+        trail = profiles.trail
+        equally_good = trail.q[trail.objective < profiles.floor + LEVEL_GROUND]
+        sets = combinations(self._wald, np.vstack([self._wald.parameters, self._likelihood.parameters(equally_good)]))
+        pairs = zip(found.quantities, found.intervals, strict=True)
+        identified = {quantity.name for quantity, interval in pairs if interval.verdict == "identified"}
+        return [(names, formulas) for names, formulas in sets if not identified.intersection(names)]
+
+
+def assess(wald: Wald, rivals: Sequence[Member], settings: Settings, seek: bool = False) -> Assessment:
+    """Assess the optimum of `wald`. The `rivals` are other accepted members.
+
+    With `seek`, the work stops once a profile has found a better fit.
+    """
+    return _Assessor(wald, settings).assessment(rivals, seek)
+
+
+def bands_around(wald: Wald, others: Sequence[Floats], settings: Settings) -> Bands:
+    """Return the bands of a finished fit, given the parameters [P] at or near its other optima."""
+    problem = wald.problem
+    rivals = [refined(Member(problem, 0), Shooting(problem), problem.coordinates(values)) for values in others]
+    if settings.intervals == "bootstrap":  # which gives no bands of its own
+        settings = settings.model_copy(update={"intervals": "profile"})
+    return assess(wald, rivals, settings).bands

@@ -2,75 +2,94 @@
 
 import numpy as np
 
-from pinnbio.model.spec import COUNTS
-from pinnbio.ode.curves import windowed
 from pinnbio.ode.formulas import SolverError
-from pinnbio.ode.sampler import Sampler
-from pinnbio.problem.families import FAMILIES
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats
-from pinnbio.uncertainty.wald import LEVEL, Wald
+from pinnbio.shapes import Flags, Floats, Ints
+from pinnbio.uncertainty.curves import CurveTargets, FunctionCurve, ModelCurves
+from pinnbio.uncertainty.envelope import Envelope
+from pinnbio.uncertainty.fits import Fits
+from pinnbio.uncertainty.likelihood import Likelihood
+from pinnbio.uncertainty.measurement import SIDES, measurement_band, noise_scales
+from pinnbio.uncertainty.wald import Wald
 
 
-def gradients(problem: Problem, parameters: Floats, time: Floats, conditions: Floats) -> Floats:
-    """Of the variables as they are shown [R, V, P], by the parameters' values."""
-    slope = problem.space.slope(parameters)
+def _distinct_variables(problem: Problem) -> tuple[Ints, Ints]:
+    """Return the variables that need a band of their own, and each variable's place among them, or -1 for no band.
 
-    def raw(time: Floats, conditions: Floats) -> Floats:
-        sampler = Sampler(problem, problem.model.full, time, conditions)
-        return sampler.by_parameter(sampler.linearise(parameters, slope, 1e-8)[1], len(parameters)) / slope
-
-    return windowed(problem, raw)(time, conditions)
-
-
-def noise_scales(wald: Wald, problem: Problem, time: Floats, conditions: Floats) -> Floats:
-    """The scale [R, O] of a new measurement's noise. A column of SDs gives its median."""
-    model, observable = problem.model, wald.problem.data.observable
-    scales = np.full((len(time), len(model.observables)), np.nan)
-    for place in np.unique(observable):
-        scales[:, place] = np.median(wald.scale[observable == place])
-    if model.sd_output:
-        outputs = Sampler(problem, model.search, time, conditions).values(wald.parameters[model.searched])
-        for place, output in model.sd_output.items():
-            bias = (wald.scale / wald.point.score.scale)[observable == place]
-            scales[:, place] = outputs[:, output] * (np.median(bias) if len(bias) else 1)
-    return scales
-
-
-def _count_limits(mean: Floats, variance: Floats) -> Floats:
-    from scipy.stats import nbinom
-
-    mean = np.maximum(mean, 1e-9)
-    share = np.minimum(mean / variance, 1 - 1e-9)
-    return np.asarray(nbinom.ppf([[1 - LEVEL], [LEVEL]], mean * share / (1 - share), share))
-
-
-def bands(wald: Wald, problem: Problem, values: Floats, time: Floats, conditions: Floats) -> Floats:
-    """[4, R, V]: the limits of the curves `values` of `problem`, then those of a measurement. A state has no noise."""
-    limits, quantile = np.full((4, *values.shape), np.nan), wald.freedom().quantile
-    try:
-        slopes, scales = (
-            gradients(problem, wald.parameters, time, conditions),
-            noise_scales(wald, problem, time, conditions),
-        )
-    except SolverError:
-        return limits
-    size, sides = np.abs(np.nan_to_num(values, posinf=0, neginf=0)).max(axis=0), np.array([[-1], [1]])
-    with np.errstate(all="ignore"):
-        se = wald.se(slopes, np.where(np.isin(np.arange(len(size)), _logged(problem)), np.abs(values), size))
-        se = np.where(quantile * se <= size, se, np.nan)  # any wider, and the linear model says nothing
-        limits[:] = np.tile(values + sides[..., None] * quantile * se, (2, 1, 1))
-        for place, observable in enumerate(problem.model.spec.observables.values()):
-            variable, family = len(problem.model.states) + place, FAMILIES[observable.noise]
-            value, error = values[:, variable], se[:, variable] / (values[:, variable] if observable.logged else 1)
-            total = error**2 + family.variance(value, scales[:, place])
-            reach = quantile * np.concatenate([sides * error, sides * np.sqrt(total)])
-            limits[..., variable] = value * np.exp(reach) if observable.logged else value + reach
-            if observable.noise in COUNTS:
-                limits[2:, :, variable] = _count_limits(value, total)
-    return np.where(np.isfinite(limits), limits, np.nan)
-
-
-def _logged(problem: Problem) -> list[int]:
+    An observable that is just a state shares its band. A variable gets none if it depends on a parameter that cannot
+    reach the data.
+    """
     model = problem.model
-    return [len(model.states) + place for place, one in enumerate(model.spec.observables.values()) if one.logged]
+    unknown = set(model.full.parameters) - set(model.search.parameters)
+    windows = {len(model.states) + place: window for place, window in problem.windows.items()}
+    keys = [(output, windows.get(variable)) for variable, output in enumerate(model.full.outputs)]
+    first_with_key = {}
+    for variable, key in enumerate(keys):
+        if not (unknown and unknown & model.full.upstream([key[0]])):
+            first_with_key.setdefault(key, variable)
+    places = {key: place for place, key in enumerate(first_with_key)}
+    return np.array(list(first_with_key.values()), dtype=np.intp), np.array([places.get(key, -1) for key in keys])
+
+
+class Bands:
+    """The bands of the fit `wald`. They are the range over the accepted fits, given some of those, or else linear."""
+
+    def __init__(self, wald: Wald, likelihood: Likelihood, accepted: Fits | None) -> None:
+        self._wald = wald
+        self._likelihood = likelihood
+        self._accepted = accepted
+        self.cut_short = False  # whether the effort was spent before some band had settled
+
+    def of_curves(self, problem: Problem, values: Floats, time: Floats, conditions: Floats) -> Floats:
+        """Return [4, R, V]: the limits of the curves `values` of `problem`, then those of a new measurement.
+
+        An open side is NaN. A state has no noise, so its two bands are the same.
+        """
+        model = problem.model
+        limits = np.full((4, *values.shape), np.nan)
+        columns, place = _distinct_variables(problem)
+        logged = np.zeros(len(model.variables), dtype=bool)
+        logged[len(model.states) :] = [observable.logged for observable in model.spec.observables.values()]
+        if not self._wald.available or not len(columns):
+            return limits
+        try:
+            scales = noise_scales(self._wald, problem, time, conditions)
+        except SolverError:
+            return limits
+        on_log_scale = np.isin(np.arange(len(columns)), place[logged])
+        band = self._limits(ModelCurves(problem, time, conditions, columns), values[:, columns], on_log_scale)
+        limits[:2, :, place >= 0] = band[..., place[place >= 0]]
+        limits[2:] = limits[:2]
+        for number, observable in enumerate(model.spec.observables.values()):
+            variable = len(model.states) + number
+            degrees = self._wald.noise_freedom(number)
+            limits[2:, :, variable] = measurement_band(
+                observable, values[:, variable], limits[:2, :, variable], scales[:, number], degrees
+            )
+        return np.where(np.isfinite(limits), limits, np.nan)
+
+    def of_function(self, curve: FunctionCurve, values: Floats) -> Floats:
+        """Return the limits [2, R] of an unknown function, which has these values."""
+        if not self._wald.available:
+            return np.full((2, len(values)), np.nan)
+        return self._limits(curve, values[:, None], np.zeros(1, dtype=bool))[..., 0]
+
+    def _limits(self, curves: CurveTargets, values: Floats, logged: Flags) -> Floats:
+        wald = self._wald
+        gradients = curves.gradients(wald.parameters[None])[0]
+        freedom = wald.freedom(gradients.reshape(values.size, -1))
+        if self._accepted is None:
+            return self._linear(values, gradients, freedom.critical_value().reshape(values.shape), logged)
+        self._likelihood.renew()
+        envelope = Envelope(curves, self._likelihood, self._accepted, freedom.threshold(), freedom.count)
+        low, high = envelope.limits()
+        self.cut_short |= not envelope.is_settled
+        return np.array([np.minimum(low, values), np.maximum(high, values)])
+
+    def _linear(self, values: Floats, gradients: Floats, critical: Floats, logged: Flags) -> Floats:
+        """Return Wald's limits [2, R, V]. A band wider than its curve is large is left out, as no line holds so far."""
+        size = np.abs(np.nan_to_num(values, posinf=0, neginf=0)).max(axis=0)
+        with np.errstate(all="ignore"):
+            half_width = critical * self._wald.se(gradients, np.where(logged, np.abs(values), size))
+            offsets = SIDES[..., None] * np.where(half_width <= size, half_width, np.nan)
+            return np.where(logged, values * np.exp(offsets / values), values + offsets)

@@ -12,11 +12,14 @@ from pinnbio.optimize.objective import Objective, Point
 from pinnbio.parallel import parallel_map
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
-from pinnbio.uncertainty.quantities import Interval, Quantity
-from pinnbio.uncertainty.wald import LEVEL, Wald
+from pinnbio.uncertainty.freedom import ALPHA, student_quantile
+from pinnbio.uncertainty.quantities import Interval, Parameter, Quantity
+from pinnbio.uncertainty.targets import scales_of
+from pinnbio.uncertainty.wald import Wald
 
 ROAMING = 1.0  # the SD of a coordinate that the data leave open
 RUNAWAY = 7.0  # a coordinate this far from the estimate's, a factor of a thousand, has found no limit
+ON_BOUND = 1e-6  # a relative gap to a bound that only rounding explains
 
 
 def _simulated(wald: Wald, random: np.random.Generator) -> Problem:
@@ -72,16 +75,21 @@ def draws(wald: Wald, count: int, seed: int, roaming: bool = False) -> Floats:
 
 
 def percentiles(wald: Wald, quantity: Quantity, sample: Floats) -> Interval:
-    """Refits stay where they start in a direction that the data do not see, so such a quantity gets no limits."""
+    """Return the percentile interval, stretched by the design effect of any pooled subjects.
+
+    Refits stay where they start in a direction that the data do not see, so such a quantity gets no limits.
+    """
     value, gradient = quantity.at(wald.parameters)
     if not len(sample) or np.isnan(wald.se(gradient, np.array(0.0))):
         return Interval()
-    space = quantity.space
-    limits = np.nanquantile([quantity.at(one)[0] for one in sample], [1 - LEVEL, LEVEL], method="weibull")
-    at, centre = space.coordinates(limits), space.coordinates(np.array([value]))
-    open_ended = (np.abs(at - centre) > RUNAWAY) & ~space.signed | np.isclose(
-        at, np.concatenate(space.bounds), atol=1e-6
-    )
-    if isinstance(quantity.source, int) and wald.pinned[quantity.source]:
-        open_ended = np.array([True, False]) if wald.point.gradient[quantity.searched] > 0 else np.array([False, True])
-    return Interval(*np.where(open_ended, np.nan, limits).tolist())
+    limits = np.nanquantile(quantity.at_each(sample)[0], [ALPHA / 2, 1 - ALPHA / 2], method="weibull")
+    scale = scales_of([quantity], wald)
+    centre = scale.position(np.array([value]))
+    offsets = scale.position(limits) - centre
+    is_open = (np.abs(offsets) > RUNAWAY) & ~scale.signed
+    if isinstance(quantity, Parameter) and wald.pinned[quantity.place]:
+        is_open = np.array([1, -1]) * wald.point.gradient[quantity.coordinate] > 0
+    freedom = wald.freedom(gradient[None])
+    limits = scale.value(centre + offsets * freedom.critical_value() / student_quantile(freedom.residual))
+    inside = np.array([1, -1]) * (scale.position(limits) - scale.position(np.array(quantity.bounds))) > ON_BOUND
+    return Interval(*np.where(inside & ~is_open, limits, np.nan).tolist())

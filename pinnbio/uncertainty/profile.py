@@ -1,177 +1,219 @@
-"""Profile likelihood: the best fit with one quantity held, followed outwards until the data reject it."""
+"""Confidence intervals by the profile likelihood: the range of each quantity over all fits that the data accept."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from pinnbio.ode.formulas import SolverError
-from pinnbio.optimize.descent import Precision, descend
 from pinnbio.optimize.member import TIE
-from pinnbio.optimize.objective import Objective, Point
-from pinnbio.shapes import Floats
+from pinnbio.shapes import Flags, Floats, Ints
+from pinnbio.uncertainty.fits import Fits
+from pinnbio.uncertainty.freedom import Freedom
+from pinnbio.uncertainty.likelihood import Likelihood
 from pinnbio.uncertainty.quantities import Interval, Quantity
+from pinnbio.uncertainty.targets import QuantityTargets, sides_of
 from pinnbio.uncertainty.wald import Wald
+from pinnbio.uncertainty.walk import NEAR_LEVEL, Outcome, Trail, Walk
 
-REACH = 14.0  # a factor of a million beyond both the estimate and the start, past which there is no limit
-LONGEST_STEP = 4.0
-CLOSE = 0.01  # to the threshold's root, from where one Newton step gives the limit
-LEAST_POINTS, MAX_POINTS = 4, 30  # on each side
-
-
-@dataclass(frozen=True)
-class _Node:
-    at: float  # the quantity's coordinate
-    point: Point  # of the objective alone
-    slope: float  # of the profile
+BEYOND = 0.02  # of a limit's distance from the estimate. An accepted fit this far past it shows the limit to be false.
+LONG_WAY = 1.0  # in any coordinate. A walk that went further may have ended on a branch that is not the best.
+MOST_CHALLENGES = 3  # rounds of looking for fits beyond the limits
+DRAWN = np.arange(1, 10) / 8  # where a profile is drawn, as shares of the way to its limit
 
 
 @dataclass(frozen=True)
-class Profile:
-    interval: Interval
-    path: list[tuple[float, float, Floats]] = field(default_factory=list)  # a value, twice the rise there, and q
-    better: Floats | None = None  # coordinates that fit better than the optimum
-    cut_short: bool = False  # whether a limit is missing only because the search for it was given up
+class Path:
+    """A quantity's profile around one optimum, to be drawn."""
+
+    quantity: Quantity
+    optimum: int  # 0 for the answer
+    values: Floats
+    rises: Floats  # twice the loss in log-likelihood
+    threshold: float
 
 
-class Profiler:
-    """Profiles around an optimum whose value lies `above` the best one's. With `seek`, a better fit ends one."""
+class Profiles:
+    """The profiles of some quantities, each at its own `alpha`, around the `optima` [N, K]. The first is the best.
 
-    def __init__(self, wald: Wald, above: float, seek: bool, effort: float) -> None:
-        """`effort` is the solver's on one side of one profile, after which it takes no further step."""
-        self._effort = effort
-        self._wald, self._objective, self._space = wald, Objective(wald.problem), wald.problem.searched
-        self._precision = Precision(wald.tolerance, 5e-4, 1e-2, solves=40)
-        self._centre = self._objective.at(wald.point.q, wald.tolerance)
-        self._floor = self._centre.value - above
-        self._better = self._floor - TIE if seek else -np.inf
-        self._awake = self._reviving_values()
+    Arrays have a row for each optimum, quantity and side, in that order.
+    """
 
-    def _reviving_values(self) -> Floats:
-        """A parameter that was driven to 0 may be needed again, but no gradient in its logarithm says so.
+    def __init__(
+        self,
+        wald: Wald,
+        likelihood: Likelihood,
+        optima: Floats,
+        quantities: Sequence[Quantity],
+        freedom: Freedom,
+        alpha: Floats,
+    ) -> None:
+        self._quantities = quantities
+        self._likelihood = likelihood
+        self._targets = QuantityTargets(likelihood, quantities)
+        self._optima = optima
+        self.extremes = likelihood.at(optima)  # and later the farthest accepted fit of each walk
+        self.floor = float(self.extremes.objective[0])
 
-        Each descent therefore starts it where it barely matters.
+        sides = sides_of(quantities, wald, self.floor, freedom.threshold(alpha), freedom.count)
+        self._sides = sides[np.tile(np.arange(len(sides)), len(optima))]
+        self._optimum = np.arange(len(optima)).repeat(len(sides))
+        origins = self.extremes[self._optimum]
+        self._origins = origins.with_target(*self._targets.at(self._sides.target, origins.q))
+        self._estimate = self._sides.position(self._origins.target)
+        self._limit = np.full(len(origins), -np.inf)
+        self._outcome = np.full(len(origins), Outcome.LOST)
+        self._at_limit = origins.q.copy()
+        self._trails = [Trail(np.arange(len(origins)), origins.q, origins.objective, self._origins.target)]
+
+    @property
+    def trail(self) -> Trail:
+        """Every fit that was met."""
+        if len(self._trails) > 1:
+            self._trails = [Trail.joined(self._trails)]
+        return self._trails[0]
+
+    @property
+    def better(self) -> Floats | None:
+        """The coordinates of a fit that is better than the best optimum, if one was met.
+
+        Of about equally good ones it is the nearest, so that the answer does not run far down a flat valley.
         """
-        effect = np.linalg.norm(self._centre.root, axis=0)
-        with np.errstate(all="ignore"):
-            awake = np.minimum(self._centre.q + np.log(0.05 / effect), self._space.bounds[1])
-        vanished = self._wald.pinned[self._wald.problem.model.searched] & ~self._space.signed & (effect < 0.05)
-        return np.where(vanished, awake, -np.inf)
+        objective = np.append(self.trail.objective, self.extremes.objective)
+        if not objective.min() < self.floor - TIE:
+            return None
+        candidates = np.vstack([self.trail.q, self.extremes.q])[objective < objective.min() + TIE / 2]
+        return np.asarray(candidates[np.abs(candidates - self._optima[0]).max(axis=1).argmin()])
 
-    def _follow(self, quantity: Quantity, node: _Node, target: float) -> Floats:
-        """Where the other parameters go, by the curvature at `node`, when the quantity moves to `target`."""
-        q, (low, high), gradient = node.point.q, self._space.bounds, quantity.coordinate(node.point.q)[1]
-        free = ((q > low) & (q < high)) | (gradient != 0)
-        root, step = node.point.root[:, free], np.zeros(len(q))
-        _, singular, axes = np.linalg.svd(np.vstack([root, 0.05 * np.eye(free.sum())]), full_matrices=False)
-        step[free] = (axes @ gradient[free] / singular**2) @ axes
-        with np.errstate(all="ignore"):
-            step = np.nan_to_num(step * (target - node.at) / (step @ gradient))
-        most = max(2 * abs(target - node.at), 1)
-        return np.asarray(np.maximum(q + step.clip(-most, most), self._awake).clip(low, high))
+    @property
+    def _leaders(self) -> Ints:
+        """For each quantity and side, the row of the optimum whose walk went farthest."""
+        by_optimum = self._limit.reshape(len(self._optima), -1)
+        return np.asarray(by_optimum.argmax(axis=0) * by_optimum.shape[1] + np.arange(by_optimum.shape[1]))
 
-    def _node(self, quantity: Quantity, inner: _Node, target: float) -> _Node:
-        """A parameter is held at `target`. A definition is pulled there, and the profile is where it stops."""
-        held, (low, high), width = quantity.searched, self._space.bounds, 0.02 * abs(target - inner.at)
-        involved = np.flatnonzero(quantity.coordinate(inner.point.q)[1]).tolist()
-        plain: dict[bytes, Point] = {}
+    @property
+    def _went_a_long_way(self) -> Flags:
+        return np.asarray(np.abs(self._at_limit - self._origins.q).max(axis=1, initial=0) > LONG_WAY)
 
-        def at(q: Floats) -> Point:
-            point = self._objective.at(q, self._precision.rtol, held=involved)
-            if held is not None:
-                return point
-            plain[point.q.tobytes()], (coordinate, gradient) = point, quantity.coordinate(point.q)
-            if not np.isfinite([coordinate, *gradient]).all():
-                raise SolverError("the definition has no finite value")
-            return point.pulled(np.array([coordinate - target]) / width, gradient[None] / width)
-
-        q = self._follow(quantity, inner, target)
-        if held is not None:
-            low, high = low.copy(), high.copy()
-            q[held] = low[held] = high[held] = target
-        point = descend(at, at(q), (low, high), self._precision)
-        if held is not None:
-            return _Node(target, point, float(point.gradient[held]))
-        point = plain[point.q.tobytes()]
-        coordinate, gradient = quantity.coordinate(point.q)
-        free = (point.q > low) & (point.q < high)
-        along = self._follow(quantity, _Node(coordinate, point, 0), coordinate + width) - np.maximum(
-            point.q, self._awake
-        )
-        return _Node(coordinate, point, float(point.gradient @ along / width) if gradient[free].any() else 0.0)
-
-    def _height(self, node: _Node) -> float:
-        """The root of twice the rise, which is nearly linear in the coordinate."""
-        return float(np.sqrt(2 * max(node.point.value - self._floor, 0)))
-
-    def _limit(self, quantity: Quantity, side: int, step: float, goal: float, nodes: list[_Node]) -> float | None:
-        """The coordinate at which the height reaches `goal`, NaN if it never does, or None if that is not known.
-
-        Adds each point on the way to `nodes`.
-        """
-        inner, outer, advances = nodes[0], np.nan, 0
-        farthest = side * (max(side * inner.at, side * quantity.space.centre[0]) + REACH)
-        end = float(np.clip(farthest, *(limit[0] for limit in quantity.space.bounds)))
-        target, allowed = inner.at + side * step, self._objective.sampler.work + self._effort
-        for count in range(MAX_POINTS):
-            if count >= LEAST_POINTS and self._objective.sampler.work > allowed:
+    def explore(self, known: Floats, seek: bool) -> None:
+        """Find the limits, which also cover the `known` [N, K] accepted fits. With `seek`, a better fit ends this."""
+        if len(known):
+            self.extremes = Fits.joined([self.extremes, self._likelihood.at(known)])
+        self._walk(np.flatnonzero((self._origins.objective <= self._sides.level) & np.isfinite(self._estimate)))
+        far = (self._outcome == Outcome.LIMIT) & self._went_a_long_way
+        if far.any():  # A long step may have passed over another hollow, into which a free descent then falls.
+            self.extremes = Fits.joined([self.extremes, self._likelihood.minimised(self._at_limit[far])])
+        for _ in range(MOST_CHALLENGES):
+            if self._likelihood.is_spent() or (seek and self.better is not None) or not self._challenge():
                 break
-            target = side * min(side * target, side * end)
-            if side * (target - inner.at) < 1e-12:
-                return np.nan if np.isnan(outer) else outer
-            try:
-                nodes.append(node := self._node(quantity, inner, target))
-            except SolverError:
-                if abs(target - inner.at) < 0.05 * min(step, 1):
-                    return np.nan  # the model fails before the data reject it
-                target = (inner.at + target) / 2
-                continue
-            if node.point.value < self._better:
-                return np.nan
-            height, moved = self._height(node), side * (node.at - inner.at)
-            newton = (
-                node.at + (goal - height) * height / node.slope
-                if side * node.slope > 0 and height > 0
-                else side * np.inf
-            )
-            if abs(height - goal) < CLOSE * goal:
-                return newton if abs(newton - node.at) < 0.1 * abs(node.at - nodes[0].at) else node.at
-            if height > goal:
-                outer, advances = node.at, 0
-            elif target == end or moved < 0.1 * side * (target - inner.at):
-                return np.nan  # the second: the parameters' bounds stop a definition
-            else:
-                inner, advances = node, advances + 1
-            if np.isnan(outer):
-                target = inner.at + side * min(side * (newton - inner.at), max(3 * moved, 1), LONGEST_STEP)
-            elif advances >= 3:  # the outer point may only be a descent that lost the valley after a long step
-                target, outer, advances = outer, np.nan, 0
-            elif abs(outer - inner.at) < 1e-3 * abs(outer - nodes[0].at):
-                return (inner.at + outer) / 2
-            else:
-                share = (newton - inner.at) / (outer - inner.at)
-                target = newton if 0.02 < share < 0.999 else (inner.at + outer) / 2
-        return None if np.isnan(outer) else outer
 
-    def __call__(self, quantity: Quantity) -> Profile:
-        wald, centre = self._wald, self._centre
-        self._objective = Objective(wald.problem)  # which remembers nothing of another profile
-        (value, gradient), at = quantity.at(wald.parameters), quantity.coordinate(centre.q)[0]
-        if not (quantity.reaches_data and np.isfinite(at)):
-            return Profile(Interval())
-        freedom, nodes, limits = wald.freedom(gradient), [_Node(at, centre, 0.0)], []
-        reach = freedom.quantile * float(wald.se(gradient, np.array(0.0)))
-        for side in (-1, 1):
-            # Wald's limit is exact for a linear model, and so the best first guess where it is near.
-            guess = quantity.space.coordinates(np.array([value + side * reach]))[0]
-            step = (
-                abs(guess - at)
-                if reach < 0.5 * abs(value) or quantity.space.signed[0]
-                else np.log1p(reach / (abs(value) or 1))
-            )
-            first = float(min(step, 3 * LONGEST_STEP if side > 0 and wald.pinned.any() else 2)) if step > 0 else 1.0
-            limits.append(self._limit(quantity, side, max(first, 1e-10), freedom.threshold**0.5, nodes))
-            if (lowest := min(nodes, key=lambda node: node.point.value).point).value < self._better:
-                return Profile(Interval(), better=lowest.q)
-        path = [(quantity.value(node.at), self._height(node) ** 2, node.point.q) for node in nodes]
-        interval = Interval(*(np.nan if limit is None else quantity.value(limit) for limit in limits))
-        return Profile(interval, sorted(path, key=lambda entry: entry[0]), cut_short=None in limits)
+    def _walk(self, rows: Ints, heads: Fits | None = None) -> None:
+        if not len(rows):
+            return
+        walk = Walk(self._sides[rows], self._origins[rows], self._likelihood.space, self._targets.descend)
+        walk.run(self._likelihood.is_spent, heads)
+        self._trails += [Trail(rows[one.side], one.q, one.objective, one.target) for one in walk.trail]
+        self.extremes = Fits.joined([self.extremes, walk.farthest])
+        order = np.argsort(walk.limit)  # Of two walks for one row, the later and farther one stands.
+        self._limit[rows[order]] = walk.limit[order]
+        self._outcome[rows[order]] = walk.outcome[order]
+        self._at_limit[rows[order]] = walk.farthest.q[order]
+
+    def _challenge(self) -> bool:
+        """Look for accepted fits beyond the limits, walk on from them, and return whether there were any.
+
+        The descents start from the fit of any other walk that lies beyond. After a long walk, they also start
+        afresh from the best optimum and from the model file's starts.
+        """
+        rows = self._leaders
+        sides = self._sides[rows]
+        outcome = self._outcome[rows]
+        just_beyond = self._limit[rows] + BEYOND * np.minimum(self._limit - self._estimate, 1)[rows]
+        positions = sides.position(self._targets.values(self.extremes.q)[:, sides.target])
+        accepted = self.extremes.objective[:, None] <= sides.level + NEAR_LEVEL * sides.allowed
+        positions = np.where(accepted & np.isfinite(positions), positions, -np.inf)
+        passed = (positions.max(axis=0) > just_beyond) & (outcome != Outcome.UNBOUNDED)
+        doubted = self._went_a_long_way[rows] & (outcome == Outcome.LIMIT) & (just_beyond < sides.end)
+        if not (passed | doubted).any():
+            return False
+
+        challenged = np.concatenate([rows[passed], rows[doubted], rows[doubted]])
+        afresh = np.vstack([self._optima[0], self._likelihood.space.centre]).repeat(doubted.sum(), axis=0)
+        starts = np.vstack([self.extremes.q[positions.argmax(axis=0)[passed]], afresh])
+        aims = np.concatenate([positions.max(axis=0)[passed], just_beyond[doubted], just_beyond[doubted]])
+        fits = self._pull(challenged, starts, aims)
+        sides = self._sides[challenged]
+        wins = (fits.objective <= sides.level) & (sides.position(fits.target) > self._limit[challenged])
+        self._walk(challenged[wins], fits[wins])
+        return bool(wins.any())
+
+    def _pull(self, rows: Ints, starts: Floats, positions: Floats) -> Fits:
+        """Return the best fits near the starts, with each row's quantity held at a position."""
+        step = DRAWN[0] * np.minimum(np.abs(positions - self._estimate[rows]), 1)
+        fits = self._targets.descend(self._sides[rows].pulls(starts, positions, step))
+        self._trails.append(Trail(rows, fits.q, fits.objective, fits.target))
+        return fits
+
+    @property
+    def intervals(self) -> list[Interval]:
+        limits = np.where(self._outcome == Outcome.LIMIT, self._sides.value(self._limit), np.nan)
+        return [Interval(low, high) for low, high in limits[self._leaders].reshape(-1, 2).tolist()]
+
+    @property
+    def cut_short(self) -> list[Quantity]:
+        """The quantities that lack a limit only because the effort was spent."""
+        rows = self._leaders[self._outcome[self._leaders] == Outcome.CUT_SHORT]
+        return [self._quantities[target] for target in np.unique(self._sides.target[rows])]
+
+    def _refitted(self, rows: Ints, positions: Floats) -> Fits:
+        """Return the better of two descents to each position, from the nearest accepted fits on either side of it."""
+        accepted = self.trail[self.trail.objective <= self._sides.level[self.trail.side]]
+        known = self._sides[accepted.side].position(accepted.target)
+        inner = self._origins.q[rows]
+        outer = self._at_limit[rows]
+        for place, (row, position) in enumerate(zip(rows, positions, strict=True)):
+            gaps = np.where(accepted.side == row, known - position, np.nan)
+            if (gaps <= 0).any():
+                inner[place] = accepted.q[np.where(gaps <= 0, gaps, -np.inf).argmax()]
+            if (gaps > 0).any():
+                outer[place] = accepted.q[np.where(gaps > 0, gaps, np.inf).argmin()]
+        fits = self._pull(np.tile(rows, 2), np.vstack([inner, outer]), np.tile(positions, 2))
+        return fits[fits.objective.reshape(2, -1).argmin(axis=0) * len(rows) + np.arange(len(rows))]
+
+    def rises_at(self, targets: Ints, values: Floats) -> Floats:
+        """Return twice the loss in log-likelihood with each of these quantities held at a value."""
+        lower_rows = 2 * (np.arange(len(self._optima))[:, None] * len(self._quantities) + targets)
+        rows = (lower_rows + (values > self._origins.target[lower_rows])).ravel()
+        fits = self._refitted(rows, self._sides[rows].position(np.tile(values, len(self._optima))))
+        least = fits.objective.reshape(len(self._optima), -1).min(axis=0)
+        return np.where(np.isfinite(least), 2 * np.maximum(least - self.floor, 0), np.nan)
+
+    def paths(self, count: int, detailed: bool) -> list[Path]:
+        """Return the profiles of the first `count` quantities: at even steps if `detailed`, or else as walked."""
+        sides = self._sides
+        rows = np.flatnonzero((sides.target < count) & np.isfinite(self._limit))
+        closed = rows[self._outcome[rows] == Outcome.LIMIT]
+        parts = [Trail(closed, self._at_limit[closed], sides.level[closed], sides.value(self._limit)[closed])]
+        moved = rows[self._limit[rows] > self._estimate[rows]]
+        if detailed and len(moved):
+            parts += [self.trail[rows], self._at_even_steps(moved)]  # The trail begins with the origins.
+        else:
+            parts.append(self.trail[self.trail.objective <= sides.level[self.trail.side]])
+        points = Trail.joined(parts)
+        paths = []
+        for row in sorted(set((rows - rows % 2).tolist())):
+            own = points.side // 2 == row // 2
+            values, first = np.unique(points.target[own], return_index=True)
+            rises = 2 * np.maximum(points.objective[own][first] - self.floor, 0)
+            quantity = self._quantities[sides.target[row]]
+            paths.append(Path(quantity, int(self._optimum[row]), values, rises, float(2 * sides.allowed[row])))
+        return paths
+
+    def _at_even_steps(self, rows: Ints) -> Trail:
+        """Return fits between the estimate and the limit, and one beyond it."""
+        shares = np.tile(DRAWN, len(rows))
+        rows = rows.repeat(len(DRAWN))
+        wanted = np.where(self._outcome[rows] == Outcome.LIMIT, shares != 1, shares <= 1)
+        rows = rows[wanted]
+        positions = self._estimate[rows] + shares[wanted] * (self._limit - self._estimate)[rows]
+        fits = self._refitted(rows, positions)
+        return Trail(rows, fits.q, fits.objective, fits.target)[fits.converged & np.isfinite(fits.objective)]

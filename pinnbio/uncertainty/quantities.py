@@ -1,103 +1,165 @@
-"""The things that get an interval: parameters, and definitions made of them."""
+"""The things that get a confidence interval: parameters, and anything that is worked out from them."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 import numpy as np
 import sympy
 
 from pinnbio.model.model import Derived
-from pinnbio.ode.formulas import linearised
+from pinnbio.ode.formulas import SolverError, linearised
 from pinnbio.problem.problem import Problem
-from pinnbio.problem.space import Space
 from pinnbio.shapes import Floats
 
 
 @dataclass(frozen=True)
 class Interval:
-    """NaN stands for a limit that the data do not give."""
+    """A confidence interval. NaN stands for a limit that the data do not give."""
 
     low: float = np.nan
     high: float = np.nan
-
-    def __or__(self, other: "Interval") -> "Interval":
-        """The limits that cover both."""
-        return Interval(float(np.minimum(self.low, other.low)), float(np.maximum(self.high, other.high)))
 
     def excludes(self, value: float) -> bool:
         return value < self.low or value > self.high
 
     @property
     def verdict(self) -> str:
-        return ("not_identifiable", "one_sided", "identified")[int(np.isfinite([self.low, self.high]).sum())]
+        limits = int(np.isfinite([self.low, self.high]).sum())
+        return ("not_identifiable", "one_sided", "identified")[limits]
 
 
 @dataclass(frozen=True, eq=False)
-class Quantity:
-    """It has a `space` of its own, with one coordinate, in which a step of 1 is about a factor of e."""
+class Quantity(ABC):
+    """A number that the parameters decide. A new kind needs only the three abstract members to get its limits."""
 
     name: str
     unit: str
     problem: Problem
-    source: int | Derived  # a parameter's place among all
+    level: str = field(default="", kw_only=True)  # of `per`, if it has a value for each
+    family: str = field(default="", kw_only=True)  # its name without that level. Contrasts compare within a family.
+
+    @abstractmethod
+    def at(self, parameters: Floats) -> tuple[float, Floats]:
+        """Return the value at the parameters [P], and its gradient [P] by their values. May raise `SolverError`."""
+
+    @property
+    @abstractmethod
+    def positive(self) -> bool:
+        """Whether it cannot be negative. Its limits are then sought on a log scale, and contrasts are ratios."""
+
+    @property
+    @abstractmethod
+    def reaches_data(self) -> bool:
+        """Whether all the parameters that decide it can reach an observable."""
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return (0.0 if self.positive else -np.inf, np.inf)
+
+    def at_each(self, parameters: Floats) -> tuple[Floats, Floats]:
+        """Return the values [B] and gradients [B, P] at the parameters [B, P], with NaN where the solver fails."""
+        values = np.full(len(parameters), np.nan)
+        gradients = np.full(parameters.shape, np.nan)
+        for row, own in enumerate(parameters):
+            with suppress(SolverError):
+                values[row], gradients[row] = self.at(own)
+        return values, gradients
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter(Quantity):
+    place: int  # among all the parameters
 
     def at(self, parameters: Floats) -> tuple[float, Floats]:
-        """Its value, and its gradient [P] by the parameters' values."""
-        model, gradient = self.problem.model, np.zeros(len(parameters))
-        if isinstance(self.source, int):
-            gradient[self.source] = 1
-            return float(parameters[self.source]), gradient
-        full, states = model.full, len(model.full.states)
-        binding = model.binding(full, self.source.conditions[None])[0]
-        value, partials = linearised(full, (self.source.formula,))(
-            0.0, np.zeros((1, states)), parameters[binding], np.zeros(len(full.conditions))
-        )
-        gradient[binding] = partials[0, 0, states:]
-        return float(value[0, 0]), gradient
+        gradient = np.zeros(len(parameters))
+        gradient[self.place] = 1
+        return float(parameters[self.place]), gradient
 
-    @cached_property
-    def searched(self) -> int | None:
-        """A parameter's place among the searched ones."""
-        places = self.problem.model.searched.tolist()
-        return places.index(self.source) if isinstance(self.source, int) and self.source in places else None
+    def at_each(self, parameters: Floats) -> tuple[Floats, Floats]:
+        gradients = np.zeros(parameters.shape)
+        gradients[:, self.place] = 1
+        return parameters[:, self.place], gradients
 
-    @cached_property
+    @property
+    def positive(self) -> bool:
+        return not self.problem.space.signed[self.place]
+
+    @property
     def reaches_data(self) -> bool:
-        if isinstance(self.source, int):
-            return self.searched is not None
-        return self.source.formula.free_symbols <= set(self.problem.model.search.parameters)
+        return self.place in self.problem.model.searched
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        space = self.problem.space
+        return float(space.low[self.place]), float(space.high[self.place])
+
+    @property
+    def coordinate(self) -> int:
+        """Its place among the searched parameters, if it reaches the data."""
+        return int(np.searchsorted(self.problem.model.searched, self.place))
+
+
+@dataclass(frozen=True, eq=False)
+class Definition(Quantity):
+    """A formula of the parameters, from the model file."""
+
+    derived: Derived
 
     @cached_property
-    def space(self) -> Space:
-        model, space = self.problem.model, self.problem.space
-        if isinstance(self.source, int):
-            return space.only(np.array([self.source]))
-        lows = space.low[model.binding(model.full, self.source.conditions[None])[0]]
-        signs = {p: sympy.Dummy(positive=True) for p, low in zip(model.full.parameters, lows, strict=True) if low >= 0}
-        start = np.nan_to_num(self.at(space.start)[0], posinf=0, neginf=0)
-        positive = self.source.formula.xreplace(signs).is_nonnegative
-        return Space(
-            np.array([start or float(bool(positive))]), np.array([0 if positive else -np.inf]), np.array([np.inf])
+    def _binding(self) -> np.ndarray:
+        model = self.problem.model
+        return model.binding(model.full, self.derived.conditions[None])[0]
+
+    def at(self, parameters: Floats) -> tuple[float, Floats]:
+        values, gradients = self.at_each(parameters[None])
+        return float(values[0]), gradients[0]
+
+    def at_each(self, parameters: Floats) -> tuple[Floats, Floats]:
+        full = self.problem.model.full
+        states = np.zeros((len(parameters), len(full.states)))
+        conditions = np.zeros(len(full.conditions))
+        values, partials = linearised(full, (self.derived.formula,))(
+            0.0, states, parameters[:, self._binding], conditions
         )
+        gradients = np.zeros(parameters.shape)
+        gradients[:, self._binding] = partials[:, 0, len(full.states) :]
+        return values[:, 0], gradients
 
-    def coordinate(self, q: Floats) -> tuple[float, Floats]:
-        """Its own coordinate, and that one's gradient [K], at the searched coordinates `q`."""
-        if self.searched is not None:
-            return float(q[self.searched]), 1.0 * (np.arange(len(q)) == self.searched)
-        parameters, searched = self.problem.all_parameters(q), self.problem.model.searched
-        value, gradient = self.at(parameters)
-        with np.errstate(all="ignore"):
-            by_q = (gradient * self.problem.space.slope(parameters))[searched] / self.space.slope(np.array([value]))
-        return float(self.space.coordinates(np.array([value]))[0]), by_q
+    @cached_property
+    def positive(self) -> bool:
+        symbols = self.problem.model.full.parameters
+        lows = self.problem.space.low[self._binding]
+        positive = frozenset(symbol for symbol, low in zip(symbols, lows, strict=True) if low >= 0)
+        return _is_nonnegative(self.derived.formula, positive)
 
-    def value(self, coordinate: float) -> float:
-        return float(self.space.values(np.array([coordinate]))[0])
+    @property
+    def reaches_data(self) -> bool:
+        model = self.problem.model
+        return self.derived.formula.free_symbols & set(model.full.parameters) <= set(model.search.parameters)
+
+
+@lru_cache(maxsize=1024)
+def _is_nonnegative(formula: sympy.Expr, positive: frozenset[sympy.Symbol]) -> bool:
+    return bool(formula.xreplace({symbol: sympy.Dummy(positive=True) for symbol in positive}).is_nonnegative)
+
+
+def _level_in(name: str, family: str) -> str:
+    """Return the "b" of "k[b]"."""
+    return name.removeprefix(family)[1:-1]
 
 
 def quantities(problem: Problem) -> list[Quantity]:
+    """Return all that parameters.csv reports, in its order."""
     model = problem.model
-    parameters = zip(model.parameters.items(), model.named, strict=True)
-    return [
-        *(Quantity(name, one.unit, problem, place) for place, ((name, one), named) in enumerate(parameters) if named),
-        *(Quantity(name, model.spec.units.get(one.name, ""), problem, one) for name, one in model.derived.items()),
-    ]
+    found: list[Quantity] = []
+    named = model.named
+    for place, (name, parameter) in enumerate(model.parameters.items()):
+        if named[place]:
+            slot, _ = model.origins[place]
+            found.append(Parameter(name, parameter.unit, problem, place, level=_level_in(name, slot), family=slot))
+    for name, derived in model.derived.items():
+        unit = model.spec.units.get(derived.name, "")
+        found.append(Definition(name, unit, problem, derived, level=_level_in(name, derived.name), family=derived.name))
+    return found

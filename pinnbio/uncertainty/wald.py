@@ -1,182 +1,237 @@
-"""Linear error propagation from the sensitivities at an optimum."""
+"""Linear error propagation from the sensitivities at an optimum (Wald's method)."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
 from pinnbio.ode.formulas import SolverError
 from pinnbio.optimize.objective import Objective
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Flags, Floats, Ints
+from pinnbio.uncertainty.freedom import KNOWN, Freedom
+from pinnbio.uncertainty.subjects import SubjectScatter
 
 NO_EFFECT = 1e-7  # a relative change in an output that is the solver's error, not a parameter's doing
 SINGULAR = 1e-7  # a singular value of the normalised Jacobian, relative to the largest, that counts as 0
 LEAKAGE = 1e-4  # the share of a gradient in undetermined directions that makes its quantity undetermined
-EXACT = 1e-11
-LEVEL = 0.975
+NEGLIGIBLE = 0.01  # of a standard error, or of a parameter's size: a gap to a bound that changes nothing
+LEAST_FREEDOM = 0.5  # residual degrees of freedom, below which an SD cannot be estimated
+EXACT = 1e-11  # the solver's tightest tolerance
+TOLERANCES = (1e-6, 1e-7, 1e-8, 1e-9, 1e-10)
+SOLVER_SHARE = 2e-3  # of an SD: a solver's error that moves a confidence limit by a thousandth of its distance
 
 
-@dataclass(frozen=True)
-class Freedom:
-    """How well the noise behind an estimate is known: as if from `count` measurements, `left` of them spare."""
-
-    count: float = np.inf
-    left: float = np.inf
-
-    @property
-    def quantile(self) -> float:
-        return float(stdtrit(self.left, LEVEL) if np.isfinite(self.left) else ndtri(LEVEL))
-
-    @property
-    def threshold(self) -> float:
-        """Of twice the rise in a profile. From F where an SD is estimated, and chi-square where it is known."""
-        square = self.quantile**2
-        return float(self.count * np.log1p(square / self.left)) if np.isfinite(self.left) else square
-
-
-class _Directions:
+class Directions:
     """The directions among the `live` parameters, split into determined and undetermined ones."""
 
-    def __init__(self, root: Floats, live: Flags) -> None:
-        self.live, root = live, root[:, live]
-        self.norms = np.linalg.norm(root, axis=0)
-        left, singular, right = np.linalg.svd(root / self.norms, full_matrices=len(root) < len(self.norms))
+    def __init__(self, jacobian: Floats, live: Flags) -> None:
+        self.live = live
+        columns = jacobian[:, live]
+        self.norms = np.linalg.norm(columns, axis=0)
+        left, singular, right = np.linalg.svd(columns / self.norms, full_matrices=len(columns) < len(self.norms))
         rank = int((singular > SINGULAR * singular.max(initial=0)).sum())
-        self.rows, self.root, self.null = left[:, :rank], right[:rank].T / singular[:rank], right[rank:].T
+        self.rows = left[:, :rank]  # an orthonormal basis of the Jacobian's columns
+        self.null = right[rank:].T
+        self._covariance_factor = right[:rank].T / singular[:rank]
+
+    def loadings(self, gradients: Floats) -> Floats:
+        """Return the errors [..., rank] of quantities with these gradients [..., P], along independent directions."""
+        return np.asarray(gradients[..., self.live] / self.norms @ self._covariance_factor)
+
+    def leaks(self, gradients: Floats) -> Flags:
+        """Return which of the quantities change along an undetermined direction."""
+        normalised = gradients[..., self.live] / self.norms
+        undetermined = np.linalg.norm(normalised @ self.null, axis=-1)
+        return np.asarray(undetermined > LEAKAGE * np.linalg.norm(normalised, axis=-1))
 
 
 class Wald:
-    """At `parameters` [P], which must be an optimum. Gradients are by the parameters' values.
+    """The linear model at `parameters` [P], which must be an optimum. Gradients are by the parameters' values.
 
     A parameter that its bound holds is `pinned`, and the others' errors are those with it held there.
     """
 
     def __init__(self, problem: Problem, parameters: Floats) -> None:
-        self.problem, self.parameters, self.objective = problem, parameters, Objective(problem)
-        searched, data, noise = problem.model.searched, problem.data, problem.noise
-        self.point = point = self.objective.at(problem.coordinates(parameters), EXACT, expected=True)
-        self._size, slope = np.maximum(np.abs(parameters), problem.space.unit), problem.space.slope(parameters)
-        self.root = np.zeros((len(point.root), len(parameters)))
-        self.root[:, searched] = point.root / slope[searched]
-        largest = np.zeros(len(problem.model.observables))
+        self.problem = problem
+        self.parameters = parameters
+        self.objective = Objective(problem)
+        self.point = self.objective.at(problem.coordinates(parameters), EXACT, expected=True)
+        self._size = np.maximum(np.abs(parameters), problem.space.unit)
+
+        searched = problem.model.searched
+        self.root = np.zeros((len(self.point.root), len(parameters)))  # the weighted Jacobian [rows, P]
+        self.root[:, searched] = self.point.root / problem.space.slope(parameters)[searched]
+        self._live = self._have_an_effect()
+        self.pinned = self._live & self._held_by_bounds()
+        self.directions = Directions(self.root, self._live & ~self.pinned)
+
+        self.pools = self._estimated_pools()
+        self.spare = self._residual_freedom()  # each measurement's share [R] of the residual degrees of freedom
+        self._counts = np.array([(~problem.noise.censored[rows]).sum() for rows in self.pools])
+        self.left = np.array([self.spare[rows].sum() for rows in self.pools])  # those degrees, for each pool
+        self.available = bool((self.left > LEAST_FREEDOM).all())
+        self.scale = self.point.score.scale.copy()  # of each measurement's noise
+        if self.available and self.pools:
+            self._remove_bias_of_scales()
+        self._all_directions = Directions(self.root, self._live) if self.pinned.any() else self.directions
+
+    def _have_an_effect(self) -> Flags:
+        """Return which parameters [P] change the fit by more than the solver's error."""
+        data = self.problem.data
+        noise = self.problem.noise
+        score = self.point.score
+        largest = np.zeros(len(self.problem.model.observables))
         np.maximum.at(largest, data.observable, np.abs(data.value))
-        sd = noise.sd(noise.transformed(point.score.predicted), point.score.scale)
-        magnitude = np.where(noise.logged, 1, largest[data.observable]) / sd
-        live = np.asarray(
-            self._effective(self.root, np.append(magnitude, np.zeros(len(self.root) - len(data)))).any(axis=0)
-        )
-
-        self.pinned = live & self._held_by_bounds()
-        self._whole = _Directions(self.root, live)
-        self.pools = self._estimated()
-        # Estimating the parameters uses up part of each SD's data. A control that is 1 by definition adds none.
-        free = _Directions(self.root, live & ~self.pinned) if self.pinned.any() else self._whole
-        leverage = np.square(free.rows[: len(data)]).sum(axis=1)
-        self.spare = 1 - leverage - noise.censored * np.clip(1 - leverage, 0, 1) - self._trivial()
-        self.left = [float(self.spare[rows].sum()) for rows in self.pools]
-        self.available = all(left > 0.5 for left in self.left)
-        self.scale = point.score.scale.copy()  # of each measurement's noise, without the bias of the most likely one
-        for rows, left in zip(self.pools, self.left, strict=True) if self.available else ():
-            factor = np.sqrt((~noise.censored[rows]).sum() / left)
-            self.root[rows] /= factor
-            self.scale[rows] *= factor
-        self._whole = _Directions(self.root, live) if self.pools else self._whole
-        self.directions = _Directions(self.root, live & ~self.pinned) if self.pinned.any() else self._whole
-
-    def _held_by_bounds(self) -> Flags:
-        """Those [P] that the data push against a bound, and that are at it or, if it is 0, too small to matter."""
-        space, values, pull = self.problem.space, self.parameters, np.zeros(len(self.parameters))
-        pull[self.problem.model.searched] = self.point.gradient
-        pull, effect = pull / space.slope(values), np.linalg.norm(self.root, axis=0)
-        gap = np.abs(values - np.where(pull > 0, space.low, space.high))
-        with np.errstate(all="ignore"):
-            near = (gap * effect < 0.01) & (gap < 0.01 * np.maximum(space.unit * (space.low <= 0), np.abs(values)))
-        return np.asarray(near & (np.abs(pull) > 0.01 * effect) & self.problem.model.named)
-
-    def _estimated(self) -> list[Ints]:
-        """The sets of measurements whose noise has a scale that the data give."""
-        model, observable = self.problem.model, self.problem.data.observable
-        pools = [pool.rows for pool in (*self.problem.noise.pools, *self.objective.scales.values())]
-        fitted = [one for one, place in model.sd_output.items() if self._has_own_parameter(place)]
-        rest = np.setdiff1d(np.flatnonzero(np.isin(observable, fitted)), np.concatenate([[], *pools]))
-        return pools + [rest] * bool(len(rest))
-
-    def _has_own_parameter(self, output: int) -> bool:
-        search, count = self.problem.model.search, len(self.problem.model.observables)
-        return bool(
-            search.outputs[output].free_symbols & set(search.parameters) - search.upstream(search.outputs[:count])
-        )
-
-    def _trivial(self) -> Flags:
-        trivial = np.zeros(len(self.problem.data), dtype=bool)
-        for place, observable in enumerate(self.problem.model.spec.observables.values()):
-            if observable.normalised:
-                trivial |= self.problem.controls(place) & (self.problem.data.value == 1)
-        return trivial
+        sd = noise.sd(noise.transformed(score.predicted), score.scale)
+        magnitude = np.zeros(len(self.root))
+        magnitude[: len(data)] = np.where(noise.logged, 1, largest[data.observable]) / sd
+        return np.asarray(self._effective(self.root, magnitude).any(axis=0))
 
     def _effective(self, gradients: Floats, magnitude: Floats) -> Flags:
+        """Return which entries of the gradients [..., P] matter to quantities of this magnitude [...]."""
         return np.asarray(~(np.abs(gradients) * self._size <= NO_EFFECT * magnitude[..., None]))
 
-    def _loadings(self, gradients: Floats, magnitude: Floats) -> Floats:
-        """The error of each quantity along each of some independent directions, NaN if it is undetermined."""
-        effective = self._effective(gradients, magnitude)
-        only_pinned = gradients.ndim == 1 and not (effective & ~self.pinned).any()
-        directions = self._whole if only_pinned else self.directions
-        live = (gradients * effective.any(axis=-1, keepdims=True))[..., directions.live] / directions.norms
-        leaks = np.linalg.norm(live @ directions.null, axis=-1) > LEAKAGE * np.linalg.norm(live, axis=-1)
-        undetermined = leaks | effective[..., ~self._whole.live].any(axis=-1) | (not self.available)
-        return np.where(
-            undetermined[..., None],
-            np.nan,
-            np.append(live @ directions.root, 0 * live[..., :1].sum(-1, keepdims=True), -1),
-        )
+    def _held_by_bounds(self) -> Flags:
+        """Return which parameters [P] the data push against a bound, and are at it or too near it to matter."""
+        space = self.problem.space
+        values = self.parameters
+        gradient = np.zeros(len(values))
+        gradient[self.problem.model.searched] = self.point.gradient
+        gradient /= space.slope(values)
+        precision = np.linalg.norm(self.root, axis=0)
+        gap = np.abs(values - np.where(gradient > 0, space.low, space.high))
+        size = np.where(space.low <= 0, self._size, np.abs(values))
+        with np.errstate(all="ignore"):
+            near = (gap * precision < NEGLIGIBLE) & (gap < NEGLIGIBLE * size)
+        pushed = np.abs(gradient) > NEGLIGIBLE * precision
+        return np.asarray(near & pushed & self.problem.model.named)
+
+    def _estimated_pools(self) -> list[Ints]:
+        """Return the sets of measurements whose noise has a scale that the data give."""
+        model = self.problem.model
+        pools = [pool.rows for pool in (*self.problem.noise.pools, *self.objective.scales.values())]
+        fitted = [observable for observable, output in model.sd_output.items() if self._has_own_parameter(output)]
+        remaining = np.isin(self.problem.data.observable, fitted)
+        for rows in pools:
+            remaining[rows] = False
+        if remaining.any():
+            pools.append(np.flatnonzero(remaining))
+        return pools
+
+    def _has_own_parameter(self, output: int) -> bool:
+        """Return whether an SD's formula has a parameter that no observable has."""
+        search = self.problem.model.search
+        observables = search.outputs[: len(self.problem.model.observables)]
+        own = search.outputs[output].free_symbols & set(search.parameters)
+        return bool(own - search.upstream(observables))
+
+    def _residual_freedom(self) -> Floats:
+        """Return 1 less each measurement's leverage. One that is censored, or 1 by definition, adds no freedom."""
+        problem = self.problem
+        freedom = 1 - np.square(self.directions.rows[: len(problem.data)]).sum(axis=1)
+        freedom[problem.noise.censored] = 0
+        for place, observable in enumerate(problem.model.spec.observables.values()):
+            if observable.normalised:
+                freedom[problem.controls(place) & (problem.data.value == 1)] -= 1
+        return np.asarray(freedom)
+
+    def _remove_bias_of_scales(self) -> None:
+        """Divide each sum of squares by its degrees of freedom, where the most likely scale divides by its count."""
+        for rows, factor in zip(self.pools, np.sqrt(self._counts / self.left), strict=True):
+            self.root[rows] /= factor
+            self.scale[rows] *= factor
+        self.directions = Directions(self.root, self._live & ~self.pinned)
+
+    @cached_property
+    def subjects(self) -> SubjectScatter | None:
+        """The scatter between pooled subjects, if there are several and some were measured more than once."""
+        data = self.problem.data
+        noise = self.problem.noise
+        if not self.available or not 1 < len(np.unique(data.subject)) < len(data):
+            return None
+        slopes = noise.slopes(self.point.score, expected=True)
+        by_formula = np.flatnonzero(noise.by_formula)  # These measurements have a second row, for their SD.
+        gradient = np.append(slopes.gradient * self.point.score.scale / self.scale, slopes.by_scale[by_formula])
+        weight = np.append(slopes.root, slopes.scale_root[by_formula])
+        residuals = np.zeros(len(self.root))
+        np.divide(-gradient, weight, out=residuals[: len(weight)], where=weight != 0)
+        subject = np.append(data.subject, data.subject[by_formula])
+        informative = np.append(self.spare > 0, np.zeros(len(by_formula)))
+        return SubjectScatter(self._all_directions.rows, residuals, subject, informative)
 
     def se(self, gradients: Floats, magnitude: Floats) -> Floats:
-        """The standard errors of quantities of this size with these gradients [..., P], NaN where undetermined."""
-        return np.asarray(np.linalg.norm(self._loadings(gradients, magnitude), axis=-1))
+        """Return the standard errors of quantities of this size with these gradients [..., P].
 
-    def shares(self, gradient: Floats | None) -> Floats:
-        """The share of a quantity's variance, or of a typical one's, that is due to each row of `root`."""
-        whole = self._whole
-        weights = np.square(whole.rows).sum(axis=1)
-        if gradient is not None and np.isfinite(gradient).all():
-            own = np.square(whole.rows @ (gradient[whole.live] / whole.norms @ whole.root))
-            weights = own if own.any() else weights
-        return np.asarray(weights / (weights.sum() or 1))
+        They are those for independent measurements, and NaN where the data leave a quantity undetermined.
+        """
+        effective = self._effective(gradients, magnitude)
+        gradients = np.where(effective.any(axis=-1, keepdims=True), gradients, 0)
+        only_pinned = gradients.ndim == 1 and not (effective & ~self.pinned).any()
+        directions = self._all_directions if only_pinned else self.directions
+        undetermined = directions.leaks(gradients) | effective[..., ~self._live].any(axis=-1)
+        errors = np.linalg.norm(directions.loadings(gradients), axis=-1)
+        return np.where(undetermined | (not self.available), np.nan, errors)
 
-    def freedom(self, gradient: Floats | None = None) -> Freedom:
-        """With several SDs, each counts by its share of the quantity's variance, as in Satterthwaite's rule."""
-        shares = self.shares(gradient)
-        share = np.array([shares[rows].sum() for rows in self.pools])
-        if not (self.available and share.sum() > 1e-6):
-            return Freedom()
-        counts = np.array([(~self.problem.noise.censored[rows]).sum() for rows in self.pools])
-        count = 1 / np.sum(share**2 / counts)
-        used_by_others = np.sum(share * (counts - self.left - share) / counts)
-        return Freedom(count, max(count * (1 - used_by_others) - 1, 1.0))
+    def _unit_loadings(self, gradients: Floats) -> Floats:
+        """Return the loadings [..., rank] scaled to length 1. A quantity without any gets equal ones."""
+        with np.errstate(all="ignore"):
+            loadings = self._all_directions.loadings(gradients)
+            loadings /= np.linalg.norm(loadings, axis=-1, keepdims=True)
+        equal = max(loadings.shape[-1], 1) ** -0.5
+        return np.where(np.isfinite(loadings).all(axis=-1, keepdims=True), loadings, equal)
+
+    def shares(self, gradient: Floats) -> Floats:
+        """Return the share of a quantity's variance that is due to each row of `root`."""
+        return np.asarray(np.square(self._all_directions.rows @ self._unit_loadings(gradient)))
+
+    def freedom(self, gradients: Floats) -> Freedom:
+        """Return the degrees of freedom of the quantities with these gradients [N, P].
+
+        With several SDs, each counts by its share of a quantity's variance, as in Satterthwaite (1946).
+        """
+        loadings = self._unit_loadings(gradients)
+        count = np.full(len(gradients), KNOWN)
+        residual = count
+        if self.available and self.pools:
+            bases = [self._all_directions.rows[rows] for rows in self.pools]
+            shares = np.column_stack([(loadings @ (basis.T @ basis) * loadings).sum(axis=1) for basis in bases])
+            count = 1 / np.maximum((shares**2 / self._counts).sum(axis=1), 1 / KNOWN)
+            used_by_others = (shares * (self._counts - self.left - shares) / self._counts).sum(axis=1)
+            residual = np.maximum(count * (1 - used_by_others) - 1, 1.0)
+        freedom = Freedom.independent(count, residual)
+        return freedom if self.subjects is None else self.subjects.allowed_for(freedom, loadings)
+
+    def noise_freedom(self, observable: int) -> float:
+        """Return the degrees of freedom of an observable's noise. Subjects that differ leave it fewer."""
+        data = self.problem.data
+        for rows, left in zip(self.pools, self.left, strict=True):
+            if (data.observable[rows] == observable).any():
+                return float(left if self.subjects is None else min(left, self.subjects.variance_freedom(rows)))
+        return KNOWN
 
     @cached_property
     def tolerance(self) -> float:
-        """The solver's loosest whose error stays far below the noise, which is tiny for exact data."""
-        exact, p = self.point.score, self.parameters[self.problem.model.searched]
+        """The solver's loosest tolerance whose error stays far below the noise, which is tiny for exact data."""
+        exact = self.point.score
+        values = self.parameters[self.problem.model.searched]
         weight = self.problem.noise.slopes(exact, expected=True).root
-        for rtol in (1e-6, 1e-7, 1e-8, 1e-9, 1e-10):
+        for rtol in TOLERANCES:
             with suppress(SolverError):
-                if np.linalg.norm(weight * (self.objective.score(p, rtol).predicted - exact.predicted)) < 2e-3:
+                error = self.objective.score(values, rtol).predicted - exact.predicted
+                if np.linalg.norm(weight * error) < SOLVER_SHARE:
                     return rtol
         return EXACT
 
     @property
     def fitted(self) -> float:
         """The effective number of parameters, which smoothing and priors lower."""
-        return float(np.square(self._whole.rows[: len(self.problem.data)]).sum())
+        return float(np.square(self._all_directions.rows[: len(self.problem.data)]).sum())
 
     @property
     def null(self) -> Floats:
-        """[P, directions] in the values of parameters that each have an effect, along which the fit stays."""
-        null = np.zeros((len(self.parameters), self._whole.null.shape[1]))
-        null[self._whole.live] = self._whole.null / self._whole.norms[:, None]
+        """The directions [P, N] along which the fit stays the same, among parameters that each have an effect."""
+        directions = self._all_directions
+        null = np.zeros((len(self.parameters), directions.null.shape[1]))
+        null[directions.live] = directions.null / directions.norms[:, None]
         return null

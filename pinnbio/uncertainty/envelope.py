@@ -1,0 +1,198 @@
+"""The range of curves over all fits that the data accept: the prediction profile likelihood of Kreutz et al. (2012).
+
+A walk for every point would be wasteful, since the fit that takes a curve farthest at one time nearly does so at the
+next. So each side of each point is held by whichever known fit takes it farthest, and the quadratic model there
+says how much further it could go. Only the points with most to gain are walked, and their fits then serve all.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from pinnbio.shapes import Flags, Floats, Ints
+from pinnbio.uncertainty.curves import CurveTargets
+from pinnbio.uncertainty.fits import Fits
+from pinnbio.uncertainty.likelihood import Likelihood
+from pinnbio.uncertainty.quadratic import QuadraticModels
+from pinnbio.uncertainty.walk import NEAR_LEVEL, Outcome, Sides, Walk
+
+# A predicted gain errs by a share that grows with its step. For these steps, in the coordinate that moves most, it
+# may be these shares of the side's distance from the best curve. That leaves about 1% of the band's width.
+STEP_LENGTHS = (0.01, 0.05, 0.4, 0.5)
+GAINS_BELIEVED = (0.15, 0.05, 0.04, 0.015)
+NEGLIGIBLE = GAINS_BELIEVED[-1]
+OWN_SIZE = 0.2  # of a limit near zero: the most that it may be off, so that it is right on a log axis too
+INVISIBLE = 1e-4  # a relative error that four printed digits hardly show
+NOISE = 1e-6  # of a curve's size: the solver's error
+LOG_RANGE = 100.0  # A curve that is never negative is walked on a log scale, down to this many times less.
+OPEN = 1e5  # times a curve's size, past which a side is open
+OVERSHOOT = 100.0  # A walk goes this many times further, so that its fit opens the neighbouring points too.
+FIRST_WALKS = 128  # in the first pass. Each further pass may have twice as many.
+WALKS_PER_FIT = 4  # in the first pass, of the points that one fit holds, since those mostly need the same next fit
+SAMPLED_ROWS = 64  # In the first pass, every such row is walked if it is unsettled, even if it has little to gain.
+MOST_PASSES = 12
+CHUNK = 4_000_000  # numbers in the largest temporary array
+
+
+class Envelope:
+    """The lower and upper limits of `curves`, starting from some accepted `fits`, of which the first is the best.
+
+    Side i is the lower one of target i, and side N + i its upper one. Values are kept times their side's sign.
+    """
+
+    def __init__(self, curves: CurveTargets, likelihood: Likelihood, fits: Fits, threshold: Floats, count: Floats):
+        """`threshold` and `count` are those of each target [N]."""
+        self._curves = curves
+        self._likelihood = likelihood
+        self._fits = fits
+        values = curves.values(likelihood.parameters(fits.q))
+        self._shape = values.shape[1:]
+        targets = values[0].size
+        self._sign = np.repeat([-1.0, 1.0], targets)
+        self._allowed = np.tile(threshold / 2, 2)
+        self._level = fits.objective[0] + self._allowed
+        self._count = np.tile(count, 2)
+
+        size = np.abs(np.nan_to_num(values[0], posinf=0, neginf=0)).max(axis=0)
+        self._size = self._for_sides(np.where(size > 0, size, 1))
+        self._nonnegative = self._for_sides(~(values < -NOISE * size).any(axis=(0, 1)))
+        self._best = self._sign * np.tile(values[0].ravel(), 2)
+        self._best_gradient = self._gradients(np.zeros(targets, dtype=np.intp), np.arange(targets))
+        self._holder = np.zeros(2 * targets, dtype=np.intp)  # the fit that takes each side farthest
+        self._reached = self._best.copy()
+        self._gradient = np.tile(self._best_gradient, (2, 1))  # of each side's target at its holder
+        self._limit = self._best.copy()
+        self._shortfall = np.zeros(2 * targets)  # the predicted gain over what may be left, so 1 or less if settled
+        self._walked = np.zeros(2 * targets, dtype=bool)
+        self._offer(values, 0)
+        self._predict(np.flatnonzero(np.isfinite(self._best)))
+
+    def _for_sides(self, by_column: np.ndarray) -> np.ndarray:
+        return np.tile(by_column, 2 * self._shape[0])
+
+    @property
+    def is_settled(self) -> bool:
+        return not (self._shortfall > 1).any()
+
+    def limits(self) -> Floats:
+        """Return the limits [2, R, V], with NaN for an open side."""
+        for number in range(MOST_PASSES):
+            if self.is_settled or self._likelihood.is_spent():
+                break
+            self._walk(self._most_promising(2**number))
+        limit = np.maximum(self._limit, self._best)
+        stays_positive = (self._sign < 0) & self._nonnegative & (self._reached <= NOISE * self._size)
+        limit = np.where(stays_positive, np.minimum(limit, np.maximum(self._best, 0)), limit)
+        limit = np.where(limit < OPEN * self._size, self._sign * limit + 0.0, np.nan)
+        return limit.reshape(2, *self._shape)
+
+    def _gradients(self, fits: Ints, targets: Ints) -> Floats:
+        """Return the gradients [B, K] of these targets by the coordinates, each at its own fit."""
+        distinct, place = np.unique(fits, return_inverse=True)
+        count = self._shape[0] * self._shape[1]
+        parameters = self._likelihood.parameters(self._fits.q[distinct])
+        gradients = np.empty((len(fits), parameters.shape[1]))
+        together = max(CHUNK // (count * parameters.shape[1] + 1), 1)
+        for first in range(0, len(distinct), together):
+            own = (place >= first) & (place < first + together)
+            chunk = self._curves.gradients(parameters[first : first + together])
+            gradients[own] = chunk.reshape(len(chunk), count, -1)[place[own] - first, targets[own]]
+        space = self._likelihood.space
+        slopes = space.slope(space.values(self._fits.q[distinct]))[place]
+        return np.asarray(gradients[:, self._likelihood.problem.model.searched] * slopes)
+
+    def _offer(self, values: Floats, first: int) -> Ints:
+        """Let the fits from number `first` on, which have these curves, take over the sides that they take further."""
+        outward = self._sign * np.tile(values.reshape(len(values), -1), 2)
+        leeway = np.where(self._walked, 0, NEAR_LEVEL * self._allowed)
+        accepted = self._fits.objective[first:, None] <= self._level + leeway
+        outward = np.where(accepted & ~np.isnan(outward), outward, -np.inf)
+        to_beat = self._reached.copy()
+        to_beat[self._walked] = self._limit[self._walked] + self._tolerance(self._walked, NEGLIGIBLE)
+        sides = np.flatnonzero(outward.max(axis=0) > to_beat)
+        self._holder[sides] = first + outward.argmax(axis=0)[sides]
+        self._reached[sides] = outward.max(axis=0)[sides]
+        self._gradient[sides] = self._gradients(self._holder[sides], sides % len(self._best_gradient))
+        return sides
+
+    def _tolerance(self, sides: Ints | Flags, share: Floats | float) -> Floats:
+        """Return how far these limits may be off, which is mostly this share of their distance from the best curve."""
+        size = np.abs(self._reached[sides])
+        distance = self._reached[sides] - self._best[sides]
+        near_zero = np.maximum(OWN_SIZE * size, INVISIBLE * distance)
+        tolerance = np.minimum(share * distance, np.where(self._nonnegative[sides], near_zero, np.inf))
+        return np.maximum(tolerance, NOISE * self._size[sides] + INVISIBLE * size)
+
+    def _predict(self, sides: Ints) -> None:
+        """Estimate the limits of these sides by the quadratic models at their holders."""
+        holders, place = np.unique(self._holder[sides], return_inverse=True)
+        models = QuadraticModels(self._fits[holders], self._likelihood.space)
+        slope = self._sign[sides, None] * self._gradient[sides]
+        gain = np.empty(len(sides))
+        length = np.empty(len(sides))
+        for rows in np.array_split(np.arange(len(sides)), 1 + slope.size * slope.shape[1] // CHUNK):
+            steps = models.steps(place[rows], slope[rows], self._level[sides[rows]], self._count[sides[rows]])
+            gain[rows] = steps.gain
+            length[rows] = np.abs(steps.step).max(axis=1, initial=0)
+        tolerance = self._tolerance(sides, np.interp(length, STEP_LENGTHS, GAINS_BELIEVED))
+        shortfall = np.nan_to_num(np.abs(gain) / tolerance, nan=np.inf)
+        reached = self._reached[sides]
+        self._shortfall[sides] = np.where(reached < OPEN * self._size[sides], shortfall, 0)
+        self._limit[sides] = reached + np.where((length < STEP_LENGTHS[-1]) | (shortfall > 1), gain, 0)
+
+    def _most_promising(self, factor: int) -> Ints:
+        """Return the unsettled sides that have more to gain than those at the rows before and after them.
+
+        Later passes, which have a larger `factor`, add a growing share of the others.
+        """
+        shortfall = self._shortfall.reshape(2, *self._shape)
+        peak: Flags = shortfall > 1
+        peak[:, 1:] &= shortfall[:, 1:] >= shortfall[:, :-1]
+        peak[:, :-1] &= shortfall[:, :-1] >= shortfall[:, 1:]
+        peak[:, :: max(SAMPLED_ROWS // factor, 1)] = True
+        sides = np.flatnonzero(peak & (shortfall > 1))
+        sides = sides[np.lexsort([-self._shortfall[sides], self._holder[sides]])]
+        holder = self._holder[sides]
+        rank = np.arange(len(sides)) - np.searchsorted(holder, holder)  # among the sides of one holder
+        sides = sides[np.argsort(rank, kind="stable")][: (rank < WALKS_PER_FIT * factor).sum()]
+        return sides[: FIRST_WALKS * factor]
+
+    def _sides(self, sides: Ints) -> Sides:
+        best = np.abs(self._best[sides])
+        reached = np.abs(self._reached[sides])
+        size = self._size[sides]
+        linear = np.maximum(best, self._reached[sides] - self._best[sides])
+        unit = np.where(self._nonnegative[sides], np.minimum(best, reached) / LOG_RANGE, linear)
+        unit = np.maximum(unit, NOISE * size)
+        return Sides(
+            target=sides % len(self._best_gradient),
+            sign=self._sign[sides],
+            signed=np.ones(len(sides), dtype=bool),
+            unit=unit,
+            end=np.arcsinh(OVERSHOOT * OPEN * size / unit),
+            level=self._level[sides],
+            allowed=self._allowed[sides],
+            count=self._count[sides],
+        )
+
+    def _walk(self, chosen: Ints) -> None:
+        sides = self._sides(chosen)
+        origins = self._fits[0 * chosen].with_target(sides.sign * self._best[chosen], self._best_gradient[sides.target])
+        heads = self._fits[self._holder[chosen]].with_target(sides.sign * self._reached[chosen], self._gradient[chosen])
+        walk = Walk(sides, origins, self._likelihood.space, partial(self._curves.descend, self._likelihood))
+        walk.run(self._likelihood.is_spent, heads)
+
+        ended = walk.outcome != Outcome.CUT_SHORT
+        closed = (walk.outcome == Outcome.LIMIT) | (walk.outcome == Outcome.EXTREME)
+        limit = sides.sign * sides.value(walk.limit)
+        vanishes = (walk.outcome == Outcome.UNBOUNDED) & self._nonnegative[chosen] & (sides.sign < 0) & (limit <= 0)
+        self._limit[chosen[ended]] = np.select([closed, vanishes], [limit, 0], np.inf)[ended]
+        self._reached[chosen[closed]] = self._limit[chosen[closed]]
+        self._shortfall[chosen[ended]] = 0
+        self._walked[chosen[ended]] = True
+
+        first = len(self._fits)
+        self._fits = Fits.joined([self._fits, walk.farthest])
+        taken = self._offer(self._curves.values(self._likelihood.parameters(walk.farthest.q)), first)
+        if len(taken):
+            self._predict(taken)

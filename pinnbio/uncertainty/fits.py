@@ -1,0 +1,95 @@
+"""Batches of fits, each with a target: the quantity whose confidence limit is sought."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from pinnbio.shapes import Flags, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A record whose fields are all arrays over the same rows."""
+
+    def _arrays(self) -> list[np.ndarray]:
+        return list(vars(self).values())
+
+    def __len__(self) -> int:
+        return len(self._arrays()[0])
+
+    def __getitem__(self, rows: Flags | Ints) -> Self:
+        return type(self)(*(array[rows] for array in self._arrays()))
+
+    def __setitem__(self, rows: Flags | Ints, other: Self) -> None:
+        for array, new in zip(self._arrays(), other._arrays(), strict=True):
+            array[rows] = new
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+
+@dataclass(frozen=True)
+class Fits(Rows):
+    """Points [B] in the searched coordinates [K]. Where the solver failed, the objective is infinite."""
+
+    q: Floats  # [B, K]
+    objective: Floats  # the negative log-likelihood, plus any priors
+    gradient: Floats  # [B, K]
+    curvature: Floats  # [B, K, K] by Gauss and Newton
+    converged: Flags  # whether the descent that led here ended at its minimum
+    target: Floats  # the target's value
+    target_gradient: Floats  # [B, K]
+
+    def with_target(self, target: Floats, gradient: Floats) -> "Fits":
+        return replace(self, target=target, target_gradient=gradient)
+
+
+@dataclass(frozen=True)
+class Scales(Rows):
+    """The scale on which each target is moved: log(value / unit), or asinh(value / unit) if it is `signed`."""
+
+    signed: Flags
+    unit: Floats
+
+    def position(self, values: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.where(self.signed, np.arcsinh(values / self.unit), np.log(values / self.unit))
+
+    def value(self, position: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return self.unit * np.where(self.signed, np.sinh(position), np.exp(position))
+
+    def slope(self, values: Floats) -> Floats:
+        """Return the derivative of the values by their positions."""
+        return np.where(self.signed, np.hypot(values, self.unit), values)
+
+
+@dataclass(frozen=True)
+class Pulls(Rows):
+    """Requests for the best fit with a target held at a position on its scale, give or take the `slack`."""
+
+    target: Ints  # its number
+    start: Floats  # [B, K]
+    position: Floats
+    slack: Floats  # the SD of a quadratic penalty, for a target that cannot be held exactly
+    signed: Flags
+    unit: Floats
+
+    @property
+    def scales(self) -> Scales:
+        return Scales(self.signed, self.unit)
+
+
+def advanced(position: Floats, step: Floats, signed: Flags) -> Floats:
+    """Return the position after a first-order step. A signed value moves linearly, so that it can cross zero."""
+    with np.errstate(all="ignore"):
+        return np.where(signed, np.arcsinh(np.sinh(position) + np.cosh(position) * step), position + step)
+
+
+def step_between(position: Floats, goal: Floats, signed: Flags) -> Floats:
+    """Return the first-order step that `advanced` turns into this `goal`."""
+    with np.errstate(all="ignore"):
+        return np.where(signed, (np.sinh(goal) - np.sinh(position)) / np.cosh(position), goal - position)

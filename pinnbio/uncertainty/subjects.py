@@ -1,0 +1,116 @@
+"""Allowing for pooled subjects that differ from each other by more than noise.
+
+The variance of an estimate is taken from the scatter between subjects, by the bias-reduced sandwich estimator and
+the degrees of freedom of Bell and McCaffrey (2002). Its ratio to the variance for independent measurements is the
+design effect. No law of the differences between subjects is assumed.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pinnbio.shapes import Floats, Ints, rows_of
+from pinnbio.uncertainty.freedom import Freedom
+
+ALONE = 1e-6  # A subject whose leverage in some direction is this near to 1 decides that direction alone.
+UNSEEN = 1e-12  # a subject's leverage in a direction on which its measurements do not bear
+LEAST_SHARE = 1e-3  # of an estimate's variance, that subjects must share with others for their scatter to show in it
+CHUNK = 4_000_000  # numbers in the largest temporary array
+
+
+class SubjectScatter:
+    """The scatter of the subjects around a pooled fit.
+
+    `basis` [rows, directions] is an orthonormal basis of the weighted Jacobian, and `residuals` [rows] are in SDs.
+    The first rows belong to the subjects `subject`. Any further ones are priors, whose variance is known.
+    """
+
+    def __init__(self, basis: Floats, residuals: Floats, subject: Ints, informative: Floats) -> None:
+        """`informative` is 1 for each subject's row that is a measurement with noise, and 0 for the others."""
+        self._priors = basis[len(subject) :]
+        residuals = residuals - basis @ (basis.T @ residuals)  # A bound can leave the fit short of this projection.
+        self._subject = subject
+        self._residuals = residuals
+        self.within_residuals = np.zeros(len(subject))  # what is left if each subject gets its own parameters
+        self.within_freedom = np.zeros(len(subject))  # each row's share of the degrees of freedom of those
+        scores, leverages, corrections = [], [], []
+        for rows in rows_of(np.unique(subject, return_inverse=True)[1]):
+            left, singular, axes = np.linalg.svd(basis[rows], full_matrices=False)
+            leverage = singular**2
+            shared = leverage < 1 - ALONE
+            inflation = shared / np.sqrt(np.maximum(1 - leverage, ALONE))
+            scores.append((residuals[rows] @ left * singular * inflation) @ axes)
+            leverages.append(axes.T * (leverage * shared) @ axes)
+            corrections.append(axes.T * (leverage * inflation) @ axes)
+
+            own = left[:, leverage > UNSEEN]
+            self.within_residuals[rows] = residuals[rows] - own @ (own.T @ residuals[rows])
+            self.within_freedom[rows] = 1 - np.square(own).sum(axis=1)
+        self.within_freedom *= informative
+        self._scores = np.array(scores)  # [subjects, directions]
+        self._leverages = np.array(leverages)  # [subjects, directions, directions]
+        self._corrections = np.array(corrections)
+
+    @property
+    def count(self) -> int:
+        return len(self._scores)
+
+    def allowed_for(self, freedom: Freedom, loadings: Floats) -> Freedom:
+        """Return the `freedom` of estimates with these unit `loadings` [N, directions], given the subjects.
+
+        An estimate that rests on single subjects alone keeps the freedom of independent measurements.
+        """
+        chunks = np.array_split(loadings, 1 + len(loadings) * self._scores.size // CHUNK)
+        shared, between = np.concatenate([self._expected_scatter(chunk) for chunk in chunks], axis=1)
+        from_priors = np.square(loadings @ self._priors.T).sum(axis=1)
+        from_data = np.maximum(1 - from_priors, LEAST_SHARE)
+        shows = shared > LEAST_SHARE * from_data
+        observed = np.square(loadings @ self._scores.T).sum(axis=1)
+        design_effect = from_priors + from_data * observed / np.where(shows, shared, 1)
+        noise_ratio, within = self._noise()
+        return replace(
+            freedom,
+            design_effect=np.where(shows, design_effect, 1),
+            between=np.where(shows, np.maximum(between, 1), freedom.residual),
+            noise_effect=np.where(shows, from_priors + from_data * noise_ratio, 1),
+            within=np.where(shows, within, freedom.residual),
+        )
+
+    def variance_freedom(self, rows: Ints) -> float:
+        """Return the degrees of freedom of the pooled variance of these rows, by Satterthwaite's rule.
+
+        The variance is split into the part within subjects, and that between them, which rests on their number.
+        """
+        total = np.square(self._residuals[rows]).sum()
+        within = min(np.square(self.within_residuals[rows]).sum() / (total or 1), 1)
+        subjects = len(np.unique(self._subject[rows]))
+        return float(
+            1 / (within**2 / max(self.within_freedom[rows].sum(), 1) + (1 - within) ** 2 / max(subjects - 1, 1))
+        )
+
+    def _noise(self) -> tuple[float, float]:
+        """Return the variance within subjects, over the pooled one, and its degrees of freedom."""
+        degrees = float(self.within_freedom.sum())
+        if degrees < 1:
+            return 0.0, 1.0
+        squares = np.square(self.within_residuals[self.within_freedom > 0]).sum()
+        return float(squares / degrees), degrees
+
+    def _expected_scatter(self, loadings: Floats) -> Floats:
+        """Return [2, N]: the mean of the squared scores for independent noise, and their degrees of freedom."""
+        variances = np.einsum("snd,nd->ns", loadings @ self._leverages, loadings)
+        through_fit = (loadings @ self._corrections).swapaxes(0, 1)  # by which the scores of two subjects covary
+        own_squares = np.square(np.square(through_fit).sum(axis=2)).sum(axis=1)
+        if through_fit.shape[1] > through_fit.shape[2]:  # Both products have the same sum of squares.
+            through_fit = through_fit.swapaxes(1, 2)
+        covariances = np.square(through_fit @ through_fit.swapaxes(1, 2)).sum(axis=(1, 2)) - own_squares
+        total = variances.sum(axis=1)
+        spread = np.square(variances).sum(axis=1) + covariances
+        return np.array([total, total**2 / np.where(spread > 0, spread, 1)])
+
+    @property
+    def design_effects(self) -> Floats:
+        """The design effects along the principal directions of the subjects' scatter, in rising order."""
+        expected = self._leverages.sum(axis=0)
+        unseen = np.eye(len(expected)) - expected
+        return np.linalg.eigvalsh(self._scores.T @ self._scores + unseen)

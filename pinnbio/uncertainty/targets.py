@@ -1,0 +1,92 @@
+"""Quantities as the targets of walks: their scales, their ends, and the descents that hold them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pinnbio.shapes import Floats, Ints
+from pinnbio.uncertainty.fits import Fits, Pulls, Scales
+from pinnbio.uncertainty.likelihood import Likelihood
+from pinnbio.uncertainty.quantities import Parameter, Quantity
+from pinnbio.uncertainty.wald import Wald
+from pinnbio.uncertainty.walk import Sides
+
+REACH = 14.0  # a factor of a million beyond both the estimate and the start, past which there is no limit
+
+
+def _at_starts(quantities: Sequence[Quantity]) -> Floats:
+    return np.array([quantity.at_each(quantity.problem.space.start[None])[0][0] for quantity in quantities])
+
+
+def scales_of(quantities: Sequence[Quantity], wald: Wald) -> Scales:
+    """Return a log scale for each positive quantity, and for a signed one a scale that is linear around zero."""
+    signed, units = [], []
+    for quantity in quantities:
+        value, gradient = quantity.at(wald.parameters)
+        unit = abs(value)
+        signed.append(not (quantity.positive and value > 0))
+        if signed[-1]:  # An estimate that happens to lie near zero says nothing of the quantity's size.
+            start = abs(_at_starts([quantity])[0]) or np.inf
+            unit = np.fmax(unit, np.fmin(wald.se(gradient, np.array(0.0)), start))
+        units.append(unit if 0 < unit < np.inf else 1.0)
+    return Scales(np.array(signed, dtype=bool), np.array(units))
+
+
+def sides_of(quantities: Sequence[Quantity], wald: Wald, floor: float, threshold: Floats, count: Floats) -> Sides:
+    """Return the lower and the upper side of each quantity in turn. `floor` is the best fit's objective."""
+    target = np.arange(len(quantities)).repeat(2)
+    sign = np.tile([-1.0, 1.0], len(quantities))
+    scales = scales_of(quantities, wald)[target]
+    start = np.nan_to_num(scales.position(_at_starts(quantities)[target]), posinf=0, neginf=0)
+    farthest = np.where(scales.signed, np.abs(start), np.maximum(sign * start, 0)) + REACH
+    bound = sign * scales.position(np.ravel([quantity.bounds for quantity in quantities]))
+    allowed = threshold[target] / 2
+    end = np.fmin(farthest, bound)
+    return Sides(target, sign, scales.signed, scales.unit, end, floor + allowed, allowed, count[target])
+
+
+class QuantityTargets:
+    """Targets are numbered by their place among the `quantities`."""
+
+    def __init__(self, likelihood: Likelihood, quantities: Sequence[Quantity]) -> None:
+        self._likelihood = likelihood
+        self._quantities = quantities
+        self._coordinate = np.array([one.coordinate if isinstance(one, Parameter) else -1 for one in quantities])
+
+    def values(self, q: Floats) -> Floats:
+        """Return every quantity [B, N] at the coordinates [B, K]."""
+        parameters = self._likelihood.parameters(q)
+        values = np.empty((len(q), len(self._quantities)))
+        for place, quantity in enumerate(self._quantities):
+            values[:, place] = quantity.at_each(parameters)[0]
+        return values
+
+    def at(self, targets: Ints, q: Floats) -> tuple[Floats, Floats]:
+        """Return each row's own target [B], and its gradient [B, K] by the coordinates."""
+        parameters = self._likelihood.parameters(q)
+        values = np.empty(len(q))
+        gradients = np.empty(parameters.shape)
+        for target in np.unique(targets).tolist():
+            own = targets == target
+            values[own], gradients[own] = self._quantities[target].at_each(parameters[own])
+        return values, self._likelihood.by_coordinates(gradients, q)
+
+    def descend(self, pulls: Pulls) -> Fits:
+        """Hold each parameter exactly, and pull any other quantity by a penalty."""
+        exact = self._coordinate[pulls.target] >= 0
+        parts = []
+        if exact.any():
+            parts.append(self._held(pulls[exact]))
+        if not exact.all():
+            parts.append(self._likelihood.pulled(pulls[~exact], self.at))
+        return Fits.joined(parts)[np.argsort(np.argsort(~exact, kind="stable"))]
+
+    def _held(self, pulls: Pulls) -> Fits:
+        space = self._likelihood.space
+        coordinate = self._coordinate[pulls.target]
+        own = space.only(coordinate)
+        starts = pulls.start.copy()
+        starts[np.arange(len(pulls)), coordinate] = own.coordinates(pulls.scales.value(pulls.position)).clip(
+            *own.bounds
+        )
+        return self._likelihood.held(starts, coordinate)
