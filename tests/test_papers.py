@@ -8,7 +8,8 @@ from pinnbio.cli import CONF
 from pinnbio.cli.options import options
 from scripts.papers import runner
 from scripts.papers.claims import Claims
-from scripts.papers.renin import FITTED, RESIDUALS, TABLE_8, TABLE_9
+from scripts.papers.renin_fit import FITTED
+from scripts.papers.renin_validation import RESIDUALS, TABLE_8, TABLE_9
 from scripts.papers.statistics import compare, residual_moments, residual_tests
 from tests.helpers import estimates
 
@@ -29,7 +30,7 @@ def test_verdicts_follow_from_the_numbers():
     claims = Claims("p", "", "")
     for value in (1.04, 1.06, np.nan):
         claims.near("item", [2, 1], [2, value], 0.05)
-    assert [row[5] for row in claims.rows] == ["holds", "differs", "differs"]
+    assert [row.verdict for row in claims.rows] == ["holds", "differs", "differs"]
 
 
 def test_every_experiment_is_on_a_papers_list():

@@ -1,53 +1,60 @@
 """The counterparts of the amino-acid paper's figures."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pinnbio.report.style import COLOURS, DASHES, MARKERS, panels, plain
-from scripts.papers.amino_acids_runs import Study
+from scripts.papers.amino_acids_runs import CURVE, Study
 from scripts.papers.claims import Claims
+from scripts.papers.statistics import SIGNIFICANCE
 
-NAMES = {"paper": "network", "nls": "least squares", "pinn": "default method"}
+METHOD_NAMES = {"paper": "network", "nls": "least squares", "pinn": "default method"}
+POINT_NAMES = {"fit": "fitted samples", "test": "samples left out"}
 
 
-def _curves(all_axes: list[Axes], study: Study, run: str, acids: list[str]) -> None:
-    """The first subject, with a panel for each amino acid and diet."""
-    points, curves = study.table(run, "residuals"), study.table(run, "predictions").query("kind == 'observable'")
-    cells = [(acid, diet) for acid in acids for diet in points["diet"].unique()]
-    for axes, (acid, diet) in zip(all_axes, cells, strict=False):
-        own = points[(points["diet"] == diet) & (points["amino_acid"] == acid)]
-        own = own[own["subject"] == own["subject"].min()]
-        fitted = curves.merge(own[["diet", "amino_acid", "subject"]].drop_duplicates())
-        for method, curve in fitted.groupby("method", sort=False):
+def _draw_curves(all_axes: list[Axes], study: Study, run: str, acids: list[str]) -> None:
+    """Draw the first subject's samples and fits, with a panel for each amino acid and diet."""
+    all_samples = study.table(run, "residuals")
+    all_curves = study.table(run, "predictions").query("kind == 'observable'")
+    for axes, (acid, diet) in zip(all_axes, product(acids, all_samples["diet"].unique()), strict=False):
+        samples = all_samples[(all_samples["diet"] == diet) & (all_samples["amino_acid"] == acid)]
+        samples = samples[samples["subject"] == samples["subject"].min()]
+        curves = all_curves.merge(samples[CURVE].drop_duplicates())
+        for method, curve in curves.groupby("method", sort=False):
+            axes.plot(curve["time"], curve["value"], DASHES[method], color=COLOURS[method], label=METHOD_NAMES[method])
+        for points, part in samples.groupby("set"):
             axes.plot(
-                curve["time"], curve["value"], DASHES[str(method)], color=COLOURS[str(method)], label=NAMES[str(method)]
-            )
-        for name, part in own.groupby("set"):
-            face, label = ("black", "fitted samples") if name == "fit" else ("white", "samples left out")
-            axes.plot(
-                part["time"], part["observed"], "o", color="black", markerfacecolor=face, markersize=3.5, label=label
+                part["time"],
+                part["observed"],
+                "o",
+                color="black",
+                markerfacecolor="black" if points == "fit" else "white",
+                markersize=3.5,
+                label=POINT_NAMES[points],
             )
         axes.set(title=plain(str(diet)), xlabel="time (min)", ylabel=plain(str(acid), "µmol/L"))
 
 
+def _draw_losses(axes: Axes, study: Study) -> None:
+    by_step = study.table("dense", "history").query("name == 'total'").groupby("step")["value"]
+    median = by_step.median()
+    colour = COLOURS["paper"]
+    axes.semilogy(median, color=colour)
+    axes.fill_between(median.index, by_step.quantile(0.1), by_step.quantile(0.9), color=colour, alpha=0.2, linewidth=0)
+    axes.set(title="median and 10-90% of curves", xlabel="epoch of Adam, then of L-BFGS", ylabel="total loss (scaled)")
+
+
 def dense(study: Study) -> Figure:
+    """Draw one amino acid's fits on each diet, the losses, and all predictions against their samples."""
     points = study.table("dense", "residuals").query("method == 'paper'")
     acids = list(points["amino_acid"].unique())
     figure, (*fits, loss, agreement) = panels(points["diet"].nunique() + 2, 3, (3.2, 2.6))
-    _curves(fits, study, "dense", ["Lys" if "Lys" in acids else acids[0]])
-    history = study.table("dense", "history").query("name == 'total'").groupby("step")["value"]
-    loss.semilogy(history.median(), color=COLOURS["paper"])
-    loss.fill_between(
-        history.median().index,
-        history.quantile(0.1),
-        history.quantile(0.9),
-        color=COLOURS["paper"],
-        alpha=0.2,
-        linewidth=0,
-    )
-    loss.set(title="median and 10-90% of curves", xlabel="epoch of Adam, then of L-BFGS", ylabel="total loss (scaled)")
+    _draw_curves(fits, study, "dense", ["Lys" if "Lys" in acids else acids[0]])
+    _draw_losses(loss, study)
     agreement.plot(points["observed"], points["predicted"], ".", color=COLOURS["paper"], markersize=2, rasterized=True)
     agreement.axline((0, 0), slope=1, color="black", linewidth=0.7)
     agreement.set(title="all curves", xlabel="observed (µmol/L)", ylabel="network (µmol/L)")
@@ -55,69 +62,72 @@ def dense(study: Study) -> Figure:
 
 
 def sparse(study: Study) -> Figure:
-    acids, diets = (list(study.errors.index.unique(level)) for level in ("amino_acid", "diet"))
+    """Draw the fits to sparse samples, for every amino acid and diet."""
+    acids = list(study.errors.index.unique("amino_acid"))
+    diets = study.errors.index.unique("diet")
     figure, all_axes = panels(len(acids) * len(diets), 2 * len(diets), (2.3, 2.1))
-    _curves(all_axes, study, "sparse", acids)
+    _draw_curves(all_axes, study, "sparse", acids)
     return figure
 
 
+def _draw_errors(axes: Axes, rmse: pd.DataFrame, tests: pd.DataFrame) -> None:
+    """Draw one diet's mean errors by amino acid, with a star over each significant difference."""
+    acids = tests["amino_acid"]
+    mean = rmse.groupby("amino_acid").mean().loc[acids]
+    standard_error = rmse.groupby("amino_acid").sem().loc[acids]
+    x = np.arange(len(acids))
+    for method, shift in (("paper", -0.17), ("nls", 0.17)):
+        axes.errorbar(
+            x + shift,
+            mean[method],
+            standard_error[method],
+            fmt=MARKERS[method],
+            color=COLOURS[method],
+            markersize=4.5,
+            label=f"{METHOD_NAMES[method]}, mean ± SE",
+        )
+    significant = (tests["p_holm"] < SIGNIFICANCE).to_numpy()
+    top_of_bars = (mean + standard_error.fillna(0))[["paper", "nls"]].max(axis=1)
+    height = top_of_bars + 0.07 * mean["nls"].max()
+    axes.plot(x[significant], height[significant], "*", color="black", label=f"corrected p < {SIGNIFICANCE}")
+    axes.set_xticks(x, [plain(str(acid)) for acid in acids])
+
+
 def errors(study: Study, sampling: str, scored: list[str]) -> Figure:
+    """Draw the errors of the network and of least squares, with a row for each kind of points that is `scored`."""
     diets = list(study.errors.index.unique("diet"))
     figure, all_axes = panels(len(diets) * len(scored), len(diets), (3.7, 2.7))
-    for axes, (points, diet) in zip(all_axes, [(points, diet) for points in scored for diet in diets], strict=True):
+    for axes, (points, diet) in zip(all_axes, product(scored, diets), strict=True):
         tests = study.paired_tests(sampling, points)
-        tests = tests[tests["diet"] == diet]
-        own = study.errors[sampling, points].xs(diet, level="diet").groupby("amino_acid")
-        mean, se, x = own.mean().loc[tests["amino_acid"]], own.sem().loc[tests["amino_acid"]], np.arange(len(tests))
-        for shift, method in ((-0.17, "paper"), (0.17, "nls")):
-            label = f"{NAMES[method]}, mean ± SE"
-            axes.errorbar(
-                x + shift,
-                mean[method],
-                se[method],
-                fmt=MARKERS[method],
-                color=COLOURS[method],
-                markersize=4.5,
-                label=label,
-            )
-        marked = (tests["p_holm"] < 0.05).to_numpy()
-        height = (mean + se.fillna(0))[["paper", "nls"]].max(axis=1) + 0.07 * mean["nls"].max()
-        axes.plot(x[marked], height[marked], "*", color="black", label="corrected p < 0.05")
-        axes.set_xticks(x, [plain(str(acid)) for acid in tests["amino_acid"]])
-        where = {"fit": "fitted samples", "test": "samples left out"}[points]
-        axes.set(title=plain(f"{diet}: {where}"), ylabel="RMSE (µmol/L)", ylim=(0, None))
+        _draw_errors(axes, study.errors[sampling, points].xs(diet, level="diet"), tests[tests["diet"] == diet])
+        axes.set(title=plain(f"{diet}: {POINT_NAMES[points]}"), ylabel="RMSE (µmol/L)", ylim=(0, None))
     return figure
 
 
 def starts(scan: pd.DataFrame, limit: float) -> Figure:
-    acids = list(scan.groupby("amino_acid", sort=False))
-    figure, all_axes = panels(len(acids), 4, (2.8, 2.3))
-    for axes, (acid, part) in zip(all_axes, acids, strict=True):
-        for method, own in part.groupby("method", sort=False):
-            worst, dash = (
-                own.groupby("offset")["error"].max().clip(upper=1),
-                {"pinn": ":"}.get(str(method), DASHES[str(method)]),
-            )
-            axes.plot(
-                100 * worst, dash, color=COLOURS[str(method)], linewidth=1.8, label=f"{NAMES[str(method)]}, worst diet"
-            )
+    """Draw each method's error against the offset of its start, with a panel for each amino acid."""
+    by_acid = list(scan.groupby("amino_acid", sort=False))
+    dashes = DASHES | {"pinn": ":"}  # or it would hide the network's line
+    figure, all_axes = panels(len(by_acid), 4, (2.8, 2.3))
+    for axes, (acid, members) in zip(all_axes, by_acid, strict=True):
+        for method, own in members.groupby("method", sort=False):
+            worst = own.groupby("offset")["error"].max().clip(upper=1)
+            label = f"{METHOD_NAMES[method]}, worst diet"
+            axes.plot(100 * worst, dashes[method], color=COLOURS[method], linewidth=1.8, label=label)
         axes.axhline(100 * limit, color="black", linewidth=0.7, label="the paper's limit of divergence")
-        axes.set(
-            title=plain(str(acid)),
-            xlabel="offset of the start (%)",
-            ylabel="RMSE (% of mean)",
-            ylim=(0, 1.15 * axes.get_ylim()[1]),
-        )
+        axes.set(title=plain(str(acid)), xlabel="offset of the start (%)", ylabel="RMSE (% of mean)")
+        axes.set_ylim(0, 1.15 * axes.get_ylim()[1])
     return figure
 
 
-def draw(claims: Claims, study: Study, who: str, label: str) -> None:
-    drawn = {
-        "dense": ("Figure 2: dense sampling", dense(study)),
-        "dense_errors": ("Figure 3: errors with dense sampling", errors(study, "dense", ["fit"])),
-        "sparse": ("Figure 4: sparse sampling, first subject", sparse(study)),
-        "sparse_errors": ("Figure 5: errors with sparse sampling", errors(study, "sparse", ["fit", "test"])),
-    }
-    for name, (caption, figure) in drawn.items():
+def draw(claims: Claims, study: Study, species: str, label: str) -> None:
+    """Add the figures that pigs and people share."""
+
+    def add(name: str, caption: str, figure: Figure) -> None:
         figure.suptitle(label.capitalize())
-        claims.figure(f"{who}_{name}", f"{caption} ({label}).", figure)
+        claims.figure(f"{species}_{name}", f"{caption} ({label}).", figure)
+
+    add("dense", "Figure 2: dense sampling", dense(study))
+    add("dense_errors", "Figure 3: errors with dense sampling", errors(study, "dense", ["fit"]))
+    add("sparse", "Figure 4: sparse sampling, first subject", sparse(study))
+    add("sparse_errors", "Figure 5: errors with sparse sampling", errors(study, "sparse", ["fit", "test"]))

@@ -1,4 +1,4 @@
-"""Reading the amino-acid study's run folders, for pigs or for people."""
+"""Reads the amino-acid study's run folders, for pigs or for people."""
 
 import json
 from pathlib import Path
@@ -8,55 +8,77 @@ import pandas as pd
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from scripts.papers.claims import read
+from scripts.papers.folders import read
 
-KEYS = ["diet", "amino_acid", "subject"]
+CURVE = ["diet", "amino_acid", "subject"]  # our names for the first three columns of every table, which label a curve
+# For each sampling, the run of the default method. The network's and least squares' run has the sampling's name.
+DEFAULT_RUNS = {"dense": "reference", "sparse": "reference_sparse"}
+ODE_OF_NETWORK = "paper's ODE"  # the solution at the network's parameters, scored like a method
+
+
+def _rmse_by_curve(points: pd.DataFrame, target: str) -> pd.DataFrame:
+    """Return each curve's RMSE from the column `target`, with a column for each method."""
+    squares = points.assign(square=(points["predicted"] - points[target]) ** 2)
+    means = squares.groupby([*CURVE, "method"], sort=False)["square"].mean(skipna=False)
+    return np.sqrt(means).unstack(sort=False)
 
 
 class Study:
-    """`errors` has a row for each curve, and its RMSE in columns (sampling, points, model)."""
+    """The runs on one table.
+
+    `errors` has a row for each curve, and its RMSE in the columns (sampling, points, method). The points are the
+    samples that were fitted (`fit`), those left out (`test`) or, in a simulation, the noise-free curve (`truth`).
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.simulated = json.loads((folder / "dense" / "run.json").read_bytes())["simulated"]
-        parts = {}
-        for sampling, default in (("dense", "reference"), ("sparse", "reference_sparse")):
-            table = pd.concat([self.table(sampling, "residuals"), self.table(default, "residuals")])
-            ode = table[table["method"] == "paper"]
-            table = pd.concat([table, ode.assign(method="paper's ODE", predicted=ode["ode"])])
-            gaps = {name: part.assign(gap=part["predicted"] - part["observed"]) for name, part in table.groupby("set")}
+        errors = {}
+        for sampling in DEFAULT_RUNS:
+            predictions = self._predictions(sampling)
+            for points, part in predictions.groupby("set"):
+                errors[sampling, points] = _rmse_by_curve(part, "observed")
             if self.simulated:
-                truth = pd.read_csv(folder / "dense" / "data.csv")
-                known = table.merge(truth.rename(columns={"animal": "subject"})[[*KEYS, "time", "C_true"]])
-                gaps["truth"] = known.assign(gap=known["predicted"] - known["C_true"])
-            for points, part in gaps.items():
-                squares = part.assign(gap=part["gap"] ** 2).groupby([*KEYS, "method"], sort=False)["gap"]
-                parts[sampling, points] = np.sqrt(squares.mean(skipna=False)).unstack(sort=False)
-        self.errors = pd.concat(parts, axis=1).sort_index(axis=1)
+                errors[sampling, "truth"] = _rmse_by_curve(predictions.merge(self._truth()), "C_true")
+        self.errors = pd.concat(errors, axis=1).sort_index(axis=1)
 
     def table(self, run: str, name: str) -> pd.DataFrame:
         table = read(self.folder / run, name)
-        return table.rename(columns=dict(zip(table.columns, KEYS, strict=False)))
+        return table.rename(columns=dict(zip(table.columns, CURVE, strict=False)))
+
+    def _predictions(self, sampling: str) -> pd.DataFrame:
+        """Return every method's prediction of every sample."""
+        table = pd.concat([self.table(sampling, "residuals"), self.table(DEFAULT_RUNS[sampling], "residuals")])
+        network = table[table["method"] == "paper"]
+        return pd.concat([table, network.assign(method=ODE_OF_NETWORK, predicted=network["ode"])])
+
+    def _truth(self) -> pd.DataFrame:
+        data = pd.read_csv(self.folder / "dense" / "data.csv")
+        return data.rename(columns={"animal": "subject"})[[*CURVE, "time", "C_true"]]
 
     def paired_tests(self, sampling: str, points: str) -> pd.DataFrame:
-        """For each diet and amino acid: the network's RMSE against least squares', with Holm's correction."""
+        """Test the network's RMSE against least squares' for each diet and amino acid, with Holm's correction."""
+        pairs = self.errors[sampling, points][["paper", "nls"]].dropna()
         rows = []
-        for (diet, acid), pair in (
-            self.errors[sampling, points][["paper", "nls"]].dropna().groupby(KEYS[:2], sort=False)
-        ):
-            p = stats.ttest_rel(pair["paper"], pair["nls"]).pvalue if len(pair) > 1 else 1.0
-            rows.append({"diet": diet, "amino_acid": acid, "n": len(pair), **pair.mean(), "p": p})
+        for (diet, acid), subjects in pairs.groupby(["diet", "amino_acid"], sort=False):
+            p = stats.ttest_rel(subjects["paper"], subjects["nls"]).pvalue if len(subjects) > 1 else 1.0
+            rows.append({"diet": diet, "amino_acid": acid, "n": len(subjects), **subjects.mean(), "p": p})
         table = pd.DataFrame(rows).assign(sampling=sampling, points=points)
-        return table.assign(p_holm=multipletests(table["p"].fillna(1), method="holm")[1])
+        _, corrected, _, _ = multipletests(table["p"].fillna(1), method="holm")
+        return table.assign(p_holm=corrected)
 
     def scan(self) -> pd.DataFrame:
-        """Each start's RMSE on all samples, over the mean concentration. A member that failed has infinity."""
-        members, points = self.table("starts", "members"), self.table("starts", "residuals").query("method == 'nls'")
-        curves = points.groupby(KEYS).agg(
-            n=("set", "size"), held=("set", lambda sets: (sets == "test").sum()), level=("observed", "mean")
+        """Return the members of the scan over starts, with each one's `offset` in percent and its `error`.
+
+        The error is the RMSE on all samples over the mean concentration, and infinite for a member that failed.
+        """
+        samples = self.table("starts", "residuals").query("method == 'nls'")
+        curves = samples.groupby(CURVE).agg(
+            n=("set", "size"),
+            held=("set", lambda sets: (sets == "test").sum()),
+            level=("observed", "mean"),
         )
-        table = members.join(curves, on=KEYS)
+        table = self.table("starts", "members").join(curves, on=CURVE)
         rmse = np.sqrt((table["rss"] + table["held"] * table["test_rmse"] ** 2) / table["n"])
-        return table.assign(
-            offset=100 * (table["seed"] / table["seed"].max() - 0.5), error=(rmse / table["level"]).fillna(np.inf)
-        )
+        offset = 100 * (table["seed"] / table["seed"].max() - 0.5)  # the seeds step evenly from -50% to 50%
+        return table.assign(offset=offset, error=(rmse / table["level"]).fillna(np.inf))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,30 +13,41 @@ from pinnbio.report.folder import write_figures
 from pinnbio.report.page import Section, render_page
 from pinnbio.run.csv_files import write_table
 
-COLUMNS = ["paper", "item", "published", "reproduced", "default_method", "verdict", "reason"]
 
+class Row(NamedTuple):
+    """One row of claims.csv."""
 
-def read(folder: Path, name: str, method: str | None = None) -> pd.DataFrame:
-    table = pd.read_csv(folder / f"{name}.csv", dtype={"fold": str})
-    return table if method is None else table[table["method"] == method]
-
-
-def jobs(folder: Path, *keys: str) -> dict[str, Path]:
-    """A sweep's job folders, by their values of these keys."""
-    table = pd.read_csv(folder / "sweep.csv", dtype=str)
-    return {", ".join(row[key] for key in keys): folder / row["job"] for row in table.to_dict("records")}
+    paper: str
+    item: str
+    published: str
+    reproduced: str  # by the paper's own recipe
+    default_method: str
+    verdict: str
+    reason: str
 
 
 def show(value: object) -> str:
+    """Return a value, or a sequence of them, as a table's cell. Floats get four significant digits."""
+    if value is None:
+        return ""
     if isinstance(value, list | tuple | np.ndarray | pd.Series):
         return ", ".join(map(show, value))
-    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return str(value)
 
 
 class Claims:
-    def __init__(self, paper: str, title: str, lead: str) -> None:
-        self.paper, self._title, self._lead = paper, title, lead
-        self.rows: list[list[str]] = []
+    """Collects one paper's verdicts, further tables and figures.
+
+    In a claim, `published` is the paper's, `reproduced` comes from its recipe, and `default` from the default method.
+    """
+
+    def __init__(self, paper: str, title: str, summary: str) -> None:
+        self.paper = paper
+        self._title = title
+        self._summary = summary
+        self.rows: list[Row] = []
         self.tables: dict[str, pd.DataFrame] = {}
         self._figures: dict[str, Figure] = {}
         self._captions: dict[str, str] = {}
@@ -43,6 +55,7 @@ class Claims:
     def check(
         self,
         item: str,
+        *,
         published: object,
         reproduced: object,
         holds: object,
@@ -50,36 +63,56 @@ class Claims:
         default: object = None,
         note: str = "",
     ) -> None:
+        """Add a claim that `holds` or not. The `rule` puts that condition into words, to follow "Holds if"."""
         self._add(item, published, reproduced, default, "holds" if holds else "differs", f"Holds if {rule}. {note}")
 
     def near(
         self, item: str, published: object, reproduced: object, tolerance: float, default: object = None, note: str = ""
     ) -> None:
+        """Add a claim that holds if each reproduced number is within the tolerance of the published one."""
         gaps = np.abs(np.asarray(reproduced, dtype=float) - np.asarray(published, dtype=float))
-        self.check(item, published, reproduced, (gaps <= tolerance).all(), f"within {tolerance:g}", default, note)
+        self.check(
+            item,
+            published=published,
+            reproduced=reproduced,
+            holds=(gaps <= tolerance).all(),
+            rule=f"within {tolerance:g}",
+            default=default,
+            note=note,
+        )
 
-    def untestable(self, item: str, published: object, reproduced: object, reason: str, default: object = None) -> None:
+    def untestable(
+        self, item: str, *, reason: str, published: object = None, reproduced: object = None, default: object = None
+    ) -> None:
+        """Add a claim or a result for which there is nothing to compare with."""
         self._add(item, published, reproduced, default, "not_testable", reason)
 
     def _add(self, item: str, *cells: object) -> None:
-        self.rows.append([self.paper, item, *(show(cell).strip() for cell in cells)])
+        self.rows.append(Row(self.paper, item, *(show(cell).strip() for cell in cells)))
 
     def figure(self, name: str, caption: str, figure: Figure) -> None:
-        self._figures[name], self._captions[name] = figure, caption
+        self._figures[name] = figure
+        self._captions[name] = caption
 
     def write(self, folder: Path, quick: bool) -> str:
-        """Write claims.csv, the other tables, the figures and the page. Returns a line about them."""
-        table = pd.DataFrame(self.rows, columns=COLUMNS)
-        warning = ["This is a shortened run. It shows that the experiments work, and its numbers mean nothing."] * quick
-        table["reason"] = "Shortened run. " * quick + table["reason"]
+        """Write claims.csv, the other tables, the figures and the page, and return a line about them."""
+        table = pd.DataFrame(self.rows, columns=Row._fields)
+        warnings = []
+        if quick:
+            warnings.append(
+                "This is a shortened run. It shows that the experiments work, and its numbers mean nothing."
+            )
+            table["reason"] = "Shortened run. " + table["reason"]
         for name, one in {"claims": table, **self.tables}.items():
             write_table(folder / f"{name}.csv", one)
         write_figures(folder, self._figures, ("png", "pdf"))
+
         images = {caption: folder / "figures" / f"{name}.png" for name, caption in self._captions.items()}
-        claims = Section("Claims", tables={"": table.drop(columns="paper")})
-        page = render_page(
-            self._title, [Section("Summary", [self._lead], warning), claims, Section("Figures", images=images)]
-        )
-        write_file(folder / "report.html", page)
+        sections = [
+            Section("Summary", [self._summary], warnings),
+            Section("Claims", tables={"": table.drop(columns="paper")}),
+            Section("Figures", images=images),
+        ]
+        write_file(folder / "report.html", render_page(self._title, sections))
         counts = ", ".join(f"{count} {verdict}" for verdict, count in Counter(table["verdict"]).items())
         return f"{self.paper}: {counts}. See {folder / 'report.html'}"

@@ -8,27 +8,36 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pinnbio.report.style import COLOURS, DASHES, panels
-from scripts.papers.claims import read
+from scripts.papers.folders import read
 
-TIME, SERIES = "time (arbitrary units)", ["#0072B2", "#D55E00", "#009E73"]
+TIME = "time (arbitrary units)"
+VARIABLE_STYLES = (("#0072B2", "o"), ("#D55E00", "s"), ("#009E73", "^"))  # a colour and a marker for each
+LOSS_STYLES = {"data": ("black", "-"), "physics": ("#CC79A7", "--"), "validation": ("#E69F00", ":")}
+ROUNDING = 1e-15  # a relative error of 0 is drawn here, since a log axis has no place for it
 
 
-def _losses(axes: Axes, history: pd.DataFrame) -> None:
-    first = history[(history["seed"] == history["seed"].min()) & (history["kind"] == "loss")]
-    for name, colour, dash in (("data", "black", "-"), ("physics", "#CC79A7", "--"), ("validation", "#E69F00", ":")):
-        if len(part := first[first["name"] == name]):
-            axes.semilogy(part["step"], part["value"], dash, color=colour, linewidth=1.2, label=f"{name} loss")
+def _draw_losses(axes: Axes, history: pd.DataFrame) -> None:
+    first_member = history[(history["seed"] == history["seed"].min()) & (history["kind"] == "loss")]
+    for name, (colour, dash) in LOSS_STYLES.items():
+        loss = first_member[first_member["name"] == name]
+        if len(loss):
+            axes.semilogy(loss["step"], loss["value"], dash, color=colour, linewidth=1.2, label=f"{name} loss")
     axes.set(title="first member", xlabel="epoch", ylabel="loss (scaled states)")
 
 
 def forward(folder: Path) -> Figure:
-    snapshots, points = read(folder, "snapshots").query("kind == 'observable'"), read(folder, "residuals")
-    epochs, names = snapshots["epoch"].unique(), list(snapshots["variable"].unique())
-    figure, (*panel, test, loss) = panels(len(epochs) + 2, 3 if len(epochs) == 4 else 4, (3.1, 2.5))
-    for name, colour, marker in zip(names, SERIES, "os^", strict=False):
-        own = points[points["observable"] == name].sort_values("time")
-        for axes, epoch in zip(panel, epochs, strict=True):
-            curve = snapshots[(snapshots["epoch"] == epoch) & (snapshots["variable"] == name)]
+    """Draw the network against the solution at each snapshot, then at the test points, and then its losses."""
+    snapshots = read(folder, "snapshots").query("kind == 'observable'")
+    points = read(folder, "residuals")
+    epochs = snapshots["epoch"].unique()
+    variables = list(snapshots["variable"].unique())
+    columns = 3 if len(epochs) == 4 else 4
+    figure, (*by_epoch, test, loss) = panels(len(epochs) + 2, columns, (3.1, 2.5))
+
+    for variable, (colour, marker) in zip(variables, VARIABLE_STYLES, strict=False):
+        solution = points[points["observable"] == variable].sort_values("time")
+        for axes, epoch in zip(by_epoch, epochs, strict=True):
+            curve = snapshots[(snapshots["epoch"] == epoch) & (snapshots["variable"] == variable)]
             axes.plot(
                 curve["time"],
                 curve["value"],
@@ -36,59 +45,65 @@ def forward(folder: Path) -> Figure:
                 linewidth=2.5,
                 marker=marker,
                 markevery=40,
-                label=f"network, {name}",
+                label=f"network, {variable}",
             )
-            axes.plot(own["time"], own["observed"], "--", color="black", linewidth=1, label="solution")
+            axes.plot(solution["time"], solution["observed"], "--", color="black", linewidth=1, label="solution")
             axes.set(title=f"epoch {epoch}")
-        held = own[own["set"] == "test"]
-        test.plot(held["time"], held["predicted"], marker, color=colour, markersize=5)
-        test.plot(own["time"], own["observed"], "--", color="black", linewidth=1)
+        held_out = solution[solution["set"] == "test"]
+        test.plot(held_out["time"], held_out["predicted"], marker, color=colour, markersize=5)
+        test.plot(solution["time"], solution["observed"], "--", color="black", linewidth=1)
     test.set(title="test points")
-    for axes in (*panel, test):
-        axes.set(xlabel=TIME, ylabel=f"{', '.join(names)} (arbitrary units)")
-    _losses(loss, read(folder, "history"))
+    for axes in (*by_epoch, test):
+        axes.set(xlabel=TIME, ylabel=f"{', '.join(variables)} (arbitrary units)")
+    _draw_losses(loss, read(folder, "history"))
     return figure
 
 
 def inverse(folder: Path, truth: pd.Series) -> Figure:
+    """Draw each parameter's course in training, and the losses."""
     history = read(folder, "history", "paper")
-    figure, (*panel, loss) = panels(len(truth) + 1, 3, (3.2, 2.6))
-    for axes, (name, value) in zip(panel, truth.items(), strict=True):
+    figure, (*by_parameter, loss) = panels(len(truth) + 1, 3, (3.2, 2.6))
+    for axes, (name, value) in zip(by_parameter, truth.items(), strict=True):
         for _, member in history[history["name"] == name].groupby("seed"):
             axes.plot(member["step"], member["value"], color=COLOURS["paper"], linewidth=1, label="members")
         axes.axhline(value, color="black", linestyle="--", linewidth=1, label="true value")
-        axes.set(
-            xlabel="epoch of Adam, then of L-BFGS", ylabel=f"{name} ({'arbitrary units' if name == 'K' else '1/time'})"
-        )
-    _losses(loss, history)
+        unit = "arbitrary units" if name == "K" else "1/time"
+        axes.set(xlabel="epoch of Adam, then of L-BFGS", ylabel=f"{name} ({unit})")
+    _draw_losses(loss, history)
     return figure
 
 
 def tuning(errors: Mapping[str, Mapping[str, pd.Series]]) -> Figure:
+    """Draw the members' parameter errors, given by setting and by its value, on one scale that includes 1%."""
+    all_percent = 100 * pd.concat([members for by_value in errors.values() for members in by_value.values()])
+    bottom = min(0.5, all_percent.min() / 1.5)
+    top = max(2, 1.5 * all_percent.max())
     figure, all_axes = panels(len(errors), 2, (3.8, 2.7))
-    for axes, (label, values) in zip(all_axes, errors.items(), strict=True):
-        for place, members in enumerate(values.values()):
-            axes.semilogy(
-                [place] * len(members), 100 * members, "o", color=COLOURS["paper"], alpha=0.7, label="members"
-            )
+    for axes, (setting, by_value) in zip(all_axes, errors.items(), strict=True):
+        for place, members in enumerate(by_value.values()):
+            x = [place] * len(members)
+            axes.semilogy(x, 100 * members, "o", color=COLOURS["paper"], alpha=0.7, label="members")
         axes.axhline(1, color="black", linestyle="--", linewidth=1, label="1%")
-        axes.set_xticks(range(len(values)), list(values))
-        axes.set(xlabel=label, ylabel="largest parameter error (%)", xlim=(-0.5, len(values) - 0.5))
-    everything = 100 * pd.concat([members for values in errors.values() for members in values.values()])
-    for axes in all_axes:
-        axes.set_ylim(min(0.5, everything.min() / 1.5), max(2, 1.5 * everything.max()))
+        axes.set_xticks(range(len(by_value)), list(by_value))
+        axes.set(xlabel=setting, ylabel="largest parameter error (%)")
+        axes.set(xlim=(-0.5, len(by_value) - 0.5), ylim=(bottom, top))
     return figure
 
 
+def _error_over_time(folder: Path) -> pd.Series:
+    """Return the worst state's gap from the solver, over its largest value, at each time after the first."""
+    states = read(folder, "predictions").query("kind == 'state'")
+    largest = states["ode"].abs().groupby(states["variable"]).transform("max")
+    gap = (states["value"] - states["ode"]).abs() / largest
+    return gap.groupby(states["time"]).max().clip(ROUNDING).iloc[1:]
+
+
 def solves(folders: Mapping[str, Path]) -> Figure:
+    """Draw the errors of the true forward solves, whose folders are given by "MODEL, METHOD"."""
     models = list(dict.fromkeys(label.split(", ")[0] for label in folders))
     figure, all_axes = panels(len(models))
     for axes, model in zip(all_axes, models, strict=True):
         for method, label, dash in (("paper", "Table 1's network", "--"), ("pinn", "default method", DASHES["pinn"])):
-            table = read(folders[f"{model}, {method}"], "predictions").query("kind == 'state'")
-            gap = (table["value"] - table["ode"]).abs() / table["ode"].abs().groupby(table["variable"]).transform("max")
-            axes.semilogy(
-                gap.groupby(table["time"]).max().clip(1e-15).iloc[1:], dash, color=COLOURS[method], label=label
-            )
+            axes.semilogy(_error_over_time(folders[f"{model}, {method}"]), dash, color=COLOURS[method], label=label)
         axes.set(title=model, xlabel=TIME, ylabel="error over the largest value")
     return figure
