@@ -80,7 +80,7 @@ def test_later_figures_say_simulated_and_keep_their_log_axis_to_the_curves():
     folder = Path(starter.__file__).parent
     problem = pinnbio.load_problem(folder / "model.yaml", folder / "data.csv")
     result = pinnbio.fit(problem, pinnbio.Settings(method="nls", intervals="none"))
-    figures = tasks.predicted(problem, result.predict()) | tasks.designed(result, pd.DataFrame({"time": [1.0]}))
+    figures = tasks.predicted(result, result.predict()) | tasks.designed(result, pd.DataFrame({"time": [1.0]}))
     assert len(figures) == 2
     for figure in figures.values():
         assert figure.get_suptitle().endswith("(simulated data)")

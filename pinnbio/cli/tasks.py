@@ -92,4 +92,4 @@ def _predict(result: Result, config: Config) -> Outcome:
         text = f"Predicted {len(table):,} values up to time {table['time'].max():g}."
     if result.settings.method == "paper":
         text += "\n\nThese are the ODE's curves at the networks' parameters, not the networks' own."
-    return Outcome({"predictions": table}, text, lambda: draw.predicted(result.problem, table))
+    return Outcome({"predictions": table}, text, lambda: draw.predicted(result, table))

@@ -1,203 +1,240 @@
-"""Figures of curves, drawn from rows of predictions.csv."""
+"""Figures of a fit's curves: over time, over a dose, and those of its unknown functions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pinnbio.analysis.curves import COLUMNS, is_log_sampled, response_condition, spans_decades
 from pinnbio.analysis.residuals import RESIDUAL_COLUMNS
 from pinnbio.analysis.rows import condition_headers
+from pinnbio.methods import METHODS, PROFILE
 from pinnbio.model.model import Model
-from pinnbio.report.style import COLOURS, DASHES, MOST_PANELS, panels, plain
+from pinnbio.report.limits import is_tame
+from pinnbio.report.panel import Panel
+from pinnbio.report.style import (
+    COLOURS,
+    DASHES,
+    MOST_CURVES,
+    MOST_LABELS,
+    MOST_PANELS,
+    ordered_colours,
+    panels,
+    plain,
+    stride,
+)
 from pinnbio.report.text import cell
 from pinnbio.result import Result
+from pinnbio.shapes import Floats
 
-MOST_LABELS, MOST_CURVES, MOST_POINTS = 10, 60, 5000
-BANDS = (("prediction_low", "prediction_high", 0.1), ("low", "high", 0.22))
+Levels = tuple[Any, ...]  # an experiment's value of each condition, as the tables write it
 
-
-def draw_points(
-    axes: Axes, x: pd.Series, seen: pd.DataFrame, colour: object, label: str | None = None, bars: bool = True
-) -> None:
-    """`seen` are rows of residuals.csv."""
-    few = len(seen) <= 40
-    look: dict[str, Any] = {
-        "markersize": 5 if few else 2.5,
-        "markeredgecolor": "black" if few else "none",
-        "markeredgewidth": 0.6,
-    }
-    look |= {"color": colour, "elinewidth": 1, "zorder": 4 if few else 1, "alpha": 1 if few else 0.5}
-    kinds = seen["limit"].where(seen["set"] == "fit", "test") if "limit" in seen else seen["set"].replace("fit", "")
-    for kind, (marker, name) in {
-        "": ("o", label),
-        "below": ("v", "below a limit"),
-        "above": ("^", "above a limit"),
-        "test": ("X", "held out"),
-    }.items():
-        if len(rows := seen[kinds == kind][:: 1 + len(seen) // MOST_POINTS]):
-            sd = rows["sd"] if few and bars and rows["sd"].notna().any() else None
-            axes.errorbar(x[rows.index], rows["observed"], sd, fmt=marker, label=name, **look)
+MOST_MEASUREMENT_BANDS = 2  # in one panel. These bands are wide, and more of them would hide each other.
+LOG_MARGIN = 3.0  # the factor by which a logarithmic axis reaches beyond its values
+INSTANT = 1e-8  # of the last time: a gap between rows that only the two sides of a jump have
 
 
-def draw_curve(
-    axes: Axes, x: pd.Series, curve: pd.DataFrame, colour: object, label: str | None, dash: str = "-", bands: int = 2
-) -> None:
-    axes.plot(x, curve["value"], dash, color=colour, label=label, marker="." if len(curve) < 8 else "")
-    for low, high, alpha in BANDS[2 - bands :]:
-        if low in curve and curve[low].notna().mean() > 0.9:  # scraps of a band would suggest that the gaps are certain
-            axes.fill_between(x, curve[low], curve[high], color=colour, alpha=alpha, linewidth=0)
+def has_limits(result: Result, method: str) -> bool:
+    """Tell whether the answer's curves by this method have confidence bands, so that an empty limit is an open one."""
+    is_solved = method == PROFILE.name or METHODS[method].solved
+    return is_solved and result.has_answer and result.settings.intervals != "none"
 
 
-def by_experiment(model: Model, table: pd.DataFrame, columns: list[str]) -> dict[tuple[Any, ...], pd.DataFrame]:
+def by_experiment(model: Model, table: pd.DataFrame, columns: list[str]) -> dict[Levels, pd.DataFrame]:
+    """Split the rows of a table, whose own `columns` are given, by their levels of the conditions."""
     headers = condition_headers(model.conditions, columns)
-    return dict(iter(table.groupby(headers))) if headers else {(): table}
+    if not headers:
+        return {(): table}
+    return dict(iter(table.groupby(headers)))
 
 
-def _scale_axes(axes: Axes, model: Model, kind: str, name: str, times: np.ndarray, values: pd.Series) -> None:
-    if model.initial_time == 0 and is_log_sampled(times):
-        axes.set_xscale("log", nonpositive="mask")
-        axes.set_xlim(left=times[times > 0].min() / 2)
-    if kind == "observable" and model.spec.observables[name].logged and len(values := values[values > 0]):
-        axes.set_yscale("log", nonpositive="mask")
-        axes.set_ylim(values.min() / 3, values.max() * 3)
-
-
-def _apart_from_jumps(curve: pd.DataFrame) -> pd.Series:
-    """The values, but for those an instant after a jump. Rising from 0, they would stretch a log axis."""
-    return curve["value"][~curve["time"].diff().between(0, 1e-8 * curve["time"].abs().max())]
-
-
-def curve_panels(model: Model, table: pd.DataFrame, residuals: pd.DataFrame | None = None) -> Figure | None:
-    """A panel for each observable and each state that is not one."""
-    repeated = {one.value for one in model.spec.observables.values() if not (one.relative_to or one.increments)}
-    wanted = [
-        *(("observable", name) for name in model.observables),
-        *(("state", name) for name in model.states if name not in repeated),
-    ]
-    curves = dict(iter(table.groupby(["kind", "variable"])))
-    if not (wanted := [key for key in wanted if key in curves][:MOST_PANELS]):
+def time_courses(result: Result) -> Figure | None:
+    """Draw the answer's curves with the measurements."""
+    table = result.answer_rows("predictions")
+    figure = curve_panels(result, table, result.answer_rows("residuals"))
+    if figure is None:
         return None
-    figure, all_axes = panels(len(wanted), 4 if len(wanted) > 6 else 3)
-    levels = list(by_experiment(model, table, COLUMNS))
-    levels = levels[:: 1 + len(levels) // MOST_CURVES]
-    colours = (
-        colormaps["viridis"](np.linspace(0, 0.85, len(levels)))
-        if len(levels) > 1
-        else [COLOURS[table["method"].iloc[0]]]
-    )
+    title = f"Time courses from {table['method'].iloc[0]}"
+    figure.suptitle(title if result.has_answer else f"{title}: REJECTED members, no answer")
+    return figure
+
+
+def curve_panels(result: Result, table: pd.DataFrame, residuals: pd.DataFrame | None = None) -> Figure | None:
+    """Draw rows of predictions.csv, in a panel for each observable and for each state that is not one itself."""
+    model = result.problem.model
+    curves = dict(iter(table.groupby(["kind", "variable"])))
+    shown = [variable for variable in _distinct_variables(model) if variable in curves][:MOST_PANELS]
+    if not shown:
+        return None
+    method = table["method"].iloc[0]
+    experiments = list(by_experiment(model, table, COLUMNS))
+    experiments = experiments[:: stride(len(experiments), MOST_CURVES)]
     times = np.unique((table if residuals is None else residuals)["time"].to_numpy(float))
-    for axes, (kind, name) in zip(all_axes, wanted, strict=True):
-        own = by_experiment(model, curves[kind, name], COLUMNS)
-        seen = residuals[residuals["observable"] == name] if residuals is not None and kind == "observable" else None
-        points = {} if seen is None else by_experiment(model, seen, RESIDUAL_COLUMNS)
-        for rank, (level, colour) in enumerate(zip(levels, colours, strict=True)):
-            if level not in own or (points and level not in points):
-                continue
-            words = [
-                f"{c} = {cell(v, 6)} {model.spec.units.get(c, '')}".strip()
-                for c, v in zip(model.conditions, level, strict=True)
-            ]
-            labelled = rank in np.linspace(0, len(levels) - 1, MOST_LABELS).round()  # colours run in this order
-            curve = own[level]
-            draw_curve(
-                axes,
-                curve["time"],
-                curve,
-                colour,
-                plain(", ".join(words)) if labelled else None,
-                bands=1 + (len(levels) <= 2),
-            )
-            if curve["ode"].notna().any():
-                axes.plot(curve["time"], curve["ode"], "--", color=colour, linewidth=1)
-            if level in points:
-                draw_points(
-                    axes, points[level]["time"], points[level], colour, bars=not model.spec.observables[name].logged
-                )
-        unit = (model.spec.observables if kind == "observable" else model.spec.states)[name].unit
-        axes.set(
-            xlabel=plain("time", model.spec.time_unit),
-            ylabel=plain(f"state {name}" if kind == "state" and name in model.observables else name, unit),
-        )
-        _scale_axes(
-            axes,
-            model,
-            kind,
-            name,
-            times[np.isfinite(times)],
-            _apart_from_jumps(curves[kind, name]) if seen is None else seen["observed"],
-        )
+
+    figure, all_axes = panels(len(shown), columns=4 if len(shown) > 6 else 3)
+    for axes, (kind, name) in zip(all_axes, shown, strict=True):
+        rows = curves[kind, name]
+        measured = None
+        if residuals is not None and kind == "observable":
+            measured = residuals[residuals["observable"] == name]
+        panel = Panel(axes, has_limits(result, method))
+        _draw_experiments(panel, model, experiments, rows, measured)
+        axes.set(xlabel=plain("time", model.spec.time_unit), ylabel=_variable_label(model, kind, name))
+        _scale_time(axes, model, times[np.isfinite(times)])
+        if kind == "observable" and model.spec.observables[name].logged:
+            _scale_logarithmically(axes, _apart_from_jumps(rows) if measured is None else measured["observed"])
+        panel.finish()
     if table["ode"].notna().any():
         all_axes[0].plot([], [], "--", color="black", linewidth=1, label="the ODE at the same parameters")
     return figure
 
 
-def time_courses(result: Result) -> Figure | None:
-    table = result.answer_rows("predictions")
-    if figure := curve_panels(result.problem.model, table, result.answer_rows("residuals")):
-        figure.suptitle(
-            f"Time courses from {table['method'].iloc[0]}" + ": REJECTED members, no answer" * (not result.has_answer)
-        )
-    return figure
+def _distinct_variables(model: Model) -> list[tuple[str, str]]:
+    """Return the kind and the name of each observable, and of each state that no observable merely repeats."""
+    observables = model.spec.observables.values()
+    repeated = {one.value for one in observables if not (one.relative_to or one.increments)}
+    variables = [("observable", name) for name in model.observables]
+    return variables + [("state", name) for name in model.states if name not in repeated]
+
+
+def _draw_experiments(
+    panel: Panel, model: Model, experiments: Sequence[Levels], rows: pd.DataFrame, measured: pd.DataFrame | None
+) -> None:
+    """Draw one variable in each experiment. If it was measured, the experiments without a measurement are left out."""
+    kind, name, method = rows[["kind", "variable", "method"]].iloc[0]
+    curves = by_experiment(model, rows, COLUMNS)
+    points = {} if measured is None else by_experiment(model, measured, RESIDUAL_COLUMNS)
+    colours = ordered_colours(len(experiments), method)
+    # The colours run in order, so a legend of some of them explains the rest.
+    in_legend = np.linspace(0, len(experiments) - 1, MOST_LABELS).round()
+
+    for rank, (levels, colour) in enumerate(zip(experiments, colours, strict=True)):
+        if levels not in curves or (points and levels not in points):
+            continue
+        curve = curves[levels]
+        label = _experiment_label(model, levels) if rank in in_legend else None
+        panel.curve(curve["time"], curve, colour, label)
+        if kind == "observable" and len(experiments) <= MOST_MEASUREMENT_BANDS:
+            panel.measurement_band(curve["time"], curve, colour)
+        panel.band(curve["time"], curve, colour)
+        if curve["ode"].notna().any():
+            panel.axes.plot(curve["time"], curve["ode"], "--", color=colour, linewidth=1)
+        if levels in points:
+            # The SD of a logarithm is not in the axis's unit.
+            panel.points(points[levels]["time"], points[levels], colour, bars=not model.spec.observables[name].logged)
+
+
+def _experiment_label(model: Model, levels: Levels) -> str:
+    phrases = []
+    for condition, level in zip(model.conditions, levels, strict=True):
+        unit = model.spec.units.get(condition, "")
+        phrases.append(f"{condition} = {cell(level, 6)} {unit}".strip())
+    return plain(", ".join(phrases))
+
+
+def _variable_label(model: Model, kind: str, name: str) -> str:
+    if kind == "observable":
+        return plain(name, model.spec.observables[name].unit)
+    unit = model.spec.states[name].unit
+    return plain(f"state {name}" if name in model.observables else name, unit)
+
+
+def _scale_time(axes: Axes, model: Model, times: Floats) -> None:
+    """Make the time axis logarithmic if the samples crowd at its start."""
+    if model.initial_time == 0 and is_log_sampled(times):
+        axes.set_xscale("log", nonpositive="mask")
+        axes.set_xlim(left=times[times > 0].min() / 2)
+
+
+def _scale_logarithmically(axes: Axes, values: pd.Series) -> None:
+    """Make the y axis logarithmic and fit it to these values, unless none of them is positive."""
+    positive = values[values > 0]
+    if len(positive):
+        axes.set_yscale("log", nonpositive="mask")
+        axes.set_ylim(positive.min() / LOG_MARGIN, positive.max() * LOG_MARGIN)
+
+
+def _apart_from_jumps(curve: pd.DataFrame) -> pd.Series:
+    """Return the values but for those an instant after a jump, which rise from 0 and would stretch a log axis."""
+    instant = INSTANT * curve["time"].abs().max()
+    follows_jump = curve["time"].diff().between(0, instant)
+    return curve["value"][~follows_jump]
 
 
 def dose_response(result: Result) -> Figure | None:
-    model, table, dose = (
-        result.problem.model,
-        result.dose_response,
-        response_condition(result.problem, result.settings.lodo),
-    )
+    """Draw each method's observables over one condition, at the last measured time."""
+    model = result.problem.model
+    table = result.dose_response
+    dose = response_condition(result.problem, result.settings.lodo)
     if dose is None or table.empty:
         return None
-    place, headers, own = (
-        model.condition(dose),
-        condition_headers(model.conditions, COLUMNS),
-        condition_headers(model.conditions, RESIDUAL_COLUMNS),
-    )
-    seen, levels, time = (
-        result.answer_rows("residuals"),
-        result.problem.data.conditions[:, place],
-        table["time"].iloc[0],
-    )
-    alike = np.delete(seen[own].to_numpy() == table[headers].to_numpy()[0], place, axis=1).all(axis=1)
-    last = seen[alike & (seen["time"] == time)]
+    headers = dict(zip(model.conditions, condition_headers(model.conditions, COLUMNS), strict=True))
+    measured_headers = dict(zip(model.conditions, condition_headers(model.conditions, RESIDUAL_COLUMNS), strict=True))
+    time = table["time"].iloc[0]
+    held = {name: table[header].iloc[0] for name, header in headers.items() if name != dose}
+
+    measured = result.answer_rows("residuals")
+    answer = measured["method"].iloc[0] if len(measured) else result.settings.method
+    measured = measured[measured["time"] == time]
+    for name, level in held.items():
+        measured = measured[measured[measured_headers[name]] == level]
+
     figure, all_axes = panels(min(len(model.observables), MOST_PANELS))
     for axes, (name, observable) in zip(all_axes, model.spec.observables.items(), strict=False):
-        rows = last[last["observable"] == name]
-        bars = bool(rows["sd"].notna().any()) and not observable.logged
-        draw_points(axes, rows[own[place]], rows, "black", "measured" + " ± stated SD" * bars, bars)
+        panel = Panel(axes, has_limits(result, answer))
+        points = measured[measured["observable"] == name]
+        bars = bool(points["sd"].notna().any()) and not observable.logged
+        label = "measured ± stated SD" if bars else "measured"
+        panel.points(points[measured_headers[dose]], points, "black", label, bars)
         for method, curve in table[table["variable"] == name].groupby("method", sort=False):
-            draw_curve(
-                axes, curve[headers[place]], curve, COLOURS[str(method)], str(method), DASHES[str(method)], bands=1
-            )
-        if spans_decades(levels):
-            linear = 10 ** np.floor(np.log10(levels[levels > 0].min()))
-            axes.set_xscale("symlog", linthresh=linear, linscale=0.7)
-            axes.set_xlim(0.7 * levels.min() - 0.2 * linear, 1.4 * levels.max())
+            panel.curve(curve[headers[dose]], curve, COLOURS[method], method, DASHES[method])
+            if method == answer or curve["low"].notna().all():  # a network has the band of its members
+                panel.band(curve[headers[dose]], curve, COLOURS[method])
+        _scale_dose(axes, result.problem.data.conditions[:, model.condition(dose)])
         axes.set(xlabel=plain(dose, model.spec.units.get(dose, "")), ylabel=plain(name, observable.unit))
-    held = [
-        f"{name} = {cell(table[header].iloc[0], 6)}"
-        for name, header in zip(model.conditions, headers, strict=True)
-        if name != dose
-    ]
-    figure.suptitle(plain(", ".join([f"Response at time {time:g} {model.spec.time_unit}".strip(), *held])))
+        panel.finish()
+
+    phrases = [f"Response at time {time:g} {model.spec.time_unit}".strip()]
+    phrases += [f"{name} = {cell(level, 6)}" for name, level in held.items()]
+    figure.suptitle(plain(", ".join(phrases)))
     return figure
 
 
+def _scale_dose(axes: Axes, levels: Floats) -> None:
+    """Make the dose axis logarithmic if the levels span decades. It is linear below the lowest, to show a dose of 0."""
+    if spans_decades(levels):
+        linear_until = 10 ** np.floor(np.log10(levels[levels > 0].min()))
+        axes.set_xscale("symlog", linthresh=linear_until, linscale=0.7)
+        axes.set_xlim(0.7 * levels.min() - 0.2 * linear_until, 1.4 * levels.max())
+
+
 def functions(result: Result) -> Figure | None:
-    specs = result.problem.model.spec.functions
+    """Draw each unknown function, with a curve for each group."""
     if result.functions.empty:
         return None
+    specs = result.problem.model.spec.functions
+    groups = dict(list(result.by_group("functions").items())[:MOST_CURVES])
+    colours = ordered_colours(len(groups), "pinn")
+    are_few = len(groups) <= MOST_LABELS
+
     figure, all_axes = panels(min(len(specs), MOST_PANELS))
-    groups = list(result.by_group("functions").items())[:MOST_CURVES]
-    colours = colormaps["viridis"](np.linspace(0, 0.85, len(groups))) if len(groups) > 1 else [COLOURS["pinn"]]
     for axes, (name, function) in zip(all_axes, specs.items(), strict=False):
-        for (labels, table), colour in zip(groups, colours, strict=True):
-            curve, label = table[table["function"] == name], plain(", ".join(labels)) * (len(groups) <= MOST_LABELS)
-            draw_curve(axes, curve["at"], curve, colour, label or None, bands=int(len(groups) <= MOST_LABELS))
+        panel = Panel(axes, has_limits(result, result.settings.method))
+        curves = [table[table["function"] == name] for table in groups.values()]
+        tame = is_tame(np.array([curve["value"].abs().max() for curve in curves]))
+        # The tame groups are drawn first, and the ends of the axis are fixed before any wild one is.
+        for place in np.argsort(~tame, kind="stable"):
+            if not tame[place]:
+                axes.set_ylim(axes.get_ylim())
+            curve = curves[place]
+            label = plain(", ".join(list(groups)[place])) if are_few else None
+            panel.curve(curve["at"], curve, colours[place], label or None)
+            if are_few:
+                panel.band(curve["at"], curve, colours[place])
         axes.set(xlabel=plain("time" if function.of == "t" else function.of), ylabel=plain(name, function.unit))
+        panel.finish()
     figure.suptitle("Unknown functions")
     return figure

@@ -1,6 +1,9 @@
-"""A run in words and small tables, for the terminal and the page. Tables hold text, and come by their titles."""
+"""A fit in words and small tables, for the terminal and the page.
 
-from collections.abc import Iterator
+The tables hold text. Each function returns them by their titles, and returns none if it has nothing to show.
+"""
+
+from pathlib import PureWindowsPath
 
 import numpy as np
 import pandas as pd
@@ -9,131 +12,197 @@ from pinnbio.analysis.lodo import mean_errors
 from pinnbio.errors import listed
 from pinnbio.problem.problem import Problem
 from pinnbio.report.findings import notes
-from pinnbio.report.text import cell, counted, readable, wrapped
+from pinnbio.report.text import MISSING, cell, counted, readable, wrapped
 from pinnbio.result import Result
 
-FLAGS = {"pattern": "lack of fit", "size": "residuals too large", "outlier": "outlier"}
-MOST_NOTES = 40  # in the terminal
+Tables = dict[str, pd.DataFrame]
+
+MOST_NOTES = 40  # in the terminal: about one screen
+MOST_PARAMETERS = 12  # named in one sentence
+MOST_LEVELS = 6  # named in one title
+NEARLY_ALWAYS = 0.9  # the share of the groups in which a parameter is identified, if the data are said to determine it
+ESTIMATE_DIGITS = 6
 
 
 def describe_input(problem: Problem) -> str:
-    data, model, account, table = problem.data, problem.model, problem.account, problem.table
-    source = "SIMULATED data" if problem.simulated else table.origin.replace("\\", "/").rsplit("/", 1)[-1]
-    experiments = f" in {counted(len(data.experiments), 'experiment')} ({listed(model.conditions)})" * bool(
-        model.conditions
-    )
-    first, last = data.time.min(), data.time.max()
-    times = f"at time {first:g}" if first == last else f"from time {first:g} to {last:g}"
-    unit = f" ({model.spec.time_unit or 'days'})" * bool(account.origin or model.spec.time_unit)
-    sentences = [
-        f"Model {model.spec.name}, {source}: {counted(problem.account.rows, 'row')} with "
-        f"{counted(len(data), 'measurement')} of {listed(model.observables)}{experiments}, {times}{unit}.",
-        f"Initial values hold at time {model.initial_time:g}{f', which is {account.origin}' * bool(account.origin)}.",
-    ]
+    """Say what was read from the table, and what was left out."""
+    model = problem.model
+    account = problem.account
+    origin = f", which is {account.origin}" if account.origin else ""
+    sentences = [_describe_measurements(problem), f"Initial values hold at time {model.initial_time:g}{origin}."]
     if problem.layout.each:
-        columns = [table.column(name, "each") for name in problem.layout.each]
-        count = len(table.cells.loc[data.line, columns].drop_duplicates()) + len(account.unmeasured)
-        sentences.append(f"There are {count} groups ({listed(problem.layout.each)}).")
-    if hidden := np.count_nonzero(data.censoring):
-        sentences.append(f"Beyond a detection limit: {hidden}.")
+        sentences.append(f"There are {_group_count(problem)} groups ({listed(problem.layout.each)}).")
+    censored = np.count_nonzero(problem.data.censoring)
+    if censored:
+        sentences.append(f"Beyond a detection limit: {censored}.")
     if problem.inputs is not None:
         sentences.append(f"The input {listed(list(model.spec.inputs))} has {counted(len(problem.inputs), 'value')}.")
-    if left_out := [f"{count} ({reason})" for reason, count in account.left_out.items()]:
-        sentences.append(f"Left out: {listed(left_out)}.")
+    if account.left_out:
+        reasons = [f"{count} ({reason})" for reason, count in account.left_out.items()]
+        sentences.append(f"Left out: {listed(reasons)}.")
     return " ".join(sentences)
 
 
-def verdict(result: Result) -> Iterator[str]:
+def _describe_measurements(problem: Problem) -> str:
+    data = problem.data
+    model = problem.model
+    # A Windows path takes both kinds of slash, so this finds the name whichever system the run was made on.
+    source = "SIMULATED data" if problem.simulated else PureWindowsPath(problem.table.origin).name
+    rows = counted(problem.account.rows, "row")
+    measurements = f"{counted(len(data), 'measurement')} of {listed(model.observables)}"
+    if model.conditions:
+        measurements += f" in {counted(len(data.experiments), 'experiment')} ({listed(model.conditions)})"
+
+    first = data.time.min()
+    last = data.time.max()
+    times = f"at time {first:g}" if first == last else f"from time {first:g} to {last:g}"
+    if model.spec.time_unit:
+        times += f" ({model.spec.time_unit})"
+    elif problem.account.origin:
+        times += " (days)"
+    return f"Model {model.spec.name}, {source}: {rows} with {measurements}, {times}."
+
+
+def _group_count(problem: Problem) -> int:
+    table = problem.table
+    columns = [table.column(name, "each") for name in problem.layout.each]
+    measured = table.cells.loc[problem.data.line, columns].drop_duplicates()
+    return len(measured) + len(problem.account.unmeasured)
+
+
+def verdict(result: Result) -> list[str]:
+    """Return the sentences that open the page: how well the model fits, and what the data determine."""
     if not result.has_answer:
-        yield "There is no answer: no member was accepted."
-        return
-    grouped, r2, table = bool(result.problem.layout.each), result.answer_rows("metrics")["r2"], result.parameters
-    if grouped:
-        yield f"{len(r2)} groups have an answer."
+        return ["There is no answer: no member was accepted."]
+    return [*_variation_explained(result), *_lack_of_fit(result), *_what_is_determined(result)]
+
+
+def _variation_explained(result: Result) -> list[str]:
+    r2 = result.answer_rows("metrics")["r2"]
+    sentences = []
+    whose = "the"
+    if result.problem.layout.each:
+        sentences.append(f"{len(r2)} groups have an answer.")
+        whose = "the median group's"
     if np.isfinite(r2.median()):
-        whose = "the median group's" if grouped else "the"
-        yield f"The model explains {max(r2.median(), 0):.1%} of the variation in {whose} data."
-    checks = result.diagnostics[result.diagnostics["test"] != "outlier"]
-    if len(failed := checks[checks["verdict"] == "flagged"]):
-        where = f" in {len(failed.iloc[:, : len(result.problem.layout.each)].drop_duplicates())} groups" * grouped
-        yield f"It does not fit{where}: the residuals are not the noise that it assumes."
-    elif (checks["verdict"] == "passed").any():
-        yield "The residuals show no lack of fit."
+        sentences.append(f"The model explains {max(r2.median(), 0):.1%} of the variation in {whose} data.")
+    return sentences
+
+
+def _lack_of_fit(result: Result) -> list[str]:
+    tests = result.diagnostics[result.diagnostics["test"] != "outlier"]
+    failed = tests[tests["verdict"] == "flagged"]
+    if len(failed):
+        label_count = len(result.problem.layout.each)
+        where = ""
+        if label_count:
+            where = f" in {counted(len(failed.iloc[:, :label_count].drop_duplicates()), 'group')}"
+        return [f"It does not fit{where}: the residuals are not the noise that it assumes."]
+    if (tests["verdict"] == "passed").any():
+        return ["The residuals show no lack of fit."]
+    return []
+
+
+def _what_is_determined(result: Result) -> list[str]:
+    table = result.parameters[result.parameters["verdict"] != ""]
     share = (table["verdict"] == "identified").groupby(table["parameter"], sort=False).mean()
-    for names, words in (
-        (share.index[share >= 0.9], "determine"),
-        (share.index[share < 0.9], "do not always determine" if grouped else "do not determine"),
-    ):
-        if len(names) and (table["verdict"] != "").any():
-            where = " in nine groups of ten or more" * (grouped and words == "determine")
-            yield f"The data {words} {listed(list(names), 12)}{where}."
+    determined = listed(list(share.index[share >= NEARLY_ALWAYS]), MOST_PARAMETERS)
+    undetermined = listed(list(share.index[share < NEARLY_ALWAYS]), MOST_PARAMETERS)
+    has_groups = bool(result.problem.layout.each)
+    sentences = []
+    if determined:
+        where = " in nine groups of ten or more" if has_groups else ""
+        sentences.append(f"The data determine {determined}{where}.")
+    if undetermined:
+        verb = "do not always determine" if has_groups else "do not determine"
+        sentences.append(f"The data {verb} {undetermined}.")
+    return sentences
 
 
-def estimates(result: Result) -> dict[str, pd.DataFrame]:
-    table, intervals = result.parameters, result.settings.intervals
+def estimates(result: Result) -> Tables:
+    """Return the estimates of a single fit, or their medians and ranges across the groups."""
+    if result.parameters.empty:
+        return {}
+    if result.problem.layout.each:
+        return _estimates_across_groups(result)
+
+    intervals = result.settings.intervals
+    source = result.parameters["source"].iloc[0]
+    title = "The model file's values" if source == "evaluate" else f"Estimates from {source}"
+    blanks = [""]
+    if intervals == "none":
+        blanks.append(MISSING)
+    else:
+        title += f", with 95% {intervals} limits"
+    table = readable(result.parameters.drop(columns="source"), ESTIMATE_DIGITS)
+    is_blank = table.isin(blanks).all()
+    return {title: table.loc[:, ~is_blank]}
+
+
+def _estimates_across_groups(result: Result) -> Tables:
+    """Sum each parameter up over the groups that determine it. In the others, its estimate could be anything."""
+    table = result.parameters
+    has_verdicts = result.settings.intervals != "none"
+    is_identified = table["verdict"] == "identified"
+    values = result.determined["estimate"]  # which leaves the other rows empty
+
+    by_parameter = table.assign(value=values, identified=is_identified).groupby("parameter", sort=False)
+    summary = by_parameter["value"].agg(median="median", least="min", most="max")
+    if has_verdicts:
+        summary["identified"] = _out_of(by_parameter["identified"].sum(), by_parameter.size())
+    summary["unit"] = by_parameter["unit"].first()
+    return {"Estimates across the groups that determine them": readable(summary.reset_index(), ESTIMATE_DIGITS)}
+
+
+def _out_of(counts: pd.Series, totals: pd.Series) -> pd.Series:
+    return counts.astype(str) + "/" + totals.astype(str)
+
+
+def methods(result: Result) -> Tables:
+    """Return how well each method fits, and what it cost."""
+    by_method = result.metrics.groupby("method", sort=False)
+    columns = [name for name in ("r2", "rmse", "test_rmse", "nll", "ode_mismatch") if name in result.metrics]
+    table = result.without_flat_groups(result.metrics).groupby("method", sort=False)[columns].median()
+    # Likelihoods are compared by their differences, so they keep four decimals however large they are.
+    table["nll"] = [cell(round(nll, 4), digits=9) for nll in table["nll"]]
+    table["accepted"] = _out_of(by_method["accepted"].sum(), by_method["members"].sum())
+    table["seconds"] = by_method["seconds"].sum().round(1)
+    title = "Fit, as medians over the groups" if result.problem.layout.each else "Fit"
+    return {title: readable(table.reset_index())}
+
+
+def held_out(result: Result) -> Tables:
+    """Return each method's mean error in cross-validation, with a column for each observable."""
+    lodo = result.lodo
+    if lodo.empty:
+        return {}
+    levels = [cell(level, 6) for level in sorted(lodo["held_out"][lodo["compared"]].unique())]
+    errors = mean_errors(lodo).rename_axis(index=None, columns=None)
+    errors.insert(0, "method", errors.index, allow_duplicates=True)  # an observable may be called that too
+    title = f"Mean absolute error on held-out {result.settings.lodo} = {listed(levels, MOST_LEVELS)}"
+    return {title: readable(errors, 3)}
+
+
+def checks(result: Result) -> Tables:
+    """Return the tests of the residuals or, for groups, how many had each verdict."""
+    table = result.diagnostics
     if table.empty:
         return {}
-    if not result.problem.layout.each:
-        shown, source = readable(table.drop(columns="source"), 6), table["source"].iloc[0]
-        title = "The model file's values" if source == "evaluate" else f"Estimates from {source}"
-        return {
-            title + f", with 95% {intervals} limits" * (intervals != "none"): shown.loc[
-                :, ~shown.isin(["", "-"] * (intervals == "none") + [""]).all()
-            ]
-        }
-    determined = table.assign(estimate=result.determined["estimate"])  # and empty in the other rows
-    summary = determined.groupby("parameter", sort=False).agg(
-        median=("estimate", "median"),
-        least=("estimate", "min"),
-        most=("estimate", "max"),
-        identified=("verdict", lambda verdicts: f"{(verdicts == 'identified').sum()}/{len(verdicts)}"),
-        unit=("unit", "first"),
-    )
-    return {
-        "Estimates across the groups that determine them": readable(
-            summary.reset_index().drop(columns=["identified"] * (intervals == "none")), 6
-        )
-    }
-
-
-def methods(result: Result) -> dict[str, pd.DataFrame]:
-    by_method = result.metrics.groupby("method", sort=False)
-    metrics = (
-        result.without_flat_groups(result.metrics)
-        .groupby("method", sort=False)[
-            [name for name in ("r2", "rmse", "test_rmse", "nll", "ode_mismatch") if name in result.metrics]
-        ]
-        .median()
-    )
-    metrics["nll"] = metrics["nll"].map(lambda value: cell(round(value, 4), 9))
-    totals = by_method[["accepted", "members", "seconds"]].sum()
-    metrics["accepted"] = totals["accepted"].astype(str) + "/" + totals["members"].astype(str)
-    metrics["seconds"] = totals["seconds"].round(1)
-    return {"Fit, as medians over the groups" if result.problem.layout.each else "Fit": readable(metrics.reset_index())}
-
-
-def held_out(result: Result) -> dict[str, pd.DataFrame]:
-    if result.lodo.empty:
-        return {}
-    levels = listed([cell(level, 6) for level in sorted(result.lodo["held_out"][result.lodo["compared"]].unique())], 6)
-    errors = mean_errors(result.lodo).rename_axis(index=None, columns=None)
-    errors.insert(0, "method", errors.index, allow_duplicates=True)
-    return {f"Mean absolute error on held-out {result.settings.lodo} = {levels}": readable(errors, 3)}
-
-
-def checks(result: Result) -> dict[str, pd.DataFrame]:
-    table = result.diagnostics
-    if result.problem.layout.each and len(table):
-        table = (
-            pd.crosstab([table["test"], table["observable"]], table["verdict"]).rename_axis(columns=None).reset_index()
-        )
-    return {"Tests of the residuals": readable(table, 3)} if len(table) else {}
+    if result.problem.layout.each:
+        counts = pd.crosstab([table["test"], table["observable"]], table["verdict"])
+        table = counts.rename_axis(columns=None).reset_index()
+    return {"Tests of the residuals": readable(table, 3)}
 
 
 def describe_result(result: Result) -> str:
+    """Return what the terminal shows of a finished fit."""
     tables = estimates(result) | methods(result) | held_out(result)
-    parts = [f"{title}\n{table.to_string(index=False)}" for title, table in tables.items()]
-    if lines := notes(result):
-        rest = [f"{len(lines) - MOST_NOTES} more notes are in run.json."] * (len(lines) > MOST_NOTES)
-        parts.append("\n".join(["What to distrust", *(wrapped(note, "- ") for note in [*lines[:MOST_NOTES], *rest])]))
-    return "\n\n".join(parts)
+    paragraphs = [f"{title}\n{table.to_string(index=False)}" for title, table in tables.items()]
+    all_notes = notes(result)
+    shown = all_notes[:MOST_NOTES]
+    if len(all_notes) > MOST_NOTES:
+        shown.append(f"{len(all_notes) - MOST_NOTES} more notes are in run.json.")
+    if shown:
+        bullets = [wrapped(note, "- ") for note in shown]
+        paragraphs.append("\n".join(["What to distrust", *bullets]))
+    return "\n\n".join(paragraphs)

@@ -1,6 +1,5 @@
 """One table and one figure that compare the jobs of a sweep, from their folders."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,8 +8,10 @@ import pandas as pd
 from pinnbio.files import write_file
 from pinnbio.report.text import readable
 from pinnbio.run.csv_files import write_table
+from pinnbio.run.record import read_record
 
-SHOWN = {
+# The metrics in the figure, with their labels.
+DRAWN = {
     "r2": "R²",
     "accepted": "accepted members",
     "lodo_error": "mean held-out error",
@@ -18,41 +19,38 @@ SHOWN = {
 }
 
 
-def _main_row(folder: Path) -> dict[str, object]:
-    """The main method's metrics. Over several groups or variables, their medians."""
-    if not (folder / "metrics.csv").exists():
-        return {"status": "failed"}
-    metrics = pd.read_csv(folder / "metrics.csv").loc[:, "method":]
-    main = metrics[metrics["method"] == metrics["method"].iloc[0]]
-    status = json.loads((folder / "run.json").read_bytes())["status"]
-    return {"status": status, **main.to_dict("records")[0]} | (
-        main.select_dtypes("number").median().to_dict() if len(main) > 1 else {}
-    )
-
-
 def compare(jobs: Mapping[Path, Mapping[str, str]], draw: bool) -> str:
-    """Write the comparison beside the jobs, each given with the values that set it apart. Returns it as text."""
-    rows = [{"job": folder.name, **values, **_main_row(folder)} for folder, values in jobs.items()]
-    table, first, keys = pd.DataFrame(rows), next(iter(jobs)), max(jobs.values(), key=len)
-    write_table(first.parent / "sweep.csv", table)
+    """Write the comparison beside the jobs, and return it as text. Each job comes with the values that set it apart."""
+    table = pd.DataFrame([{"job": job.name, **values, **_main_metrics(job)} for job, values in jobs.items()])
+    folder = next(iter(jobs)).parent
+    swept = list(dict.fromkeys(key for values in jobs.values() for key in values))
+    write_table(folder / "sweep.csv", table)
     if draw:
-        write_file(first.parent / "sweep.png", _figure(table, list(keys) or ["job"]))
-    columns = dict.fromkeys(["job", *keys, "status", "method", "rmse", *SHOWN, "members", "exploratory"])
-    return f"\nComparison\n{readable(table.filter(list(columns))).to_string(index=False)}\n\nResults: {first.parent}"
+        write_file(folder / "sweep.png", _figure(table, swept or ["job"]))
+    columns = dict.fromkeys(["job", *swept, "status", "method", "rmse", *DRAWN, "members", "exploratory"])
+    shown = readable(table.filter(list(columns))).to_string(index=False)
+    return f"\nComparison\n{shown}\n\nResults: {folder}"
 
 
-def _figure(table: pd.DataFrame, keys: list[str]) -> bytes:
-    from pinnbio.report.style import COLOURS, panels, plain, render
+def _main_metrics(job: Path) -> dict[str, object]:
+    """Return a job's status and its main method's metrics, as medians if it has several groups or variables."""
+    if not (job / "metrics.csv").exists():
+        return {"status": "failed"}
+    metrics = pd.read_csv(job / "metrics.csv").loc[:, "method":]  # without the groups' labels
+    main = metrics[metrics["method"] == metrics["method"].iloc[0]]
+    row = {"status": read_record(job)["status"], **main.to_dict("records")[0]}
+    if len(main) > 1:
+        row |= main.select_dtypes("number").median().to_dict()
+    return row
 
-    labels = [plain(", ".join(map(str, values))) for values in table[keys].to_numpy()]
-    shown = [column for column in SHOWN if column in table and table[column].notna().any()]
-    figure, all_axes = panels(len(shown), 4, (3.0, 1.2 + 0.3 * len(table)))
-    for axes, column in zip(all_axes, shown, strict=True):
-        values = table[column].where(table[column] < float("inf"))
-        bars = axes.barh(range(len(table)), values, color=table["method"].map(COLOURS).fillna("black"), height=0.6)
-        axes.bar_label(bars, fmt="%.3g", padding=2)
-        axes.set_yticks(range(len(table)), labels if axes is all_axes[0] else [""] * len(table))
-        axes.set(xlabel=SHOWN[column], ylim=(len(table) - 0.5, -0.5))
-        axes.margins(x=0.25)
-    all_axes[0].set_ylabel(plain(", ".join(keys)))
+
+def _figure(table: pd.DataFrame, swept: list[str]) -> bytes:
+    from pinnbio.report.bars import bar_panels  # Only a sweep with figures waits for matplotlib.
+    from pinnbio.report.style import COLOURS, plain, render
+
+    names = [", ".join(map(str, values)) for values in table[swept].to_numpy()]
+    scores = {label: table[name] for name, label in DRAWN.items() if name in table and table[name].notna().any()}
+    colours = [COLOURS.get(method, "black") for method in table["method"]]
+    figure = bar_panels(names, scores, colours)
+    figure.axes[0].set_ylabel(plain(", ".join(swept)))
     return render(figure)

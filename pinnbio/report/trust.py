@@ -1,4 +1,4 @@
-"""Figures of how far a fit can be trusted: its profiles and its residuals."""
+"""Figures of how far a fit can be trusted: its profiles, its residuals and its cross-validation."""
 
 import numpy as np
 import pandas as pd
@@ -7,75 +7,146 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from scipy.interpolate import PchipInterpolator
 
-from pinnbio.report.curves import MOST_POINTS
-from pinnbio.report.style import COLOURS, MOST_PANELS, panels, plain
+from pinnbio.analysis.curves import spans_decades
+from pinnbio.report.limits import draw_intervals, is_tame, mark_off_axis
+from pinnbio.report.style import (
+    BLUE,
+    COLOURS,
+    MARKERS,
+    MOST_LABELS,
+    MOST_PANELS,
+    MOST_POINTS,
+    VERMILION,
+    panels,
+    plain,
+    stride,
+)
+from pinnbio.report.text import cell
 from pinnbio.result import Result
 
-
-def _draw_profile(axes: Axes, path: pd.DataFrame, logged: bool) -> None:
-    """The signed root of the rise is nearly straight, so few points give the curve between them."""
-    path = path.drop_duplicates("value").sort_values("value")
-    x, rise = path["value"].to_numpy(), path["rise"].to_numpy()
-    root = np.sqrt(rise) * np.where(np.arange(len(x)) < rise.argmin(), -1, 1)
-    place = np.log(x) if logged else x
-    if len(x) > 1 and (np.diff(place) > 0).all():
-        between = np.linspace(place[0], place[-1], 200)
-        axes.plot(
-            np.exp(between) if logged else between, PchipInterpolator(place, root)(between) ** 2, color=COLOURS["pinn"]
-        )
-    axes.plot(x, rise, ".", color=COLOURS["pinn"])
+PROFILE_POINTS = 200  # at which the curve between a profile's own points is drawn
+NORMAL_95 = 1.96  # SDs, within which 95% of normal residuals lie
+ALWAYS_SHOWN = 10.0  # SDs. A residual up to this size is on the axis, however small those of the other groups are.
+MANY_RESIDUALS = 200  # from which they are drawn small
+MOST_LEVELS = 50  # of cross-validation, side by side in one panel
+CLUSTER_WIDTH = 0.7  # that the methods' marks for one level take, of the gap to the next level
 
 
 def profiles(result: Result) -> Figure | None:
-    parts, estimates = (
-        list(result.profiles.groupby("parameter", sort=False))[:MOST_PANELS],
-        result.parameters.set_index("parameter"),
-    )
-    if not parts:
+    """Draw each estimate's profile likelihood, with its threshold and its interval."""
+    parameters = list(result.profiles.groupby("parameter", sort=False))[:MOST_PANELS]
+    if not parameters:
         return None
-    figure, all_axes = panels(len(parts), 4, (3.0, 2.3))
-    for axes, (name, part) in zip(all_axes, parts, strict=True):
-        row, threshold = estimates.loc[name], part["threshold"].iloc[0]
-        logged = part["value"].min() > 0 and part["value"].max() > 20 * part["value"].min()
-        for _, path in part.groupby("optimum"):
-            _draw_profile(axes, path, logged)
+    estimates = result.parameters.set_index("parameter")
+    figure, all_axes = panels(len(parameters), columns=4, size=(3.0, 2.3))
+    for axes, (name, rows) in zip(all_axes, parameters, strict=True):
+        estimate = estimates.loc[name]
+        threshold = rows["threshold"].iloc[0]
+        values = rows["value"].to_numpy(float)
+        logarithmic = bool(values.min() > 0 and spans_decades(values))
+        for _, path in rows.groupby("optimum"):
+            _draw_profile(axes, path, logarithmic)
         axes.axhline(threshold, color="black", linestyle="--", linewidth=1, label="95% threshold")
-        axes.plot(row["estimate"], 0, "o", color=COLOURS["paper"], label="estimate")
-        axes.set(
-            xlabel=plain(str(name), row["unit"]),
-            xscale="log" if logged else "linear",
-            ylim=(-0.08 * threshold, 1.5 * threshold),
-        )
-        axes.xaxis.set(
-            major_locator=LogLocator(numticks=5) if logged else MaxNLocator(3), minor_formatter=NullFormatter()
-        )
-        axes.set_title(row["verdict"].replace("_", " "), fontsize="medium")
+        axes.plot(estimate["estimate"], 0, "o", color=VERMILION, label="estimate")
+        axes.set_xscale("log" if logarithmic else "linear")
+        axes.xaxis.set_major_locator(LogLocator(numticks=5) if logarithmic else MaxNLocator(3))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+
+        # The interval lies under the curve, where no profile can cross it.
+        axes.set_ylim(-0.25 * threshold, 1.5 * threshold)
+        low, high = np.array([[estimate["low"]], [estimate["high"]]], dtype=float)
+        draw_intervals(axes, np.array([-0.13 * threshold]), low, high, VERMILION, alpha=1)
+        axes.set_xlabel(plain(str(name), estimate["unit"]))
+        axes.set_title(estimate["verdict"].replace("_", " "), fontsize="medium")
     figure.supylabel("2 \N{MULTIPLICATION SIGN} loss in log-likelihood", fontsize="medium")
     figure.suptitle("Profiles")
     return figure
 
 
+def _draw_profile(axes: Axes, path: pd.DataFrame, logarithmic: bool) -> None:
+    """Draw the points of one optimum's profile, and a curve through them.
+
+    The curve interpolates the signed root of the rise, which is nearly straight, so that few points are enough.
+    """
+    best = path.groupby("value")["rise"].min()  # a value that was fitted twice has the better of its fits
+    values = best.index.to_numpy(float)
+    rise = best.to_numpy(float)
+    places = np.log(values) if logarithmic else values
+    if len(values) > 1 and (np.diff(places) > 0).all():
+        signs = np.where(np.arange(len(values)) < rise.argmin(), -1, 1)
+        root = PchipInterpolator(places, signs * np.sqrt(rise))
+        between = np.union1d(places, np.linspace(places[0], places[-1], PROFILE_POINTS))
+        axes.plot(np.exp(between) if logarithmic else between, root(between) ** 2, color=BLUE)
+    axes.plot(values, rise, ".", color=BLUE)
+
+
 def residuals(result: Result) -> Figure | None:
+    """Draw each observable's standardised residuals over time."""
     table = result.answer_rows("residuals")
-    if "standardised" not in table or not (
-        parts := list(table.dropna(subset="standardised").groupby("observable", sort=False))[:MOST_PANELS]
-    ):
+    if "standardised" not in table:
         return None
-    figure, all_axes = panels(len(parts))
-    for axes, (name, part) in zip(all_axes, parts, strict=True):
-        wild, shown = part[part["outlier"].astype(bool)], part[:: 1 + len(part) // MOST_POINTS]
-        axes.plot(
-            shown["time"],
-            shown["standardised"],
-            "o",
-            color=COLOURS["pinn"],
-            markersize=4 if len(part) < 200 else 1.5,
-            alpha=0.7,
-        )
-        if len(wild):
-            axes.plot(wild["time"], wild["standardised"], "X", color=COLOURS["paper"], label="outlier")
-        for level, dash in ((-1.96, "--"), (0, "-"), (1.96, "--")):
-            axes.axhline(level, color="black", linestyle=dash, linewidth=0.7)
+    observables = list(table.dropna(subset="standardised").groupby("observable", sort=False))[:MOST_PANELS]
+    if not observables:
+        return None
+    figure, all_axes = panels(len(observables))
+    for axes, (name, rows) in zip(all_axes, observables, strict=True):
+        _draw_residuals(axes, rows, _largest_shown(rows, list(table.columns[: len(result.problem.layout.each)])))
         axes.set(xlabel=plain("time", result.problem.model.spec.time_unit), ylabel=plain(f"residual of {name}", "SDs"))
     figure.suptitle("Residuals")
     return figure
+
+
+def _largest_shown(rows: pd.DataFrame, label_columns: list[str]) -> float:
+    """Return the size of the largest residual that the axis shows, which no wild group decides."""
+    if not label_columns:
+        return np.inf
+    peaks = rows["standardised"].abs().groupby([rows[column] for column in label_columns]).max().to_numpy(float)
+    return max(ALWAYS_SHOWN, float(peaks[is_tame(peaks)].max()))
+
+
+def _draw_residuals(axes: Axes, rows: pd.DataFrame, largest: float) -> None:
+    in_view = rows[rows["standardised"].abs() <= largest]
+    shown = in_view[:: stride(len(in_view), MOST_POINTS)]
+    size = 4 if len(rows) < MANY_RESIDUALS else 1.5
+    axes.plot(shown["time"], shown["standardised"], "o", color=BLUE, markersize=size, alpha=0.7)
+    outliers = in_view[in_view["outlier"].astype(bool)]
+    if len(outliers):
+        axes.plot(outliers["time"], outliers["standardised"], "X", color=VERMILION, label="outlier")
+    mark_off_axis(axes, "top", rows["time"][rows["standardised"] > largest].to_numpy(float), "black")
+    mark_off_axis(axes, "bottom", rows["time"][rows["standardised"] < -largest].to_numpy(float), "black")
+    for level, dash in ((-NORMAL_95, "--"), (0, "-"), (NORMAL_95, "--")):
+        axes.axhline(level, color="black", linestyle=dash, linewidth=0.7)
+
+
+def lodo(result: Result) -> Figure | None:
+    """Draw each method's error on each level that cross-validation left out."""
+    if result.lodo.empty:
+        return None
+    spec = result.problem.model.spec
+    left_out = str(result.settings.lodo)
+    observables = result.lodo.groupby("observable")
+    figure, all_axes = panels(min(len(observables), MOST_PANELS), columns=2, size=(6.0, 3.4))
+    for axes, (name, rows) in zip(all_axes, observables, strict=False):
+        errors = _errors_by_level(rows)
+        places = np.arange(errors.shape[1])
+        for rank, (method, row) in enumerate(errors.iterrows()):
+            x = places + CLUSTER_WIDTH * ((rank + 0.5) / len(errors) - 0.5)
+            label = "mean of the others" if method == "mean" else method
+            axes.vlines(x, 0, row, color=COLOURS[method], linewidth=2)
+            axes.plot(x, row, MARKERS[method], color=COLOURS[method], label=label)
+        axes.set_xticks(places, errors.columns, rotation=90 if len(places) > MOST_LABELS else 0)
+        axes.set_xlabel(plain(f"held-out {left_out}", spec.units.get(left_out, "")))
+        axes.set_ylabel(plain(f"error in {name}", spec.observables[str(name)].unit))
+        axes.set_ylim(bottom=0)
+    figure.suptitle("Absolute error on levels left out of the fit")
+    return figure
+
+
+def _errors_by_level(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return mean errors, with a row for each method and a column for each level, and one for the compared levels."""
+    errors = rows.groupby(["method", "held_out"], sort=False)["error"].mean().unstack()
+    errors = errors.reindex(rows["method"].unique()).sort_index(axis=1)
+    errors = errors.iloc[:, :: stride(errors.shape[1], MOST_LEVELS)]
+    errors = errors.rename(columns=lambda level: plain(cell(level, 6)))
+    errors["mean of\ncompared"] = rows[rows["compared"]].groupby("method")["error"].mean(skipna=False)
+    return errors

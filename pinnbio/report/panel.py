@@ -1,0 +1,137 @@
+"""One panel of curves, with their bands and their measurements."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.typing import ColorType
+
+from pinnbio.report.limits import mark_open, widened
+from pinnbio.report.style import MOST_POINTS, stride
+from pinnbio.shapes import Flags, Floats
+
+FEW_POINTS = 40  # up to which measurements are drawn large, over the curves and with their SDs
+FEW_TIMES = 8  # below which a curve's own points are marked, since the lines between them are not the model's
+CURVE_ALPHA = 0.22
+MEASUREMENT_ALPHA = 0.1
+MOST_ARROWS = 8  # along one open side of a band
+OVERHANG = 2.0  # heights of the panel by which a band runs on past its edge, so that a steep side stays steep
+
+# The marker and the legend's entry for each kind of measurement but the ordinary one.
+_SPECIAL_POINTS = {"below": ("v", "below a limit"), "above": ("^", "above a limit"), "test": ("X", "held out")}
+
+
+@dataclass(frozen=True)
+class _Band:
+    """A side is infinite where the data set no limit, and NaN where there is no band."""
+
+    x: Floats
+    low: Floats
+    high: Floats
+    colour: ColorType
+    alpha: float
+
+    @property
+    def is_open(self) -> bool:
+        return bool(np.isinf(self.low).any() or np.isinf(self.high).any())
+
+
+class Panel:
+    """Draws curves and measurements at once, and bands only in `finish`, when the ends of the axes are known.
+
+    In a table, an empty limit means either that the data set none, or that no band was computed. `has_limits` says
+    that it is the first, and such a side is then drawn as open.
+    """
+
+    def __init__(self, axes: Axes, has_limits: bool) -> None:
+        self.axes = axes
+        self._has_limits = has_limits
+        self._bands: list[_Band] = []
+
+    def curve(
+        self, x: pd.Series, rows: pd.DataFrame, colour: ColorType, label: str | None = None, dash: str = "-"
+    ) -> None:
+        """Draw the column `value` of these rows."""
+        marker = "." if len(rows) < FEW_TIMES else ""
+        self.axes.plot(x, rows["value"], dash, color=colour, label=label, marker=marker)
+
+    def band(self, x: pd.Series, rows: pd.DataFrame, colour: ColorType) -> None:
+        """Add the band of the true curve, from the columns `low` and `high`."""
+        low, high = self._curve_limits(rows)
+        self._bands.append(_Band(x.to_numpy(float), low, high, colour, CURVE_ALPHA))
+
+    def measurement_band(self, x: pd.Series, rows: pd.DataFrame, colour: ColorType) -> None:
+        """Add the band of a new measurement. It contains the curve's, and so it is open wherever that one is."""
+        curve_low, curve_high = self._curve_limits(rows)
+        low = rows["prediction_low"].to_numpy(float)
+        high = rows["prediction_high"].to_numpy(float)
+        low = np.where(np.isnan(low) & np.isinf(curve_low), -np.inf, low)
+        high = np.where(np.isnan(high) & np.isinf(curve_high), np.inf, high)
+        self._bands.append(_Band(x.to_numpy(float), low, high, colour, MEASUREMENT_ALPHA))
+
+    def _curve_limits(self, rows: pd.DataFrame) -> tuple[Floats, Floats]:
+        low = rows["low"].to_numpy(float)
+        high = rows["high"].to_numpy(float)
+        if not self._has_limits:
+            return low, high
+        return np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
+
+    def points(
+        self, x: pd.Series, rows: pd.DataFrame, colour: ColorType, label: str | None = None, bars: bool = True
+    ) -> None:
+        """Draw rows of residuals.csv. With `bars`, a few measurements show their stated SDs."""
+        few = len(rows) <= FEW_POINTS
+        look: dict[str, Any] = {"color": colour, "elinewidth": 1, "markeredgewidth": 0.6}
+        if few:
+            look |= {"markersize": 5, "markeredgecolor": "black", "zorder": 4}
+        else:
+            look |= {"markersize": 2.5, "markeredgecolor": "none", "zorder": 1, "alpha": 0.5}
+
+        # The folders of the first release have no column `limit`.
+        limits = rows["limit"] if "limit" in rows else pd.Series("", index=rows.index)
+        kinds = limits.where(rows["set"] == "fit", "test")
+        for kind, (marker, name) in ({"": ("o", label)} | _SPECIAL_POINTS).items():
+            own = rows[kinds == kind][:: stride(len(rows), MOST_POINTS)]
+            if own.empty:
+                continue
+            sd = own["sd"] if few and bars and own["sd"].notna().any() else None
+            self.axes.errorbar(x[own.index], own["observed"], sd, fmt=marker, label=name, **look)
+
+    def finish(self) -> None:
+        """Fix the ends of the y axis, and draw the bands. Call this once the axes have their scales."""
+        if not self._bands:
+            return
+        axes = self.axes
+        limits = np.concatenate([side for band in self._bands for side in (band.low, band.high)])
+        axes.set_ylim(widened(axes.get_ylim(), limits, logarithmic=axes.get_yscale() == "log"))
+        # Open bands all cover the same space, where they would add up to a solid colour.
+        crowding = max(1.0, sum(band.is_open for band in self._bands) / 2)
+        for band in self._bands:
+            self._fill(band, band.alpha / crowding if band.is_open else band.alpha)
+            if band.alpha == CURVE_ALPHA:
+                mark_open(axes, "bottom", self._spread_out(band.x, np.isinf(band.low)), band.colour)
+                mark_open(axes, "top", self._spread_out(band.x, np.isinf(band.high)), band.colour)
+
+    def _fill(self, band: _Band, alpha: float) -> None:
+        scale = self.axes.yaxis.get_transform()
+        bottom, top = scale.transform(np.array(self.axes.get_ylim()))
+        overhang = OVERHANG * (top - bottom)
+        with np.errstate(over="ignore"):
+            lowest, highest = np.nan_to_num(scale.inverted().transform(np.array([bottom - overhang, top + overhang])))
+        low = band.low.clip(lowest, highest)
+        high = band.high.clip(lowest, highest)
+        if len(band.x) == 1:  # A band at a single time has no area.
+            self.axes.vlines(band.x, low, high, color=band.colour, alpha=alpha, linewidth=8, zorder=0.5)
+        else:
+            self.axes.fill_between(band.x, low, high, color=band.colour, alpha=alpha, linewidth=0, zorder=0.5)
+
+    def _spread_out(self, x: Floats, is_open: Flags) -> Floats:
+        """Return one place for an arrow in each stretch of the x axis in which a side is open anywhere."""
+        scale = self.axes.xaxis.get_transform()
+        left, right = self.axes.get_xlim()
+        places = x[is_open & (x >= left) & (x <= right)]
+        start, stop = scale.transform(np.array([left, right]))
+        stretches = np.floor(MOST_ARROWS * (scale.transform(places) - start) / (stop - start))
+        return np.array([np.median(places[stretches == stretch]) for stretch in np.unique(stretches)])
