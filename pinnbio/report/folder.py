@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import yaml
 
 from pinnbio.analysis.tables import ALWAYS_WRITTEN
-from pinnbio.files import write_file, written_whole
+from pinnbio.files import write_file
 from pinnbio.model.spec import ModelSpec
 from pinnbio.problem.problem import Problem
 from pinnbio.result import Result
+from pinnbio.run.archive import write_arrays
 from pinnbio.run.csv_files import write_table
 from pinnbio.schema import read_bytes
 
@@ -67,7 +67,6 @@ def write_results(folder: Path, result: Result, report: bool) -> None:
     for name, table in result.tables.items():
         if name in ALWAYS_WRITTEN or not table.empty:
             write_table(folder / f"{name}.csv", table)
-    with written_whole(folder / "networks.npz") as partial, partial.open("wb") as archive:
-        np.savez(archive, allow_pickle=False, **result.networks)
+    write_arrays(folder / "networks.npz", result.networks)
     if report:
         _write_report(folder, result)

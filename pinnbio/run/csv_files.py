@@ -1,32 +1,64 @@
 """Writing a table as a CSV file in which no text starts a spreadsheet formula, and reading it back."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from pydantic import ConfigDict, TypeAdapter
 
 from pinnbio.errors import InputError
 from pinnbio.files import written_whole
 
 FORMULA = r"'*(?:[=@]|[-+][^\d]|[-+]\d.*[^\d.eE+-])"  # the start of text that a spreadsheet would calculate
+BLOCK = 20_000  # rows that are turned into text at once, which bounds the memory that writing takes
+
+_STARTS_LIKE_A_FORMULA = re.compile(FORMULA)
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+_NUMBERS = TypeAdapter(list[float], config=ConfigDict(ser_json_inf_nan="constants"))
 
 
-def _guarded(text: pd.Series) -> pd.Series:
-    """Put an apostrophe before any text that starts like a formula."""
-    distinct = text.dropna().drop_duplicates()
-    risky = distinct[distinct.str.match(FORMULA)]
-    return text.mask(text.isin(risky), "'" + text) if len(risky) else text
+def _cell(value: object) -> str:
+    """Return one value as it stands in the file. Text that starts like a formula gets an apostrophe first."""
+    if not isinstance(value, str):
+        return "" if pd.isna(value) else str(value)
+    if _STARTS_LIKE_A_FORMULA.match(value):
+        value = "'" + value
+    if _NEEDS_QUOTES.search(value):
+        return '"' + value.replace('"', '""') + '"'
+    return value
+
+
+def _number_cells(numbers: np.ndarray) -> list[str]:
+    """Return the shortest text that reads back as each number. A JSON encoder finds it ten times as fast as `repr`."""
+    if np.isnan(numbers).all():
+        return [""] * len(numbers)
+    text = _NUMBERS.dump_json(numbers.tolist()).decode()
+    return text[1:-1].replace("NaN", "").replace("Infinity", "inf").split(",")
+
+
+def _cells(column: pd.Series) -> list[str]:
+    if column.dtype == float:
+        return _number_cells(column.to_numpy())
+    if column.dtype == object:  # which may hold both 1 and True, and those count as one value below
+        return list(map(_cell, column.tolist()))
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    cells = np.array(list(map(_cell, distinct.tolist())), dtype=object)
+    return list(cells[codes].tolist())
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    """Write a table as pandas would, but several times as fast, since a run of many groups has millions of cells."""
+    with written_whole(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        file.write(",".join(map(_cell, table.columns)) + "\n")
+        for first in range(0, len(table), BLOCK):
+            columns = [_cells(column) for _, column in table.iloc[first : first + BLOCK].items()]
+            file.write("\n".join(map(",".join, zip(*columns, strict=True))) + "\n")
 
 
 def _unguarded(text: pd.Series | pd.Index) -> pd.Series | pd.Index:
     return text.str.replace(f"^'(?={FORMULA})", "", regex=True)
-
-
-def write_table(path: Path, table: pd.DataFrame) -> None:
-    text = {name: _guarded(table[name]) for name in table if isinstance(table[name].dtype, pd.StringDtype)}
-    headers = list(_guarded(pd.Series(table.columns, dtype=str)))
-    with written_whole(path) as partial:
-        table.assign(**text).to_csv(partial, index=False, header=headers)
 
 
 def read_written_table(path: Path, text_columns: Collection[str]) -> pd.DataFrame:

@@ -1,14 +1,11 @@
 """Reading a run's folder back. Its files are data: nothing in them is executed or resolved."""
 
 import hashlib
-import io
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
-from zipfile import BadZipFile
 
-import numpy as np
 import pandas as pd
 
 from pinnbio.analysis.findings import Finding, Kind, RunFinding
@@ -22,6 +19,7 @@ from pinnbio.model.spec import ModelSpec
 from pinnbio.problem.loading import problem_of
 from pinnbio.problem.problem import Problem
 from pinnbio.result import Result
+from pinnbio.run.archive import read_arrays
 from pinnbio.run.csv_files import read_written_table
 from pinnbio.run.planning import Plan
 from pinnbio.run.record import read_record
@@ -106,14 +104,6 @@ def _tables(folder: Path, problem: Problem, settings: Settings) -> dict[str, pd.
     return tables
 
 
-def _networks(path: Path) -> dict[str, np.ndarray]:
-    try:
-        with np.load(io.BytesIO(path.read_bytes()), allow_pickle=False) as archive:
-            return dict(archive)
-    except (OSError, ValueError, BadZipFile, EOFError, TypeError):
-        raise InputError(f"'{path}' is not an archive of plain arrays. Restore it, or repeat the run.") from None
-
-
 def _fitted_groups(problem: Problem, settings: Settings) -> list[Problem]:
     """Plan the run again, on a machine that may lack the GPU that it used."""
     return Plan.of(problem, settings.model_copy(update={"device": "cpu"})).fitted_groups()
@@ -132,7 +122,7 @@ def open_run(run_folder: str | Path) -> Result:
         device=record.get("device", "cpu"),
         tables=_tables(folder, problem, settings),
         findings=[RunFinding(Finding(Kind.RECORDED, details={"text": note})) for note in record.get("notes", [])],
-        networks=_networks(folder / "networks.npz"),
+        networks=read_arrays(folder / "networks.npz"),
         has_answer=record["status"] == "complete",
         fitted_groups=partial(_fitted_groups, problem, settings),
     )
