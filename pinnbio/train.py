@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pinnbio.cli.terminal import BAD_INPUT, INTERRUPTED, SUCCESS, escape_unprintable
 from pinnbio.errors import InputError
+from pinnbio.garbage import collect_rarely
 from pinnbio.version import __version__
 
 
@@ -49,6 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return SUCCESS
 
     limit_idle_threads()
+    collect_rarely()
     try:
         return _dispatch(typed)
     except InputError as error:

@@ -19,6 +19,7 @@ from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pinnbio.garbage import collect_rarely
 from pinnbio.parallel import awaited, cores
 
 Item = TypeVar("Item")
@@ -40,6 +41,7 @@ def _end_with(parent: int) -> None:
 
 
 def _start_worker(parent: int) -> None:
+    collect_rarely()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The run hears Ctrl-C, and ends its workers.
     if sys.platform != "win32":  # where a process keeps the number of a parent that has gone
         threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
