@@ -9,6 +9,7 @@ from scipy.special import chdtrc, fdtrc, stdtr
 
 from pinnbio.analysis.curves import axis_of
 from pinnbio.shapes import Flags, Floats, Ints
+from pinnbio.uncertainty.subjects import shared_effect
 from pinnbio.uncertainty.wald import Wald
 
 # The chance that each kind of test flags a correct model, over all observables together. They add up to 5%.
@@ -118,9 +119,14 @@ class Diagnostics:
 
     def _size(self, name: str, rows: Ints, freedom: float) -> Check:
         """Compare the residuals with their known SDs, by the chi-square test of goodness of fit."""
+        residuals = self.standardised[rows]
+        subjects = self._wald.subjects
+        if subjects is not None:  # The SDs are those of the noise, and not of the differences between subjects.
+            residuals = subjects.within_residuals[rows]
+            freedom = float(subjects.within_freedom[rows].sum())
         if round(freedom) < 1:
             return Check("size", name)
-        total = float(np.square(self.standardised[rows]).sum())
+        total = float(np.square(residuals).sum())
         return self._judged("size", name, (total / freedom) ** 0.5, float(chdtrc(freedom, total)))
 
     def _pattern(self, name: str, rows: Ints) -> Check:
@@ -131,6 +137,8 @@ class Diagnostics:
         sensitivities = self._wald.directions.rows[rows]
         if not len(rows) or sensitivities.shape[1] > MOST_PARAMETERS:
             return Check("pattern", name)
+        if self._wald.subjects is not None:
+            return self._shared_pattern(name, rows)
         columns = np.column_stack([sensitivities, self.standardised[rows]])
         rough, cosines = self._without_smooth_part(columns, rows)
         rss_model, model_rank = _regress(columns)
@@ -142,8 +150,31 @@ class Diagnostics:
         ratio = max(rss_model - rss_extended, 0) / added / (rss_extended / freedom)
         return self._judged("pattern", name, ratio, float(fdtrc(added, freedom, ratio)))
 
-    def _without_smooth_part(self, columns: Floats, rows: Ints) -> tuple[Floats, int]:
-        """Return the columns less what each experiment's cosines explain, and how many cosines there are."""
+    def _shared_pattern(self, name: str, rows: Ints) -> Check:
+        """Test for a pattern that pooled subjects share, with their scatter as the yardstick.
+
+        The experiments that have one subject each count as one curve, since no scatter shows within any of them.
+        """
+        experiment, time = self._curves(rows)
+        subject = self._data.subject[rows]
+        experiments_of_pairs = np.unique(np.column_stack([experiment, subject]), axis=0)[:, 0]
+        experiment = np.where(np.bincount(experiments_of_pairs)[experiment] > 1, experiment, -1)
+        blocks = []
+        for one in np.unique(experiment):
+            series = experiment == one
+            own = _smooth_basis(tuple(time[series].tolist()))
+            blocks.append(np.zeros((len(rows), own.shape[1])))
+            blocks[-1][series] = own
+        cosines = np.hstack(blocks)
+        fitted = _basis(self._wald.directions.rows[rows])
+        added = _basis(cosines - fitted @ (fitted.T @ cosines))
+        if not 0 < added.shape[1] <= MOST_PARAMETERS:
+            return Check("pattern", name)
+        ratio, p = shared_effect(fitted, added, self.standardised[rows], subject)
+        return self._judged("pattern", name, ratio, p) if np.isfinite(p) else Check("pattern", name)
+
+    def _curves(self, rows: Ints) -> tuple[Ints, Floats]:
+        """Return the curve that each of these measurements lies on, and where along it."""
         experiment = self._data.experiment[rows]
         time = self._data.time[rows]
         axis = axis_of(self._wald.problem)
@@ -152,6 +183,11 @@ class Diagnostics:
             conditions = self._data.conditions[rows]
             time = conditions[:, place]
             _, experiment = np.unique(np.delete(conditions, place, axis=1), axis=0, return_inverse=True)
+        return experiment, time
+
+    def _without_smooth_part(self, columns: Floats, rows: Ints) -> tuple[Floats, int]:
+        """Return the columns less what each experiment's cosines explain, and how many cosines there are."""
+        experiment, time = self._curves(rows)
         rough = columns.copy()
         count = 0
         for one in set(experiment.tolist()):
@@ -162,7 +198,10 @@ class Diagnostics:
         return rough, count
 
     def _outliers(self, name: str, rows: Ints, freedom: float) -> Check:
-        """Test the externally studentised residuals, with Bonferroni's correction."""
+        """Test the externally studentised residuals, with Bonferroni's correction.
+
+        Among pooled subjects, a point must also be far off its own subject's curve.
+        """
         if freedom < LEAST_FREEDOM + 1:
             return Check("outlier", name)
         residuals = self.standardised[rows]
@@ -172,5 +211,7 @@ class Diagnostics:
         t = np.sqrt(own / np.maximum(rest / (freedom - 1), NEGLIGIBLE**2))
         p = np.minimum(2 * len(rows) * stdtr(freedom - 1, -t), 1)
         p[(own < FAR_OFF**2) & ~self._has_estimated_sd[rows]] = 1
+        if self._wald.subjects is not None:
+            p = np.maximum(p, self._wald.subjects.outlier_p_values(rows))
         self.outliers[rows] = p < self._level("outlier")
         return self._judged("outlier", name, float(t.max()), float(p.min()))

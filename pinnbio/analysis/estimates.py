@@ -53,13 +53,13 @@ def _note(quantity: Quantity, value: float, gradient: Floats, assessment: Assess
     priors = quantity.problem.priors
     if assessment is None or not priors:
         return ""
+    if assessment.bands.smoothing.decides(gradient):
+        return "from_smoothing"
     shares = assessment.wald.shares(gradient)
     prior_rows = len(priors.at(assessment.wald.point.q)[2])
-    stated, smoothing = np.split(shares[-prior_rows:], [len(priors.stated)])
+    stated = shares[-prior_rows:][: len(priors.stated)]
     if stated.sum() > MOSTLY:
         return "from_prior"
-    if smoothing.sum() > MOSTLY:
-        return "from_smoothing"
     return ""
 
 
@@ -91,7 +91,8 @@ def estimates_of(group: Group) -> list[Estimate]:
         estimate = Estimate(quantity.name, value, source=answer.method.name, unit=quantity.unit, note=note)
         if assessment is not None:
             interval = assessment.intervals[place]
-            estimate.se = _standard_error(quantity, assessment.wald, interval)
+            if note != "from_smoothing":
+                estimate.se = _standard_error(quantity, assessment.wald, interval)
             estimate.low = interval.low
             estimate.high = interval.high
             estimate.verdict = interval.verdict

@@ -11,6 +11,7 @@ from pinnbio.ode.check import check_times, mismatch
 from pinnbio.ode.curves import Curves, on_grid, predicted
 from pinnbio.problem.noise import Score
 from pinnbio.problem.problem import Problem
+from pinnbio.uncertainty.subjects import SubjectScatter
 from pinnbio.uncertainty.wald import Wald
 
 COLUMNS = ["method", "n", "rss", "nll", "rmse", "mae", "r2", "aic", "bic", "members", "accepted", "ode_mismatch"]
@@ -86,6 +87,22 @@ def unfitted_metrics(method: str, problem: Problem) -> Metrics:
     return row
 
 
+def _allowing_for_subjects(row: Metrics, subjects: SubjectScatter) -> Metrics:
+    """Return the information criteria of a pooled fit, and its largest design effect.
+
+    Each parameter counts by its design effect, as in the composite-likelihood criteria of Varin and Vidoni (2005)
+    and of Gao and Song (2010).
+    """
+    effects = subjects.design_effects
+    extra = float(effects.sum()) - len(effects)
+    return {
+        "aic": row["aic"] + 2 * extra,
+        "aicc": row["aicc"] + 2 * extra,
+        "bic": 2 * row["nll"] + (row["k"] + extra) * np.log(subjects.count),
+        "design_effect": float(effects.max(initial=1)),
+    }
+
+
 def metrics_of(group: Group, lodo_errors: Mapping[str, float]) -> list[Metrics]:
     """Return a row for each method."""
     fits = list(group.fits.values())
@@ -99,6 +116,8 @@ def metrics_of(group: Group, lodo_errors: Mapping[str, float]) -> list[Metrics]:
         row["exploratory"] = fit.exploratory
         if fit.score is not None:
             row |= _goodness_of_fit(fit.problem, fit.score, _parameter_count(fit, group.wald))
+            if group.wald is not None and group.wald.subjects is not None:
+                row |= _allowing_for_subjects(row, group.wald.subjects)
             row |= holdout_error(fit.problem, fit.curves)
             row["ode_mismatch"] = gap
         row["lodo_error"] = lodo_errors.get(name, np.nan)

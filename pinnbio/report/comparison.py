@@ -28,6 +28,10 @@ def conclusion(comparison: Comparison) -> str:
     if not sentences:
         sentences.append("The models cannot be ranked, because they have no scores on the same measurements.")
     sentences += _closeness(ranking)
+    if comparison.design_effect > 1:
+        sentences.append(
+            f"To allow for subjects that differ, AICc and BIC are divided by {comparison.design_effect:.3g}."
+        )
     if "groups_won" in ranking and ranking["aicc"].count() > 1:
         best = ranking.index[0]
         sentences.append(f"{best} has the lowest AICc in {ranking['groups_won'][best]} of the ranked groups.")

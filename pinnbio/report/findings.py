@@ -178,8 +178,8 @@ WORDS: dict[Kind, str | Callable[[Finding], str]] = {
     Kind.ON_BOUND: _on_bound,
     Kind.FROM_PRIOR: "Mostly from a prior, and not from the data: {subjects}.",
     Kind.FROM_SMOOTHING: (
-        "An unknown function can make up for {subjects}. Such an estimate and its limits come mostly from asking that "
-        "function to be smooth, and not from the data."
+        "An unknown function can make up for {subjects}. Such an estimate comes from asking that function to be "
+        "smooth, and not from the data. Fix it at a known value, or give it a prior."
     ),
     Kind.NETWORK_ESTIMATES: (
         "The estimates are the networks'. The limits and verdicts are those of the ODE's own best fit."

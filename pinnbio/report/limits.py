@@ -20,9 +20,7 @@ Ends = tuple[float, float]
 
 MARGIN = 0.04  # of an axis, between the outermost limit and the edge, so that a closed end looks closed
 LOG_REACH = 10.0  # the factor by which confidence limits may extend a logarithmic axis
-WILD_ON_LINEAR = (
-    10.0  # times the size of the typical values, which then fill only a tenth of the axis
-)
+WILD_ON_LINEAR = 10.0  # times the size of the typical values, which then fill only a tenth of the axis
 WILD_ON_LOG = 100.0  # the same for a logarithmic axis, which has room for a wider range
 TRIMMED = 0.1  # the share of the values, at each end, that has no say in what is typical
 

@@ -43,9 +43,11 @@ def run_page(result: Result, figures: Mapping[str, Path]) -> str:
         Section("Verdict", opening, bullets=notes(result)[:MOST_ROWS]),
         Section(
             "Estimates",
-            tables=summary.estimates(result),
+            tables=summary.estimates(result) | summary.contrasts(result),
             images=images("estimates"),
-            folded=folded("optima", result.optima) | folded("noise", result.noise),
+            folded=folded("contrasts", result.contrasts)
+            | folded("optima", result.optima)
+            | folded("noise", result.noise),
         ),
         Section("Fits", images=images("time_courses", "dose_response", "functions")),
         _groups(result),

@@ -19,6 +19,7 @@ Tables = dict[str, pd.DataFrame]
 
 MOST_NOTES = 40  # in the terminal: about one screen
 MOST_PARAMETERS = 12  # named in one sentence
+MOST_CONTRASTS = 40  # in one table
 MOST_LEVELS = 6  # named in one title
 NEARLY_ALWAYS = 0.9  # the share of the groups in which a parameter is identified, if the data are said to determine it
 ESTIMATE_DIGITS = 6
@@ -154,6 +155,20 @@ def _estimates_across_groups(result: Result) -> Tables:
     return {"Estimates across the groups that determine them": readable(summary.reset_index(), ESTIMATE_DIGITS)}
 
 
+def contrasts(result: Result) -> Tables:
+    """Return each level of `per` compared with the first. With `each`, they are only in contrasts.csv."""
+    table = result.contrasts
+    if table.empty or result.problem.layout.each:
+        return {}
+    title = "Each level against the first, with 95% limits"
+    if table["parameter"].duplicated().any():
+        title += " (corrected, like p, for the number of levels)"
+    if len(table) > MOST_CONTRASTS:
+        title += f": the {MOST_CONTRASTS} clearest of {len(table)} in contrasts.csv"
+        table = table.sort_values("p", kind="stable")[:MOST_CONTRASTS].sort_index()
+    return {title: readable(table)}
+
+
 def _out_of(counts: pd.Series, totals: pd.Series) -> pd.Series:
     return counts.astype(str) + "/" + totals.astype(str)
 
@@ -196,7 +211,7 @@ def checks(result: Result) -> Tables:
 
 def describe_result(result: Result) -> str:
     """Return what the terminal shows of a finished fit."""
-    tables = estimates(result) | methods(result) | held_out(result)
+    tables = estimates(result) | contrasts(result) | methods(result) | held_out(result)
     paragraphs = [f"{title}\n{table.to_string(index=False)}" for title, table in tables.items()]
     all_notes = notes(result)
     shown = all_notes[:MOST_NOTES]

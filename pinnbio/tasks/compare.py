@@ -36,6 +36,7 @@ class Comparison:
     models_without_answer: list[str]  # in any group. These take no part, and so they leave no group out.
     models_without_aicc: list[str]  # in some group in which all models have an answer
     unpredicted: int  # held-out measurements of the ranked groups that were left out, since a model failed on them
+    design_effect: float  # by which pooled subjects that differ inflate any lead. AICc and BIC are divided by it.
 
     @property
     def has_groups(self) -> bool:
@@ -119,6 +120,9 @@ def compare(results: Mapping[str, Result]) -> Comparison:
     if not has_aicc.any():
         table["aicc"] = np.nan
 
+    design_effect = max((_design_effect(results[name]) for name in rivals), default=1.0)
+    table[["aicc", "bic"]] /= design_effect
+
     names = pd.Series([group.name for group in groups])
     return Comparison(
         ranking=_ranking(table, aicc[has_aicc]),
@@ -129,7 +133,14 @@ def compare(results: Mapping[str, Result]) -> Comparison:
         models_without_answer=[name for name in results if name not in rivals],
         models_without_aicc=[name for name in rivals if aicc[name][is_answered].isna().any()],
         unpredicted=unpredicted,
+        design_effect=design_effect,
     )
+
+
+def _design_effect(result: Result) -> float:
+    """Return the design effect of a fit's pooled subjects, as a mean over its groups, or 1 if it pools none."""
+    metrics = result.answer_rows("metrics")
+    return float(metrics["design_effect"].fillna(1).mean()) if "design_effect" in metrics else 1.0
 
 
 def _row_labels(result: Result, table: pd.DataFrame) -> list[Labels]:

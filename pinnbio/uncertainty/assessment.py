@@ -17,6 +17,7 @@ from pinnbio.uncertainty.freedom import ALPHA
 from pinnbio.uncertainty.likelihood import Likelihood
 from pinnbio.uncertainty.profile import Path, Profiles
 from pinnbio.uncertainty.quantities import Interval, Quantity, quantities
+from pinnbio.uncertainty.smoothing import Smoothing
 from pinnbio.uncertainty.wald import Wald
 
 MOST_PROFILED = 200  # parameters, past which single levels get Wald's limits, and curves get linear bands
@@ -74,8 +75,11 @@ class _Assessor:
         self._tests = np.append(np.ones(len(self._quantities)), family_sizes(self._contrasts))
         self._alpha = sidak(ALPHA, 1 / self._tests)
         estimates = [quantity.at(wald.parameters) for quantity in self._wanted]
-        self._is_finite = [np.isfinite(value) for value, _ in estimates]
-        self._freedom = wald.freedom(np.reshape([gradient for _, gradient in estimates], (-1, len(wald.parameters))))
+        gradients = np.reshape([gradient for _, gradient in estimates], (len(estimates), len(wald.parameters)))
+        self._freedom = wald.freedom(gradients)
+        self._smoothing = Smoothing(wald)
+        self._has_limits = np.isfinite([value for value, _ in estimates]) & ~self._smoothing.decides(gradients)
+        self._has_limits &= np.array([quantity.reaches_data for quantity in self._wanted], dtype=bool)
         self._is_large = len(wald.parameters) > MOST_PROFILED
 
     def assessment(self, rivals: Sequence[Member], seek: bool) -> Assessment:
@@ -83,14 +87,14 @@ class _Assessor:
         count = len(self._quantities)
         if not wald.available:
             comparisons = [Comparison(contrast, Interval(), np.nan) for contrast in self._contrasts]
-            bands = Bands(wald, self._likelihood, None)
+            bands = Bands(wald, self._smoothing, self._likelihood, None)
             return Assessment(wald, self._quantities, [Interval()] * count, bands, comparisons)
 
         rivals, others = self._other_optima(rivals)
         intervals = self._without_profiles(others)
         profiled = np.flatnonzero([interval is None for interval in intervals])
         if self._settings.intervals == "bootstrap":  # The bands still set out from the profiles.
-            profiled = np.flatnonzero([self._has_limits(place) for place in range(len(intervals))])
+            profiled = np.flatnonzero(self._has_limits)
         wanted = [self._wanted[place] for place in profiled]
         centres = np.vstack([wald.point.q, self._coordinates(others)])
         profiles = Profiles(wald, self._likelihood, centres, wanted, self._freedom[profiled], self._alpha[profiled])
@@ -99,7 +103,7 @@ class _Assessor:
             intervals[place] = intervals[place] or interval
 
         is_linear = True  # The range over accepted fits waits for a batched solver.
-        bands = Bands(wald, self._likelihood, None if is_linear else profiles.extremes)
+        bands = Bands(wald, self._smoothing, self._likelihood, None if is_linear else profiles.extremes)
         found = Assessment(wald, self._quantities, intervals[:count], bands, others=others)
         if seek and profiles.better is not None:
             found.better = profiles.better
@@ -131,9 +135,6 @@ class _Assessor:
         rivals = [rivals[row] for row in distinct]
         return rivals, [rivals[row] for row in optima.separate(self._likelihood, point.q, q[distinct])]
 
-    def _has_limits(self, place: int) -> bool:
-        return bool(self._wanted[place].reaches_data and self._is_finite[place])
-
     def _without_profiles(self, others: Sequence[Member]) -> list[Interval | None]:
         """Return the intervals over all optima by Wald's method or the bootstrap, and None for the rest."""
         settings = self._settings
@@ -147,7 +148,7 @@ class _Assessor:
         for place, quantity in enumerate(self._wanted):
             is_contrast = isinstance(quantity, Contrast)
             found: list[Interval | None] = [None]
-            if not self._has_limits(place):
+            if not self._has_limits[place]:
                 found = [Interval()]
             elif samples and not is_contrast:
                 found = [bootstrap.percentiles(wald, quantity, own) for wald, own in zip(walds, samples, strict=True)]
@@ -164,6 +165,7 @@ class _Assessor:
             return []
         statistics = np.full(len(self._wanted), np.nan)
         statistics[count:] = [_linear_statistic(self._wald, contrast) for contrast in self._contrasts]
+        statistics[~self._has_limits] = np.nan
         targets = np.flatnonzero(profiled >= count)
         if len(targets):
             places = profiled[targets]

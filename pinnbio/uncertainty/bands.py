@@ -8,8 +8,10 @@ from pinnbio.shapes import Flags, Floats, Ints
 from pinnbio.uncertainty.curves import CurveTargets, FunctionCurve, ModelCurves
 from pinnbio.uncertainty.envelope import Envelope
 from pinnbio.uncertainty.fits import Fits
+from pinnbio.uncertainty.freedom import Freedom
 from pinnbio.uncertainty.likelihood import Likelihood
 from pinnbio.uncertainty.measurement import SIDES, measurement_band, noise_scales
+from pinnbio.uncertainty.smoothing import Smoothing
 from pinnbio.uncertainty.wald import Wald
 
 
@@ -34,8 +36,9 @@ def _distinct_variables(problem: Problem) -> tuple[Ints, Ints]:
 class Bands:
     """The bands of the fit `wald`. They are the range over the accepted fits, given some of those, or else linear."""
 
-    def __init__(self, wald: Wald, likelihood: Likelihood, accepted: Fits | None) -> None:
+    def __init__(self, wald: Wald, smoothing: Smoothing, likelihood: Likelihood, accepted: Fits | None) -> None:
         self._wald = wald
+        self.smoothing = smoothing
         self._likelihood = likelihood
         self._accepted = accepted
         self.cut_short = False  # whether the effort was spent before some band had settled
@@ -79,9 +82,14 @@ class Bands:
         gradients = curves.gradients(wald.parameters[None])[0]
         freedom = wald.freedom(gradients.reshape(values.size, -1))
         if self._accepted is None:
-            return self._linear(values, gradients, freedom.critical_value().reshape(values.shape), logged)
+            limits = self._linear(values, gradients, freedom.critical_value().reshape(values.shape), logged)
+        else:
+            limits = self._range(curves, values, self._accepted, freedom)
+        return np.where(self.smoothing.decides(gradients), np.nan, limits)
+
+    def _range(self, curves: CurveTargets, values: Floats, accepted: Fits, freedom: Freedom) -> Floats:
         self._likelihood.renew()
-        envelope = Envelope(curves, self._likelihood, self._accepted, freedom.threshold(), freedom.count)
+        envelope = Envelope(curves, self._likelihood, accepted, freedom.threshold(), freedom.count)
         low, high = envelope.limits()
         self.cut_short |= not envelope.is_settled
         return np.array([np.minimum(low, values), np.maximum(high, values)])

@@ -8,6 +8,7 @@ design effect. No law of the differences between subjects is assumed.
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import fdtrc, stdtr
 
 from pinnbio.shapes import Floats, Ints, rows_of
 from pinnbio.uncertainty.freedom import Freedom
@@ -47,25 +48,25 @@ class SubjectScatter:
             self.within_residuals[rows] = residuals[rows] - own @ (own.T @ residuals[rows])
             self.within_freedom[rows] = 1 - np.square(own).sum(axis=1)
         self.within_freedom *= informative
-        self._scores = np.array(scores)  # [subjects, directions]
+        self.scores = np.array(scores)  # [subjects, directions]
         self._leverages = np.array(leverages)  # [subjects, directions, directions]
         self._corrections = np.array(corrections)
 
     @property
     def count(self) -> int:
-        return len(self._scores)
+        return len(self.scores)
 
     def allowed_for(self, freedom: Freedom, loadings: Floats) -> Freedom:
         """Return the `freedom` of estimates with these unit `loadings` [N, directions], given the subjects.
 
         An estimate that rests on single subjects alone keeps the freedom of independent measurements.
         """
-        chunks = np.array_split(loadings, 1 + len(loadings) * self._scores.size // CHUNK)
-        shared, between = np.concatenate([self._expected_scatter(chunk) for chunk in chunks], axis=1)
+        chunks = np.array_split(loadings, 1 + len(loadings) * self.scores.size // CHUNK)
+        shared, between = np.concatenate([self.expected_scatter(chunk) for chunk in chunks], axis=1)
         from_priors = np.square(loadings @ self._priors.T).sum(axis=1)
         from_data = np.maximum(1 - from_priors, LEAST_SHARE)
         shows = shared > LEAST_SHARE * from_data
-        observed = np.square(loadings @ self._scores.T).sum(axis=1)
+        observed = np.square(loadings @ self.scores.T).sum(axis=1)
         design_effect = from_priors + from_data * observed / np.where(shows, shared, 1)
         noise_ratio, within = self._noise()
         return replace(
@@ -88,6 +89,17 @@ class SubjectScatter:
             1 / (within**2 / max(self.within_freedom[rows].sum(), 1) + (1 - within) ** 2 / max(subjects - 1, 1))
         )
 
+    def outlier_p_values(self, rows: Ints) -> Floats:
+        """Return Bonferroni's p-values of these rows' distances from their own subjects' curves, or 0 if untestable."""
+        freedom = self.within_freedom[rows]
+        degrees = freedom.sum() - 1
+        if degrees < 1:
+            return np.zeros(len(rows))
+        squares = self.within_residuals[rows] ** 2
+        own = squares / np.maximum(freedom, ALONE)
+        t = np.sqrt(own * degrees / np.maximum(squares.sum() - own, UNSEEN))
+        return np.where(freedom > ALONE, np.minimum(2 * len(rows) * stdtr(degrees, -t), 1), 0)
+
     def _noise(self) -> tuple[float, float]:
         """Return the variance within subjects, over the pooled one, and its degrees of freedom."""
         degrees = float(self.within_freedom.sum())
@@ -96,7 +108,7 @@ class SubjectScatter:
         squares = np.square(self.within_residuals[self.within_freedom > 0]).sum()
         return float(squares / degrees), degrees
 
-    def _expected_scatter(self, loadings: Floats) -> Floats:
+    def expected_scatter(self, loadings: Floats) -> Floats:
         """Return [2, N]: the mean of the squared scores for independent noise, and their degrees of freedom."""
         variances = np.einsum("snd,nd->ns", loadings @ self._leverages, loadings)
         through_fit = (loadings @ self._corrections).swapaxes(0, 1)  # by which the scores of two subjects covary
@@ -113,4 +125,22 @@ class SubjectScatter:
         """The design effects along the principal directions of the subjects' scatter, in rising order."""
         expected = self._leverages.sum(axis=0)
         unseen = np.eye(len(expected)) - expected
-        return np.linalg.eigvalsh(self._scores.T @ self._scores + unseen)
+        return np.linalg.eigvalsh(self.scores.T @ self.scores + unseen)
+
+
+def shared_effect(fitted: Floats, added: Floats, residuals: Floats, subject: Ints) -> tuple[float, float]:
+    """Test whether the orthonormal columns `added` explain more of the residuals than subjects differ in them.
+
+    Returns F and its p-value, with the degrees of freedom of Greenhouse and Geisser (1959) for repeated measures.
+    The `fitted` columns are orthogonal to the added ones. Both results are NaN if no scatter shows.
+    """
+    basis = np.hstack([fitted, added])
+    scatter = SubjectScatter(basis, residuals, subject, np.ones(len(subject)))
+    shared, between = scatter.expected_scatter(np.eye(basis.shape[1])[fitted.shape[1] :])
+    scores = scatter.scores[:, fitted.shape[1] :]
+    covariance = scores.T @ scores
+    if not (shared.mean() > LEAST_SHARE and covariance.trace() > 0):
+        return np.nan, np.nan
+    ratio = np.square(residuals @ added).sum() / (covariance.trace() / shared.mean())
+    dimensions = covariance.trace() ** 2 / np.square(covariance).sum()
+    return float(ratio), float(fdtrc(dimensions, dimensions * np.average(between, weights=shared), ratio))
