@@ -60,6 +60,18 @@ def test_each_level_of_per_gets_its_own_curve():
         np.testing.assert_allclose(curve["value"], hill(curve["dose"], estimates["top"], estimates[f"IC50[{drug}]"]))
 
 
+def test_the_figure_has_the_dose_on_a_log_axis_and_doses_are_cross_validated():
+    from pinnbio.report.figures import draw_all
+
+    result = pinnbio.fit(pinnbio.load_problem(model(), simulated(0.5)), QUICK.model_copy(update={"lodo": "dose"}))
+    figures = draw_all(result)
+    (axes,) = figures["dose_response"].axes
+    assert "time_courses" not in figures
+    assert (axes.get_xlabel(), axes.get_xscale()) == ("dose", "symlog")
+    assert axes.get_xlim()[0] < 0 < 100 < axes.get_xlim()[1]
+    assert result.lodo.query("method == 'pinn'")["error"].mean() < 2
+
+
 def test_a_wrong_shape_shows_as_a_pattern_along_the_dose():
     table = simulated(0.5).drop_duplicates("dose")
     table = pd.concat([table.assign(dose=table["dose"] * factor) for factor in (1, 1.01, 1.02)])

@@ -34,6 +34,8 @@ def _levels(problem: Problem, key: str) -> np.ndarray:
     replicates = problem.layout.replicates
     if key in model.conditions:
         return model.written(data.conditions)[model.condition(key)]
+    if key == "time" and model.spec.is_timeless:
+        raise InputError(f"lodo=time needs a model in which time has a part. {suggest(key, model.conditions)}")
     if key == "time":
         return data.time
     column = problem.table.find(key)
@@ -93,7 +95,8 @@ class Folds:
         model = self.problem.model
         data = self.problem.data
         kept = data[~self.held[fold]]
-        if not (kept.time > model.initial_time).any():
+        has_course = model.spec.is_timeless or (kept.time > model.initial_time).any()
+        if not (kept and has_course):
             raise InputError(f"Without {self.key} = {fold}, nothing is left to fit. Set lodo=false.")
         for per in {slot.per for slot in model.slots.values() if slot.per}:
             column = model.condition(per)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from pinnbio.analysis.curves import axis_of
 from pinnbio.analysis.diagnostics import Diagnostics
 from pinnbio.analysis.ensemble import LEAST_MEMBERS, Ensemble
 from pinnbio.analysis.estimates import Estimate
@@ -147,9 +148,12 @@ def _on_residuals(diagnostics: Diagnostics | None, problem: Problem) -> Iterator
         outliers = problem.data[diagnostics.outliers]
         observables = [problem.model.observables[place] for place in outliers.observable]
         subjects = problem.account.subjects
+        axis = axis_of(problem)
+        times = outliers.time if axis is None else outliers.conditions[:, problem.model.condition(axis)]
         details = {
             "values": outliers.value.tolist(),
-            "times": outliers.time.tolist(),
+            "axis": axis or "time",
+            "times": times.tolist(),
             "whose": [subjects.name(code) if subjects else "" for code in outliers.subject],
         }
         yield Finding(Kind.OUTLIERS, observables, details)

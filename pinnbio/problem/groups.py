@@ -49,6 +49,8 @@ def split(problem: Problem) -> list[Problem]:
 
 def hold_out(problem: Problem, holdout: Holdout) -> Problem:
     """Return the problem with some of its times moved from `data` to `test`."""
+    if holdout and problem.model.spec.is_timeless:
+        raise InputError("'holdout' keeps times out of the fit, and this model has none. Use lodo=CONDITION.")
     times = np.unique(problem.data.time)
     if holdout.keep:
         kept = np.isclose(times[:, None], holdout.keep, rtol=_SAME_TIME, atol=0).any(axis=1)

@@ -5,6 +5,9 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
+from pinnbio.analysis.curves import COLUMNS
+from pinnbio.analysis.residuals import RESIDUAL_COLUMNS
+from pinnbio.report.abscissa import Abscissa
 from pinnbio.report.page import Card
 from pinnbio.report.text import cell
 from pinnbio.result import Labels, Result
@@ -22,9 +25,10 @@ def cards(result: Result) -> list[Card]:
     """Return a card for each of the first groups. Its sketch shows the first observable."""
     name = result.problem.model.observables[0]
     label_count = len(result.problem.layout.each)
-    curves = result.answer_rows("predictions")
+    abscissa = Abscissa(result.problem)
+    curves = abscissa.as_time(result.answer_rows("predictions"), COLUMNS)
     curves = _by_group(curves[(curves["kind"] == "observable") & (curves["variable"] == name)], label_count)
-    measured = result.answer_rows("residuals")
+    measured = abscissa.as_time(result.answer_rows("residuals"), RESIDUAL_COLUMNS)
     measured = _by_group(measured[measured["observable"] == name], label_count)
     failed_tests = _by_group(result.diagnostics[result.diagnostics["verdict"] == "flagged"], label_count)
 
@@ -40,7 +44,7 @@ def cards(result: Result) -> list[Card]:
         if labels in failed_tests:
             flags += [FLAGS[test] for test in failed_tests[labels]["test"].unique()]
         lines, points = (
-            _sketch(curves[labels], measured[labels]) if labels in curves and labels in measured else ([], "")
+            _sketch(curves[labels], measured[labels], abscissa) if labels in curves and labels in measured else ([], "")
         )
         found.append(Card(title, rows, "; ".join(flags), lines, points))
     return found
@@ -64,10 +68,10 @@ def _interval(low: float, high: float) -> str:
     return f"{cell(low, 3)} to {cell(high, 3)}"
 
 
-def _sketch(curves: pd.DataFrame, measured: pd.DataFrame) -> tuple[list[str], str]:
+def _sketch(curves: pd.DataFrame, measured: pd.DataFrame, abscissa: Abscissa) -> tuple[list[str], str]:
     """Return the points of an SVG polyline for each experiment's curve, and an SVG path of the measurements."""
-    line = curves[["time", "value"]].to_numpy(float)
-    dots = measured[["time", "observed"]].to_numpy(float)
+    line = np.column_stack([abscissa.positions(curves["time"].to_numpy(float)), curves["value"].to_numpy(float)])
+    dots = np.column_stack([abscissa.positions(measured["time"].to_numpy(float)), measured["observed"].to_numpy(float)])
     dots = dots[np.isfinite(dots[:, 0])][:: 1 + len(dots) // MOST_POINTS]  # a steady state has no time
     both = np.vstack([line, dots])
     both = both[np.isfinite(both).all(axis=1)]

@@ -1,6 +1,6 @@
 """Figures of a fit's curves: over time, over a dose, and those of its unknown functions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pinnbio.analysis.curves import COLUMNS, is_log_sampled, response_condition, spans_decades
+from pinnbio.analysis.curves import COLUMNS, is_log_sampled, response_condition
 from pinnbio.analysis.residuals import RESIDUAL_COLUMNS
 from pinnbio.analysis.rows import condition_headers
 from pinnbio.methods import METHODS, PROFILE
 from pinnbio.model.model import Model
+from pinnbio.report.abscissa import Abscissa, scale_dose
 from pinnbio.report.limits import is_tame
 from pinnbio.report.panel import Panel
 from pinnbio.report.style import (
@@ -57,7 +58,8 @@ def time_courses(result: Result) -> Figure | None:
     figure = curve_panels(result, table, result.answer_rows("residuals"))
     if figure is None:
         return None
-    title = f"Time courses from {table['method'].iloc[0]}"
+    subject = "Responses" if result.problem.model.spec.is_timeless else "Time courses"
+    title = f"{subject} from {table['method'].iloc[0]}"
     figure.suptitle(title if result.has_answer else f"{title}: REJECTED members, no answer")
     return figure
 
@@ -65,6 +67,10 @@ def time_courses(result: Result) -> Figure | None:
 def curve_panels(result: Result, table: pd.DataFrame, residuals: pd.DataFrame | None = None) -> Figure | None:
     """Draw rows of predictions.csv, in a panel for each observable and for each state that is not one itself."""
     model = result.problem.model
+    abscissa = Abscissa(result.problem)
+    table = abscissa.as_time(table, COLUMNS)
+    if residuals is not None:
+        residuals = abscissa.as_time(residuals, RESIDUAL_COLUMNS)
     curves = dict(iter(table.groupby(["kind", "variable"])))
     shown = [variable for variable in _distinct_variables(model) if variable in curves][:MOST_PANELS]
     if not shown:
@@ -72,6 +78,7 @@ def curve_panels(result: Result, table: pd.DataFrame, residuals: pd.DataFrame | 
     method = table["method"].iloc[0]
     experiments = list(by_experiment(model, table, COLUMNS))
     experiments = experiments[:: stride(len(experiments), MOST_CURVES)]
+    labels = {levels: _experiment_label(model, levels, abscissa) for levels in experiments}
     times = np.unique((table if residuals is None else residuals)["time"].to_numpy(float))
 
     figure, all_axes = panels(len(shown), columns=4 if len(shown) > 6 else 3)
@@ -81,9 +88,11 @@ def curve_panels(result: Result, table: pd.DataFrame, residuals: pd.DataFrame | 
         if residuals is not None and kind == "observable":
             measured = residuals[residuals["observable"] == name]
         panel = Panel(axes, has_limits(result, method))
-        _draw_experiments(panel, model, experiments, rows, measured)
-        axes.set(xlabel=plain("time", model.spec.time_unit), ylabel=_variable_label(model, kind, name))
-        _scale_time(axes, model, times[np.isfinite(times)])
+        _draw_experiments(panel, model, labels, rows, measured)
+        axes.set(xlabel=abscissa.label, ylabel=_variable_label(model, kind, name))
+        if abscissa.condition is None:
+            _scale_time(axes, model, times[np.isfinite(times)])
+        abscissa.scale(axes)
         if kind == "observable" and model.spec.observables[name].logged:
             _scale_logarithmically(axes, _apart_from_jumps(rows) if measured is None else measured["observed"])
         panel.finish()
@@ -101,9 +110,9 @@ def _distinct_variables(model: Model) -> list[tuple[str, str]]:
 
 
 def _draw_experiments(
-    panel: Panel, model: Model, experiments: Sequence[Levels], rows: pd.DataFrame, measured: pd.DataFrame | None
+    panel: Panel, model: Model, experiments: Mapping[Levels, str], rows: pd.DataFrame, measured: pd.DataFrame | None
 ) -> None:
-    """Draw one variable in each experiment. If it was measured, the experiments without a measurement are left out."""
+    """Draw one variable in each labelled experiment. If it was measured, those without a measurement are left out."""
     kind, name, method = rows[["kind", "variable", "method"]].iloc[0]
     curves = by_experiment(model, rows, COLUMNS)
     points = {} if measured is None else by_experiment(model, measured, RESIDUAL_COLUMNS)
@@ -115,7 +124,7 @@ def _draw_experiments(
         if levels not in curves or (points and levels not in points):
             continue
         curve = curves[levels]
-        label = _experiment_label(model, levels) if rank in in_legend else None
+        label = experiments[levels] if rank in in_legend else None
         panel.curve(curve["time"], curve, colour, label)
         if kind == "observable" and len(experiments) <= MOST_MEASUREMENT_BANDS:
             panel.measurement_band(curve["time"], curve, colour)
@@ -127,9 +136,11 @@ def _draw_experiments(
             panel.points(points[levels]["time"], points[levels], colour, bars=not model.spec.observables[name].logged)
 
 
-def _experiment_label(model: Model, levels: Levels) -> str:
+def _experiment_label(model: Model, levels: Levels, abscissa: Abscissa) -> str:
     phrases = []
     for condition, level in zip(model.conditions, levels, strict=True):
+        if condition == abscissa.condition:
+            continue
         unit = model.spec.units.get(condition, "")
         phrases.append(f"{condition} = {cell(level, 6)} {unit}".strip())
     return plain(", ".join(phrases))
@@ -193,7 +204,7 @@ def dose_response(result: Result) -> Figure | None:
             panel.curve(curve[headers[dose]], curve, COLOURS[method], method, DASHES[method])
             if method == answer or curve["low"].notna().all():  # a network has the band of its members
                 panel.band(curve[headers[dose]], curve, COLOURS[method])
-        _scale_dose(axes, result.problem.data.conditions[:, model.condition(dose)])
+        scale_dose(axes, result.problem.data.conditions[:, model.condition(dose)])
         axes.set(xlabel=plain(dose, model.spec.units.get(dose, "")), ylabel=plain(name, observable.unit))
         panel.finish()
 
@@ -201,14 +212,6 @@ def dose_response(result: Result) -> Figure | None:
     phrases += [f"{name} = {cell(level, 6)}" for name, level in held.items()]
     figure.suptitle(plain(", ".join(phrases)))
     return figure
-
-
-def _scale_dose(axes: Axes, levels: Floats) -> None:
-    """Make the dose axis logarithmic if the levels span decades. It is linear below the lowest, to show a dose of 0."""
-    if spans_decades(levels):
-        linear_until = 10 ** np.floor(np.log10(levels[levels > 0].min()))
-        axes.set_xscale("symlog", linthresh=linear_until, linscale=0.7)
-        axes.set_xlim(0.7 * levels.min() - 0.2 * linear_until, 1.4 * levels.max())
 
 
 def functions(result: Result) -> Figure | None:

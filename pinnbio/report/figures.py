@@ -26,7 +26,9 @@ OF_GROUPS = {
 
 def draw_all(result: Result) -> dict[str, Figure]:
     """Return a fit's figures, by the stems of their files."""
-    drawers = OF_GROUPS if result.problem.layout.each else OF_ONE_FIT
+    drawers = dict(OF_GROUPS if result.problem.layout.each else OF_ONE_FIT)
+    if result.problem.model.spec.is_timeless:  # Its only curves run along the dose.
+        drawers["dose_response"] = drawers.pop("time_courses")
     figures = {}
     for name, draw in drawers.items():
         figure = draw(result)

@@ -73,7 +73,7 @@ def _outliers(finding: Finding) -> str:
     points = zip(finding.subjects, details["values"], details["times"], details["whose"], strict=True)
     places = []
     for observable, value, time, whose in points:
-        place = f"{observable} = {value:g} at time {time:g}"
+        place = f"{observable} = {value:g} at {details['axis']} {time:g}"
         places.append(f"{place} ({whose})" if whose else place)
     return f"Outlying, but still in the fit: {listed(places, MOST_OUTLIERS)}."
 

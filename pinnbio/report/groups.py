@@ -6,6 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pinnbio.analysis.curves import COLUMNS, spans_decades
+from pinnbio.analysis.residuals import RESIDUAL_COLUMNS
+from pinnbio.report.abscissa import Abscissa
 from pinnbio.report.curves import by_experiment, has_limits
 from pinnbio.report.limits import (
     WILD_ON_LINEAR,
@@ -33,6 +35,10 @@ def group_panels(result: Result, table: pd.DataFrame, residuals: pd.DataFrame | 
     """Draw the first observable from rows of predictions.csv, in groups spread evenly over the table."""
     model = result.problem.model
     name = model.observables[0]
+    abscissa = Abscissa(result.problem)
+    table = abscissa.as_time(table, COLUMNS)
+    if residuals is not None:
+        residuals = abscissa.as_time(residuals, RESIDUAL_COLUMNS)
     label_columns = list(table.columns[: len(result.problem.layout.each)])
     curves = table[(table["kind"] == "observable") & (table["variable"] == name)].groupby(label_columns, sort=False)
     groups = [tuple(labels) for labels in curves.head(1)[label_columns].to_numpy()]
@@ -55,8 +61,9 @@ def group_panels(result: Result, table: pd.DataFrame, residuals: pd.DataFrame | 
             measured = residuals[in_group & (residuals["observable"] == name)]
             panel.points(measured["time"], measured, "black", bars=False)
         axes.set_title(plain(", ".join(labels)), fontsize="medium")
+        abscissa.scale(axes)
         panel.finish()
-    figure.supxlabel(plain("time", model.spec.time_unit))
+    figure.supxlabel(abscissa.label)
     figure.supylabel(plain(name, model.spec.observables[name].unit))
     figure.suptitle(f"{len(places)} of {len(groups)} groups")
     return figure

@@ -33,9 +33,12 @@ SHOWN_AS_YAML = {"constants", "doses", "events", "inputs", "equilibrate", "funct
 
 def run_page(result: Result, figures: Mapping[str, Path]) -> str:
     """Return the page, given the files of the fit's figures by their stems."""
+    captions = dict(CAPTIONS)
+    if result.problem.model.spec.is_timeless:
+        captions["dose_response"] = CAPTIONS["time_courses"]
 
     def images(*names: str) -> dict[str, Path]:
-        return {CAPTIONS[name]: figures[name] for name in names if name in figures}
+        return {captions[name]: figures[name] for name in names if name in figures}
 
     problem = result.problem
     opening = [" ".join(summary.verdict(result)), summary.describe_input(problem)]

@@ -30,7 +30,9 @@ def describe_input(problem: Problem) -> str:
     model = problem.model
     account = problem.account
     origin = f", which is {account.origin}" if account.origin else ""
-    sentences = [_describe_measurements(problem), f"Initial values hold at time {model.initial_time:g}{origin}."]
+    sentences = [_describe_measurements(problem)]
+    if model.states:
+        sentences.append(f"Initial values hold at time {model.initial_time:g}{origin}.")
     if problem.layout.each:
         sentences.append(f"There are {_group_count(problem)} groups ({listed(problem.layout.each)}).")
     censored = np.count_nonzero(problem.data.censoring)
@@ -53,6 +55,8 @@ def _describe_measurements(problem: Problem) -> str:
     measurements = f"{counted(len(data), 'measurement')} of {listed(model.observables)}"
     if model.conditions:
         measurements += f" in {counted(len(data.experiments), 'experiment')} ({listed(model.conditions)})"
+    if model.spec.is_timeless:
+        return f"Model {model.spec.name}, {source}: {rows} with {measurements}."
 
     first = data.time.min()
     last = data.time.max()

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 from pinnbio.analysis.curves import COLUMNS
 from pinnbio.problem.problem import Problem
+from pinnbio.report.abscissa import Abscissa
 from pinnbio.report.bars import bar_panels
 from pinnbio.report.curves import by_experiment, curve_panels
 from pinnbio.report.groups import group_panels
@@ -66,8 +67,9 @@ def designed(result: Result, samples: pd.DataFrame) -> dict[str, Figure]:
     figure = _curves(result, result.answer_rows("predictions"))
     if figure is None:
         return {}
+    times = Abscissa(result.problem).as_time(samples, ["time", "measure"])["time"].unique()
     for axes in figure.axes:
-        for time in samples["time"].unique():
+        for time in times:
             axes.axvline(time, color=VERMILION, linestyle=":", label="sample")
     return {"design": entitle(figure, "The fit, and when to sample", result.problem.simulated)}
 

@@ -8,6 +8,8 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from scipy.interpolate import PchipInterpolator
 
 from pinnbio.analysis.curves import spans_decades
+from pinnbio.analysis.residuals import RESIDUAL_COLUMNS
+from pinnbio.report.abscissa import Abscissa
 from pinnbio.report.limits import draw_intervals, is_tame, mark_off_axis
 from pinnbio.report.style import (
     BLUE,
@@ -82,7 +84,8 @@ def _draw_profile(axes: Axes, path: pd.DataFrame, logarithmic: bool) -> None:
 
 def residuals(result: Result) -> Figure | None:
     """Draw each observable's standardised residuals over time."""
-    table = result.answer_rows("residuals")
+    abscissa = Abscissa(result.problem)
+    table = abscissa.as_time(result.answer_rows("residuals"), RESIDUAL_COLUMNS)
     if "standardised" not in table:
         return None
     observables = list(table.dropna(subset="standardised").groupby("observable", sort=False))[:MOST_PANELS]
@@ -91,7 +94,8 @@ def residuals(result: Result) -> Figure | None:
     figure, all_axes = panels(len(observables))
     for axes, (name, rows) in zip(all_axes, observables, strict=True):
         _draw_residuals(axes, rows, _largest_shown(rows, list(table.columns[: len(result.problem.layout.each)])))
-        axes.set(xlabel=plain("time", result.problem.model.spec.time_unit), ylabel=plain(f"residual of {name}", "SDs"))
+        axes.set(xlabel=abscissa.label, ylabel=plain(f"residual of {name}", "SDs"))
+        abscissa.scale(axes)
     figure.suptitle("Residuals")
     return figure
 

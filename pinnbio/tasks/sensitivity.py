@@ -72,7 +72,8 @@ def sobol(problem: Problem, plan: Sensitivity, seeds: Seeds, advance: Advance) -
     experiments = problem.data.experiments
     ranges = _ranges(problem, plan, seeds.spread)
     time = problem.data.times.max(initial=-np.inf) if plan.time is None else plan.time
-    if time <= model.initial_time or (ranges[:, 0] >= ranges[:, 1]).any():
+    is_too_early = time <= model.initial_time and not model.spec.is_timeless
+    if is_too_early or (ranges[:, 0] >= ranges[:, 1]).any():
         raise InputError(
             "task=sensitivity needs a time after the initial one, and seeds.spread or ranges above nothing."
         )

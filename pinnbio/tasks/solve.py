@@ -33,6 +33,8 @@ def solve(
     if settings.method not in ("pinn", "paper"):
         raise InputError(f"task=solve needs a network with physics, which {settings.method} lacks. Use pinn or paper.")
     model = problem.model
+    if not model.states:
+        raise InputError("task=solve needs a model with states. For this model's values, use task=simulate.")
     problem = replace(problem, starts=dict(zip(model.parameters, parameters, strict=True)))
     METHODS[settings.method].check(problem)
 

@@ -1,0 +1,63 @@
+"""The horizontal axis of a fit's curves: the time, or in a model without time a condition such as the dose."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from pinnbio.analysis.curves import axis_of, spans_decades
+from pinnbio.analysis.rows import condition_headers
+from pinnbio.problem.problem import Problem
+from pinnbio.report.style import plain
+from pinnbio.shapes import Floats
+
+LINEAR_DECADES = 0.7  # the width of the stretch from a dose of 0 to the lowest decade
+
+
+def _lowest_decade(levels: Floats) -> float:
+    return float(10 ** np.floor(np.log10(levels[levels > 0].min())))
+
+
+def scale_dose(axes: Axes, levels: Floats) -> None:
+    """Make the dose axis logarithmic if the levels span decades. It is linear below the lowest, to show a dose of 0."""
+    if spans_decades(levels):
+        linear_until = _lowest_decade(levels)
+        axes.set_xscale("symlog", linthresh=linear_until, linscale=LINEAR_DECADES)
+        axes.set_xlim(0.7 * levels.min() - 0.2 * linear_until, 1.4 * levels.max())
+
+
+class Abscissa:
+    """Lets the figures of time courses draw a dose response too. `condition` is None where the axis is the time."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._model = problem.model
+        self.condition = axis_of(problem)
+        self._levels = np.empty(0)
+        if self.condition is not None:
+            self._levels = problem.data.experiments[:, problem.model.condition(self.condition)]
+
+    @property
+    def label(self) -> str:
+        spec = self._model.spec
+        if self.condition is None:
+            return plain("time", spec.time_unit)
+        return plain(self.condition, spec.units.get(self.condition, ""))
+
+    def as_time(self, table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+        """Return a table with the dose moved to its column `time`, so that each curve's rows have equal conditions."""
+        if self.condition is None or table.empty:
+            return table
+        header = condition_headers(self._model.conditions, columns)[self._model.condition(self.condition)]
+        moved = table.copy()
+        moved["time"] = table[header]
+        moved[header] = 0.0
+        return moved
+
+    def scale(self, axes: Axes) -> None:
+        if self.condition is not None:
+            scale_dose(axes, self._levels)
+
+    def positions(self, values: Floats) -> Floats:
+        """Return values as they are spaced along the axis, for a sketch that has no axes."""
+        if self.condition is None or not spans_decades(self._levels):
+            return values
+        return np.asarray(np.arcsinh(values / _lowest_decade(self._levels)))
