@@ -19,6 +19,7 @@ DEFAULT_PARTS = (
     "commands",
     "scaling",
     "coverage",
+    "coverage_sham",
     "design",
 )
 

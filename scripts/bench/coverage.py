@@ -1,87 +1,77 @@
-"""How often the default 95% limits hold the truth, beside the ensemble's mean ± 1.96 SD.
+"""How often the default 95% intervals and bands hold the truth, in simulated experiments.
 
-Each experiment is simulated from a closed form or from SciPy's Runge-Kutta, with 10% log-normal noise.
+PINNBIO_BENCH_EXPERIMENTS sets their number, PINNBIO_BENCH_SEED draws new ones, and PINNBIO_BENCH_DESIGNS picks
+designs by name, with commas between them.
 """
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.integrate import solve_ivp
 
-from pinnbio import Settings, fit, load_problem
+from pinnbio import Result, Settings, fit, load_problem
 from pinnbio.shapes import Floats
-from scripts.bench.problems import SEVEN_TIMES, meal_curve, meal_model, model_of
+from scripts.bench.coverage_designs import DESIGNS, Design
 
 EXPERIMENTS = int(os.environ.get("PINNBIO_BENCH_EXPERIMENTS", 1000))
-NOISE = 0.1
+SEED = int(os.environ.get("PINNBIO_BENCH_SEED", 0))
+# The optimum is the same by any method, and a few descents reach it on models this small.
+SEARCH = {"method": "nls", "baselines": [], "seeds": {"count": 4, "widen": 1}}
 
 
-@dataclass(frozen=True)
-class Study:
-    model: dict
-    truth: dict[str, float]
-    times: Floats
-    curves: dict[str, Floats]
+def simulated_table(design: Design, random: np.random.Generator, experiments: int) -> pd.DataFrame:
+    times = design.times
+    distinct, place = np.unique(times, return_inverse=True)
+    series = np.arange(experiments * design.subjects).repeat(len(times))
+    table = pd.DataFrame({"run": series // design.subjects, "time": np.resize(times, len(series))})
+    if design.subjects > 1:
+        table["subject"] = series % design.subjects
+    for name, curve in design.curves(distinct).items():
+        values = design.noise(random, times, np.tile(curve[place], (experiments * design.subjects, 1))).ravel()
+        table[name] = np.where(values < design.detection_limit, f"<{design.detection_limit}", values.astype(str))
+    return table
 
 
-def _studies() -> dict[str, Study]:
-    def logged(*names: str) -> dict[str, object]:
-        return {name: {"value": name, "noise": "lognormal"} for name in names}
+def fitted(design: Design, random: np.random.Generator, experiments: int) -> Result:
+    table = simulated_table(design, random, experiments)
+    problem = load_problem(design.model, table, each="run", replicates="subject" if design.subjects > 1 else None)
+    return fit(problem, Settings(**SEARCH, until=design.beyond))
 
-    days, weeks = np.linspace(5, 50, 10), np.linspace(5, 35, 7)
-    epidemic = solve_ivp(
-        lambda _, y: [-0.5 * y[0] * y[1], (0.5 * y[0] - 0.05) * y[1], 0.05 * y[1]],
-        (0, 50),
-        [0.99, 0.01, 0],
-        "DOP853",
-        days,
-        rtol=1e-11,
-        atol=1e-14,
-    ).y
-    sir = model_of(
-        {"S": "-beta*S*I", "I": "beta*S*I - gamma*I", "R": "gamma*I"},
-        [0.99, 0.01, 0],
-        {"beta": 1, "gamma": 0.1},
-        logged(*"SIR"),
-    )
-    gompertz = model_of({"X": "alpha*X*log(K/X)"}, ["X0"], {"alpha": 1, "K": 10, "X0": 1}, logged("X"))
-    meal = {"lambda": 0.03, "AUC": 20000.0, "C_target": 120.0, "C_delta": -15.0}
-    return {
-        "SIR": Study(sir, {"beta": 0.5, "gamma": 0.05}, days, dict(zip("SIR", epidemic, strict=True))),
-        "Gompertz": Study(
-            gompertz, {"alpha": 0.15, "K": 100, "X0": 1}, weeks, {"X": 100 * 0.01 ** np.exp(-0.15 * weeks)}
-        ),
-        "amino acid": Study(meal_model("lognormal"), meal, SEVEN_TIMES, {"C": meal_curve(SEVEN_TIMES, *meal.values())}),
-    }
+
+def _figures(name: str, low: pd.Series, high: pd.Series, value: Floats | float, size: float) -> str:
+    """Say how often the limits hold the `value`. An open side holds everything, and a failed fit nothing."""
+    covered = (~((value < low) | (value > high))).sum() / EXPERIMENTS
+    open_sides = (low.isna().mean() + high.isna().mean()) / 2
+    width = (high - low).fillna(np.inf).median() / abs(size)
+    return f"  {name:26} covered {covered:6.1%}, open sides {open_sides:6.1%}, median width {width:.0%} of the truth"
+
+
+def _lines(design: Design, random: np.random.Generator) -> Iterator[str]:
+    result = fitted(design, random, EXPERIMENTS)
+    estimates = result.parameters.dropna(subset="estimate")
+    for name, truth in design.truth.items():
+        own = estimates[estimates["parameter"] == name]
+        yield _figures(name, own["low"], own["high"], truth, truth)
+
+    times = np.array([design.inside, design.beyond], dtype=float)
+    observable, truths = next(iter(design.curves(times).items()))
+    curves = result.answer_rows("predictions")
+    curves = curves[(curves["kind"] == "observable") & (curves["variable"] == observable)]
+    for where, time, truth in zip(("inside", "beyond"), times, truths, strict=True):
+        own = curves[np.isclose(curves["time"], time)].drop_duplicates("run")
+        new = design.noise(random, np.array([time]), np.full((len(own), 1), truth)).ravel()
+        yield _figures(f"curve {where}", own["low"], own["high"], truth, truth)
+        yield _figures(f"new measurement {where}", own["prediction_low"], own["prediction_high"], new, truth)
+
+    checks = result.diagnostics
+    flagged = checks["run"][checks["verdict"] == "flagged"].nunique()
+    tested = checks["run"][checks["verdict"] != "too_few_points"].nunique()
+    yield f"  the residuals were flagged in {flagged} of the {tested} fits that could be tested"
 
 
 def run() -> Iterator[str]:
-    for name, study in _studies().items():
-        random, count = np.random.default_rng(0), len(study.times)
-        noisy = {
-            key: np.tile(curve, EXPERIMENTS) * random.lognormal(0, NOISE, count * EXPERIMENTS)
-            for key, curve in study.curves.items()
-        }
-        table = pd.DataFrame(
-            {"run": np.arange(EXPERIMENTS).repeat(count), "time": np.tile(study.times, EXPERIMENTS), **noisy}
-        )
-        result = fit(load_problem(study.model, table, each="run"), Settings(baselines=[]))
-        spread = result.ensemble[result.ensemble["method"] == "pinn"]
-        for parameter, truth in study.truth.items():
-            own, members = (one[one["parameter"] == parameter] for one in (result.parameters, spread))
-            covered = (~((truth < own["low"]) | (truth > own["high"]))).sum() / EXPERIMENTS
-            width = (own["high"] - own["low"]).fillna(np.inf).median() / abs(truth)
-            theirs = ((members["mean"] - truth).abs() <= 1.96 * members["sd"]).sum() / EXPERIMENTS
-            yield (
-                f"{name:11}{parameter:9} covered {covered:.1%}, median width {width:.0%} of the truth, both limits in "
-                f"{(own['verdict'] == 'identified').mean():.1%}; the ensemble's mean ± 1.96 SD covered {theirs:.1%}"
-            )
-        checks = result.diagnostics
-        flagged, tested = (
-            checks["run"][rows].nunique()
-            for rows in (checks["verdict"] == "flagged", (checks["verdict"] != "too_few_points"))
-        )
-        yield f"{name:11}the residuals were flagged in {flagged} of the {tested} fits that could be tested"
+    chosen = os.environ.get("PINNBIO_BENCH_DESIGNS")
+    for name in chosen.split(",") if chosen else DESIGNS:
+        yield f"{name}, {EXPERIMENTS} experiments"
+        yield from _lines(DESIGNS[name], np.random.default_rng([SEED, list(DESIGNS).index(name)]))
