@@ -11,6 +11,7 @@ import pinnbio
 from pinnbio import Settings, fit, load_problem
 from pinnbio.analysis.diagnostics import _squares_without_each
 from pinnbio.analysis.findings import Finding, Kind, merged
+from pinnbio.analysis.flatness import _is_white_noise
 from pinnbio.report.findings import WORDS
 from pinnbio.report.summary import describe_result
 from scripts.bench.problems import reference_file
@@ -113,6 +114,9 @@ def plate():
 def test_empty_wells_say_so_and_stay_out_of_the_medians(plate):
     assert kinds(plate)[Kind.NO_CHANGE].groups == ["well A1", "well B2", "well C2"]
     assert any("In 3 of 8 groups" in note and "Nothing grew" in note for note in plate.notes)
+    empty = plate.parameters.query("note == 'no_change'")
+    assert set(empty["verdict"]) == {"not_identifiable"}
+    assert plate.metrics.set_index("well")["members"][["A1", "B2", "C2"]].tolist() == [3, 3, 3]
     assert set(plate.determined["well"]) == {"A2", "B1", "B3"}
     median, least, most = re.search(r"^ *r +(\S+) +(\S+) +(\S+)", describe_result(plate), re.MULTILINE).groups()
     assert [float(median), float(least), float(most)] == pytest.approx([0.4, 0.3, 0.5], rel=0.01)
@@ -142,3 +146,12 @@ def test_a_wrong_model_or_a_measured_slope_of_zero_is_not_called_flat():
     assert {Kind.NO_CHANGE, Kind.EXPLAINS_LITTLE} & kinds(waves).keys() == {Kind.EXPLAINS_LITTLE}
     level = fit(load_problem(LINE, pd.DataFrame({"time": time, "y": 2 + noise})), QUICK)
     assert len(level.determined) == 2
+
+
+@pytest.mark.parametrize("count", [50, 121])
+def test_noise_is_told_from_trends_and_from_rhythms_of_any_period(count):
+    random = np.random.default_rng(0)
+    steps = np.arange(count)
+    assert sum(_is_white_noise(random.normal(size=count)) for _ in range(2000)) >= 1980
+    signals = [steps / count, steps > 0.8 * count, *(np.sin(steps * angle + 1) for angle in np.linspace(0.1, 3, 200))]
+    assert not any(_is_white_noise(signal + random.normal(0, 0.05, count)) for signal in signals)

@@ -76,7 +76,7 @@ def _smooth_basis(times: tuple[float, ...]) -> Floats:
 class Diagnostics:
     """The `checks` of one optimum's residuals.
 
-    `standardised` [R] are observed minus predicted values in units of `sd` [R], and `outliers` marks the wild ones.
+    `standardised` [R] are observed minus predicted values, in SDs, and `outliers` [R] marks the wild ones.
     """
 
     def __init__(self, wald: Wald) -> None:
@@ -85,8 +85,7 @@ class Diagnostics:
         score = wald.point.score
         self._wald = wald
         self._data = data
-        self.sd = noise.sd(noise.transformed(score.predicted), wald.scale)
-        self.standardised = -score.residuals / self.sd
+        self.standardised = -score.residuals / noise.sd(noise.transformed(score.predicted), wald.scale)
         self.outliers: Flags = np.zeros(len(data), dtype=bool)
         self._has_estimated_sd = np.zeros(len(data), dtype=bool)
         for rows in wald.pools:

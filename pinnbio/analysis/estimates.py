@@ -96,6 +96,8 @@ def estimates_of(group: Group) -> list[Estimate]:
             estimate.low = interval.low
             estimate.high = interval.high
             estimate.verdict = interval.verdict
+        elif group.is_flat and group.settings.intervals != "none":
+            estimate.verdict = "not_identifiable"
         estimates.append(estimate)
     return estimates
 

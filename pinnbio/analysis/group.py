@@ -6,7 +6,6 @@ from functools import cached_property
 
 from pinnbio.analysis.diagnostics import Diagnostics
 from pinnbio.analysis.ensemble import Ensemble
-from pinnbio.analysis.flatness import is_flat
 from pinnbio.analysis.lodo import Folds
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Settings
@@ -26,7 +25,8 @@ class Group:
     seconds: Mapping[str, float]  # that each method took
     answer: Ensemble | None  # the fit that gives the estimates, or None if no member was accepted
     wald: Wald | None  # at the ODE's best fit
-    assessment: Assessment | None  # None with `intervals=none`
+    assessment: Assessment | None  # None with `intervals=none`, and where a fit to noise has no one optimum
+    is_flat: bool  # whether the data show no change, so that the answer describes only their noise
 
     @property
     def main(self) -> Ensemble:
@@ -35,13 +35,6 @@ class Group:
     @property
     def problem(self) -> Problem:
         return self.main.problem
-
-    @cached_property
-    def is_flat(self) -> bool:
-        """Whether the data show no change, so that the answer describes only their noise."""
-        if self.wald is None or self.diagnostics is None:
-            return False
-        return is_flat(self.wald, self.diagnostics, self.assessment)
 
     @cached_property
     def diagnostics(self) -> Diagnostics | None:

@@ -1,9 +1,12 @@
 """Choosing a group's answer and finding its confidence intervals, which may turn up a better optimum."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+import numpy as np
+
 from pinnbio.analysis.ensemble import SAME_DISTANCE, SAME_FIT, Ensemble, distance_from_start
+from pinnbio.analysis.flatness import added_parameters, is_flat
 from pinnbio.methods import PROFILE, nls
 from pinnbio.ode.formulas import SolverError
 from pinnbio.optimize.member import TIE, Member, refined
@@ -38,6 +41,12 @@ def _is_preferred(member: Member, best: Member) -> bool:
     return distance_from_start(member) < distance_from_start(best) - SAME_DISTANCE
 
 
+def _are_at_one_point(members: Sequence[Member]) -> bool:
+    problem = members[0].problem
+    q = [problem.coordinates(member.parameters) for member in members if member.parameters is not None]
+    return bool(np.ptp(q, axis=0).max() < SAME_DISTANCE)
+
+
 class Verdict:
     """A group's `answer` among its `fits`, with the answer's `wald` and `assessment` where it has them.
 
@@ -49,6 +58,7 @@ class Verdict:
         self.answer = _best_method(fits)
         self.wald: Wald | None = None
         self.assessment: Assessment | None = None
+        self.is_flat = False
         self._settings = settings
 
     def assess(self) -> None:
@@ -56,15 +66,24 @@ class Verdict:
         answer = self.answer
         if answer is None or answer.parameters is None or not answer.method.fitted:
             return
+        self.is_flat = answer.method.solved and is_flat(answer)
+        has_one_rate = self.is_flat and added_parameters(answer.problem) == 1
+        # A curve that can follow noise in many ways has many narrow optima, and limits around any would be false.
+        follows_noise = self.is_flat and not has_one_rate and not _are_at_one_point(self._rivals())
         with suppress(SolverError):
-            if self._settings.intervals != "none":
+            if self._settings.intervals != "none" and not follows_noise:
                 self._assess(answer)
             elif answer.method.solved:
                 self.wald = Wald(answer.problem, answer.parameters)
+        if has_one_rate and self.assessment is not None:  # A rate with both limits is measured, however small it is.
+            self.is_flat = any(interval.verdict != "identified" for interval in self.assessment.intervals)
+
+    def _rivals(self) -> list[Member]:
+        return [member for fit in self.fits.values() if fit.method.solved for member in fit.accepted]
 
     def _assess(self, answer: Ensemble) -> None:
         solved = answer.method.solved
-        rivals = [member for fit in self.fits.values() if fit.method.solved for member in fit.accepted]
+        rivals = self._rivals()
         if solved:
             best = answer.chosen[0]
         else:  # A network's parameters are no optimum, and sensitivities mean nothing there.

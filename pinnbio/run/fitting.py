@@ -4,11 +4,12 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 
-from pinnbio.analysis.ensemble import Ensemble
+from pinnbio.analysis.ensemble import LEAST_MEMBERS, Ensemble
 from pinnbio.analysis.findings import Finding, Kind
+from pinnbio.analysis.flatness import is_plainly_noise
 from pinnbio.analysis.group import Group
 from pinnbio.analysis.lodo import Folds
 from pinnbio.analysis.tables import GroupOutput, output_of
@@ -21,6 +22,7 @@ from pinnbio.problem.problem import Problem
 from pinnbio.run.answer import Verdict
 from pinnbio.run.planning import Plan
 from pinnbio.run.smoothing import smoothed
+from pinnbio.settings import Settings
 
 Progress = Callable[[str, float], None]  # hears a stage's name and a share of that stage's work
 
@@ -37,6 +39,18 @@ class _GroupFits:
     fold_fits: list[Ensemble] = field(default_factory=list)
     # By fold. Later methods take the smoothness of unknown functions that the main method chose.
     fitted: dict[str, Problem] = field(default_factory=dict)
+
+    @cached_property
+    def search_settings(self) -> Settings:
+        """The plan's settings, but with a short search if the data are plainly noise.
+
+        Members never agree on noise, and each descends for long, so an empty well would cost as much as a hundred.
+        """
+        settings = self.plan.settings
+        if not is_plainly_noise(self.folds.problem):
+            return settings
+        seeds = settings.seeds.model_copy(update={"count": min(settings.seeds.count, LEAST_MEMBERS), "widen": 0})
+        return settings.model_copy(update={"seeds": seeds})
 
     def problems(self, method: Method) -> list[Problem]:
         """Return what a method fits: all the data, and then each fold."""
@@ -67,7 +81,7 @@ def _fit(
     settings = groups[0].plan.settings.model_copy(update={"device": device})
     owners = {problem: group for group in groups for problem in group.problems(method)}
     is_main = method.name == settings.method
-    own_settings = {problem: group.plan.settings for problem, group in owners.items()}
+    own_settings = {problem: group.search_settings for problem, group in owners.items()}
     run = Run(settings, partial(progress, method.name), checkpoints, method.name, widen=is_main, own=own_settings)
     min_r2 = settings.paper.min_r2 if method.name == "paper" else None
     for group, members in zip(owners.values(), _members(method, list(owners), run, is_main), strict=True):
@@ -87,6 +101,7 @@ def _judged(seconds: dict[str, float], fitted: _GroupFits) -> GroupOutput:
         answer=verdict.answer,
         wald=verdict.wald,
         assessment=verdict.assessment,
+        is_flat=verdict.is_flat,
     )
     return output_of(group, brief=len(fitted.plan.groups) > MANY_GROUPS)
 
