@@ -9,6 +9,7 @@ from pinnbio.analysis.ensemble import LEAST_MEMBERS, Ensemble, Judgement
 from pinnbio.analysis.metrics import holdout_error
 from pinnbio.analysis.rows import Part, from_records
 from pinnbio.optimize.member import Member
+from pinnbio.shapes import Floats
 
 COLUMNS = ["method", "fold", "seed", "status", "accepted", "rss", "nll", "chosen", "reason"]
 SPREAD_COLUMNS = ["method", "parameter", "members", "mean", "sd"]
@@ -26,35 +27,44 @@ def _reason(member: Member, judgement: Judgement) -> str:
     return "; ".join(reasons)
 
 
-def member_parts(ensemble: Ensemble) -> list[Part]:
-    problem = ensemble.problem
-    names = [f"parameter.{name}" if name in COLUMNS else name for name in problem.model.parameters]
-    before_names = [f"before.{name}" for name in names]
+def _parameter_columns(names: Sequence[str], values: Sequence[Floats | None]) -> Part:
+    """Return a column for each parameter, given each member's values [P], unless no member has any."""
+    if all(own is None for own in values):
+        return {}
+    missing = np.full(len(names), np.nan)
+    table = np.array([missing if own is None else own for own in values])
+    return dict(zip(names, table.T, strict=True))
+
+
+def _optional_columns(member: Member, judgement: Judgement) -> dict[str, Any]:
+    row = holdout_error(member.problem, member.curves) if member.status == "ok" else {}
+    for name, passed in judgement.gates.items():
+        row[f"gate.{name}"] = passed
+    for name, values in member.history.items():
+        row[f"loss.{name}"] = float(values[-1])
+    return row
+
+
+def member_part(ensemble: Ensemble) -> Part:
+    members = ensemble.members
+    judgements = ensemble.judgements
+    scores = [member.score for member in members]
     chosen = {member.seed for member in ensemble.chosen}
-    records = []
-    for member, judgement in zip(ensemble.members, ensemble.judgements, strict=True):
-        score = member.score
-        row: dict[str, Any] = {
-            "method": ensemble.method.name,
-            "fold": problem.fold,
-            "seed": member.seed,
-            "status": member.status,
-            "accepted": judgement.accepted,
-            "rss": np.nan if score is None else score.residuals @ score.residuals,
-            "nll": np.nan if score is None else score.nll,
-            "chosen": member.seed in chosen,
-            "reason": _reason(member, judgement),
-        }
-        if member.status == "ok":
-            row |= holdout_error(problem, member.curves)
-        row |= {f"gate.{name}": passed for name, passed in judgement.gates.items()}
-        row |= {f"loss.{name}": values[-1] for name, values in member.history.items()}
-        if member.before is not None:
-            row |= zip(before_names, member.before.tolist(), strict=True)
-        if member.parameters is not None:
-            row |= zip(names, member.parameters.tolist(), strict=True)
-        records.append(row)
-    return from_records(records)
+    part: Part = {
+        "method": ensemble.method.name,
+        "fold": ensemble.problem.fold,
+        "seed": [member.seed for member in members],
+        "status": [member.status for member in members],
+        "accepted": [judgement.accepted for judgement in judgements],
+        "rss": np.array([np.nan if score is None else score.residuals.dot(score.residuals) for score in scores]),
+        "nll": np.array([np.nan if score is None else score.nll for score in scores]),
+        "chosen": [member.seed in chosen for member in members],
+        "reason": list(map(_reason, members, judgements)),
+    }
+    (optional,) = from_records(list(map(_optional_columns, members, judgements)))
+    names = [f"parameter.{name}" if name in COLUMNS else name for name in ensemble.problem.model.parameters]
+    before = _parameter_columns([f"before.{name}" for name in names], [member.before for member in members])
+    return part | optional | before | _parameter_columns(names, [member.parameters for member in members])
 
 
 def section_of(column: str) -> int:

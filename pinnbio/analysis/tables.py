@@ -99,8 +99,7 @@ def output_of(group: Group, brief: bool = False) -> GroupOutput:
     tables["metrics"] = from_records(scores)
     tables["lodo"] = held_out
     every_fit = [*group.fits.values(), *group.fold_fits]
-    for fit in every_fit:
-        tables["members"] += members.member_parts(fit)
+    tables["members"] = [members.member_part(fit) for fit in every_fit]
     for fit in group.fits.values():
         tables["ensemble"] += members.spread_parts(fit)
         if not brief:
