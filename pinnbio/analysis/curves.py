@@ -59,6 +59,12 @@ def curve_parts(problem: Problem, method: str, time: Floats, conditions: Floats,
     return parts
 
 
+def copied_for(method: str, parts: list[Part]) -> list[Part]:
+    """Return the same curves under another method's name, and without their bands."""
+    changes = {"method": method, **dict.fromkeys(BAND_COLUMNS, np.nan)}
+    return [part | changes for part in parts]
+
+
 def _network_band(fit: Ensemble, values: Floats, time: Floats, conditions: Floats) -> dict[str, Floats]:
     """Return a band from dropout, or else from the spread of the members. It allows for no noise."""
     sample = [thinned for member in fit.chosen for thinned in member.thinned]

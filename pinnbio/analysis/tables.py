@@ -56,17 +56,34 @@ class GroupOutput:
         return cls(saved["tables"], findings, saved["networks"], saved["has_answer"])
 
 
-def _add_curves(tables: Tables, group: Group, fit: Ensemble, brief: bool) -> None:
+def _curve_tables(group: Group, fit: Ensemble, brief: bool) -> Tables:
+    if not fit.chosen:
+        return {}
     bands = group.bands_for(fit)
-    predictions = curves.time_courses(fit, bands, group.settings.until, brief)
-    tables["predictions"] += predictions
+    tables = {"predictions": curves.time_courses(fit, bands, group.settings.until, brief)}
     condition = curves.response_condition(group.problem, group.settings.lodo)
     if condition and group.problem.model.spec.is_timeless:
-        tables["dose_response"] += predictions
+        tables["dose_response"] = tables["predictions"]
     elif condition:
-        tables["dose_response"] += curves.dose_response(fit, bands, condition)
-    tables["residuals"] += residuals.residual_parts(fit, group.diagnostics if fit is group.answer else None)
-    tables["snapshots"] += curves.snapshots(fit)
+        tables["dose_response"] = curves.dose_response(fit, bands, condition)
+    tables["snapshots"] = curves.snapshots(fit)
+    return tables
+
+
+def _add_curves(tables: Tables, group: Group, brief: bool) -> None:
+    """Add each method's curves and residuals. One that reached the answer's optimum has the answer's curves."""
+    leading = group.answer or group.main
+    leading_tables = _curve_tables(group, leading, brief)
+    for fit in [leading] if brief else group.fits.values():
+        if fit is leading:
+            own = leading_tables
+        elif fit.has_optimum_of(leading):
+            own = {name: curves.copied_for(fit.method.name, parts) for name, parts in leading_tables.items()}
+        else:
+            own = _curve_tables(group, fit, brief)
+        for name, parts in own.items():
+            tables[name] += parts
+        tables["residuals"] += residuals.residual_parts(fit, group.diagnostics if fit is group.answer else None)
 
 
 def _add_answer(tables: Tables, group: Group, brief: bool) -> None:
@@ -104,8 +121,7 @@ def output_of(group: Group, brief: bool = False) -> GroupOutput:
         tables["ensemble"] += members.spread_parts(fit)
         if not brief:
             tables["history"] += members.history_parts(fit)
-        if fit.chosen and (not brief or fit is (group.answer or group.main)):
-            _add_curves(tables, group, fit, brief)
+    _add_curves(tables, group, brief)
     _add_answer(tables, group, brief)
 
     findings = review(group, parameters, scores, held_out)
