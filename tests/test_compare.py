@@ -136,8 +136,8 @@ def test_one_sparse_curve_is_ranked_without_aicc(command):
 
 
 def test_a_group_that_one_model_cannot_fit_is_left_out(command):
-    table = simulated_growth({"a": 8, "b": 8, "empty": 8})
-    table.loc[table["id"] == "empty", "X"] = 0
+    table = simulated_growth({"a": 8, "b": 8})
+    table = pd.concat([table, pd.DataFrame({"id": ["empty"], "time": 10, "X": 0})])  # which has no logarithm
     table.to_csv("t.csv", index=False)
     model = yaml.safe_load((FORFEIT / "logistic.yaml").read_text())
     Path("logged.yaml").write_text(yaml.safe_dump(model | {"observables": {"X": {"value": "X", "noise": "lognormal"}}}))

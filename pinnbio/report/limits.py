@@ -46,14 +46,17 @@ def is_tame(peaks: Floats) -> Flags:
     return peaks <= WILD_ON_LINEAR * typical
 
 
-def widened(ends: Ends, limits: Floats, logarithmic: bool) -> Ends:
-    """Return the ends of an axis, moved out to show those confidence limits that are near enough to keep it readable."""
+def widened(ends: Ends, limits: Floats, logarithmic: bool, is_open: bool = False) -> Ends:
+    """Return the ends of an axis, moved out to show the confidence limits that are near enough to keep it readable.
+
+    A band that `is_open` somewhere takes every width on its way there, so it gets less room than a closed one.
+    """
     low, high = ends
     if logarithmic:
         near = limits[(limits >= low / LOG_REACH) & (limits <= high * LOG_REACH)]
         log_low, log_high = _covering((np.log(low), np.log(high)), np.log(near))
         return float(np.exp(log_low)), float(np.exp(log_high))
-    reach = max(high - low, abs(low), abs(high))
+    reach = high - low if is_open else max(high - low, abs(low), abs(high))
     return _covering(ends, limits[(limits >= low - reach) & (limits <= high + reach)])
 
 
@@ -74,7 +77,7 @@ def mark_open(axes: Axes, edge: Edge, places: Floats, colour: ColorType, size: f
 
 def mark_off_axis(axes: Axes, edge: Edge, places: Floats, colour: ColorType) -> None:
     """Draw hollow triangles on one edge of the axes, for the values at these places along it that lie beyond it."""
-    _mark_edge(axes, edge, places, marker=_TRIANGLES[edge], markersize=6, color=colour, label="off the axis")
+    _mark_edge(axes, edge, places, marker=_TRIANGLES[edge], markersize=4, color=colour, label="off the axis")
 
 
 def _mark_edge(axes: Axes, edge: Edge, places: Floats, **look: Any) -> None:

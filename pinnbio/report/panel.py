@@ -16,7 +16,8 @@ FEW_POINTS = 40  # up to which measurements are drawn large, over the curves and
 FEW_TIMES = 8  # below which a curve's own points are marked, since the lines between them are not the model's
 CURVE_ALPHA = 0.22
 MEASUREMENT_ALPHA = 0.1
-MOST_ARROWS = 8  # along one open side of a band
+ARROW_COLOUR = "#444444"
+MOST_ARROWS = 6  # along one edge of the panel
 OVERHANG = 2.0  # heights of the panel by which a band runs on past its edge, so that a steep side stays steep
 
 # The marker and the legend's entry for each kind of measurement but the ordinary one.
@@ -31,7 +32,7 @@ class _Band:
     low: Floats
     high: Floats
     colour: ColorType
-    alpha: float
+    of_curve: bool  # and not of a new measurement
 
     @property
     def is_open(self) -> bool:
@@ -60,7 +61,7 @@ class Panel:
     def band(self, x: pd.Series, rows: pd.DataFrame, colour: ColorType) -> None:
         """Add the band of the true curve, from the columns `low` and `high`."""
         low, high = self._curve_limits(rows)
-        self._bands.append(_Band(x.to_numpy(float), low, high, colour, CURVE_ALPHA))
+        self._bands.append(_Band(x.to_numpy(float), low, high, colour, of_curve=True))
 
     def measurement_band(self, x: pd.Series, rows: pd.DataFrame, colour: ColorType) -> None:
         """Add the band of a new measurement. It contains the curve's, and so it is open wherever that one is."""
@@ -69,7 +70,7 @@ class Panel:
         high = rows["prediction_high"].to_numpy(float)
         low = np.where(np.isnan(low) & np.isinf(curve_low), -np.inf, low)
         high = np.where(np.isnan(high) & np.isinf(curve_high), np.inf, high)
-        self._bands.append(_Band(x.to_numpy(float), low, high, colour, MEASUREMENT_ALPHA))
+        self._bands.append(_Band(x.to_numpy(float), low, high, colour, of_curve=False))
 
     def _curve_limits(self, rows: pd.DataFrame) -> tuple[Floats, Floats]:
         low = rows["low"].to_numpy(float)
@@ -105,14 +106,22 @@ class Panel:
             return
         axes = self.axes
         limits = np.concatenate([side for band in self._bands for side in (band.low, band.high)])
-        axes.set_ylim(widened(axes.get_ylim(), limits, logarithmic=axes.get_yscale() == "log"))
-        # Open bands all cover the same space, where they would add up to a solid colour.
-        crowding = max(1.0, sum(band.is_open for band in self._bands) / 2)
+        open_count = sum(band.is_open for band in self._bands if band.of_curve)
+        axes.set_ylim(widened(axes.get_ylim(), limits, axes.get_yscale() == "log", is_open=open_count > 0))
         for band in self._bands:
-            self._fill(band, band.alpha / crowding if band.is_open else band.alpha)
-            if band.alpha == CURVE_ALPHA:
-                mark_open(axes, "bottom", self._spread_out(band.x, np.isinf(band.low)), band.colour)
-                mark_open(axes, "top", self._spread_out(band.x, np.isinf(band.high)), band.colour)
+            alpha = CURVE_ALPHA if band.of_curve else MEASUREMENT_ALPHA
+            # Open bands all cover the same space, where they would add up to a solid colour.
+            self._fill(band, alpha / open_count if band.is_open and open_count else alpha)
+        if open_count:
+            self._mark_open_sides()
+
+    def _mark_open_sides(self) -> None:
+        bands = [band for band in self._bands if band.of_curve]
+        x = np.concatenate([band.x for band in bands])
+        low = np.concatenate([band.low for band in bands])
+        high = np.concatenate([band.high for band in bands])
+        mark_open(self.axes, "bottom", self._spread_out(x, np.isinf(low)), ARROW_COLOUR)
+        mark_open(self.axes, "top", self._spread_out(x, np.isinf(high)), ARROW_COLOUR)
 
     def _fill(self, band: _Band, alpha: float) -> None:
         scale = self.axes.yaxis.get_transform()
