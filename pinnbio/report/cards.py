@@ -35,19 +35,30 @@ def cards(result: Result) -> list[Card]:
     found = []
     for labels, estimates in list(result.by_group("parameters").items())[:MOST_CARDS]:
         title = ", ".join(f"{header} {label}" for header, label in zip(result.label_columns, labels, strict=True))
-        rows = []
-        flags = []
-        for parameter, value, low, high, verdict in estimates[ESTIMATE_COLUMNS].to_numpy():
-            rows.append((parameter, cell(value), _interval(low, high) if verdict else ""))
-            if verdict not in ("", "identified"):
-                flags.append(f"{parameter} {verdict.replace('_', ' ')}")
+        rows, flags = _estimates_and_flags(estimates)
         if labels in failed_tests:
             flags += [FLAGS[test] for test in failed_tests[labels]["test"].unique()]
-        lines, points = (
-            _sketch(curves[labels], measured[labels], abscissa) if labels in curves and labels in measured else ([], "")
-        )
+        lines: list[str] = []
+        points = ""
+        if labels in curves and labels in measured:
+            lines, points = _sketch(curves[labels], measured[labels], abscissa)
         found.append(Card(title, rows, "; ".join(flags), lines, points))
     return found
+
+
+def _estimates_and_flags(estimates: pd.DataFrame) -> tuple[list[tuple[str, str, str]], list[str]]:
+    """Return a card's rows, and the flags of those estimates that the data do not identify."""
+    rows = []
+    flags = []
+    for parameter, value, low, high, verdict in estimates[ESTIMATE_COLUMNS].to_numpy():
+        if np.isnan(value):
+            continue
+        rows.append((parameter, cell(value), _interval(low, high) if verdict else ""))
+        if verdict not in ("", "identified"):
+            flags.append(f"{parameter} {verdict.replace('_', ' ')}")
+    if not rows:
+        flags.append("no answer")
+    return rows, flags
 
 
 def _by_group(table: pd.DataFrame, label_count: int) -> dict[Labels, pd.DataFrame]:

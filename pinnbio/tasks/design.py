@@ -23,7 +23,7 @@ from pinnbio.tasks.information import VAGUE_SD, information_at
 from pinnbio.tasks.scenario import combined
 from pinnbio.tasks.settings import Design
 from pinnbio.uncertainty import bootstrap
-from pinnbio.uncertainty.quantities import quantities
+from pinnbio.uncertainty.quantities import Parameter, quantities
 from pinnbio.uncertainty.wald import Wald
 
 # The grids to choose from, unless the user gives some. They are about as fine as a protocol can be followed.
@@ -115,7 +115,7 @@ def _target_names(problem: Problem, asked: list[str]) -> list[str]:
     """Return the quantities that the design is for. The name of a `per` parameter stands for all of its levels."""
     known = quantities(problem)
     if not asked:
-        searched = [quantity.name for quantity in known if quantity.searched is not None]
+        searched = [quantity.name for quantity in known if isinstance(quantity, Parameter) and quantity.reaches_data]
         if not searched:
             raise InputError(
                 "The model has no named parameter that reaches an observable. Name some with design.parameters."
