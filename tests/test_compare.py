@@ -144,3 +144,18 @@ def test_a_group_that_one_model_cannot_fit_is_left_out(command):
     run = command("task=compare", f"models=[logged.yaml,{FORFEIT / 'logistic.yaml'}]", "data=t.csv", "each=id", *QUICK)
     assert run.table("comparison")["n"].tolist() == [16, 16]
     assert "no answer there: id empty." in run.out
+
+
+def test_several_observables_count_in_their_own_sds_whatever_each_model_calls_them(fits):
+    def with_second_observable(result, names):
+        first = result.lodo.assign(observable=names[0])
+        second = first.assign(
+            observable=names[1], observed=1000 * first["observed"], predicted=1000 * first["predicted"]
+        )
+        return with_table(result, "lodo", pd.concat([first, second], ignore_index=True))
+
+    names = {"exponential": ["x", "y"], "logistic": ["size", "mass"]}
+    comparison = compare({name: with_second_observable(fit, names[name]) for name, fit in fits.items()})
+    for row in comparison.ranking.itertuples():
+        spread = fits[row.model].lodo.query("method == 'nls' and id != 'sparse'")["observed"].std()
+        assert row.held_out_error == pytest.approx(held_out_error(fits[row.model], "id != 'sparse'") / spread)

@@ -160,30 +160,35 @@ def _scores(result: Result, groups: Sequence[Problem]) -> pd.DataFrame:
 
 
 def _held_out_errors(results: Mapping[str, Result], groups: set[Labels]) -> tuple[pd.Series, int]:
-    """Return each model's mean absolute error on the held-out measurements that all predicted, and count the others.
+    """Return each model's error on the held-out measurements that all of them predicted, and count the rest."""
+    held_out = {name: _held_out_rows(result, groups) for name, result in results.items()}
+    predictions = pd.DataFrame({name: rows["predicted"].astype(float) for name, rows in held_out.items()})
+    shared = predictions.index[np.isfinite(predictions).all(axis=1)]
+    errors = {name: _mean_error(rows[rows.index.isin(shared)]) for name, rows in held_out.items()}
+    return pd.Series(errors), len(predictions) - len(shared)
 
-    The error is on the table's own scale, or in SDs of each observable if there are several.
+
+def _held_out_rows(result: Result, groups: set[Labels]) -> pd.DataFrame:
+    """Return the main method's rows of lodo.csv in these groups, indexed alike for every model of the table.
+
+    The index leaves the observable out, because each model may have a name of its own for it.
     """
-    predictions = pd.DataFrame({name: _held_out_predictions(result, groups) for name, result in results.items()})
-    shared = predictions[np.isfinite(predictions).all(axis=1)]
-    observed = pd.Series(shared.index.get_level_values("observed"), index=shared.index)
-    errors = shared.sub(observed, axis=0).abs()
-    by_observable = observed.groupby(level="observable")
-    if by_observable.ngroups > 1:
-        spread = by_observable.transform("std")
-        errors = errors.div(spread.where(spread > 0), axis=0)
-    return errors.mean(), len(predictions) - len(shared)
-
-
-def _held_out_predictions(result: Result, groups: set[Labels]) -> pd.Series:
-    """Return the main method's held-out predictions in these groups, indexed alike for every model of the table."""
     lodo = result.lodo
     rows = lodo[(lodo["method"] == result.settings.method) & lodo["compared"].astype(bool)]
     labels = _row_labels(result, rows)
-    keys = rows[["held_out", "observable", "time", "observed"]].assign(group=[repr(own) for own in labels])
+    keys = rows[["held_out", "time", "observed"]].assign(group=[repr(own) for own in labels])
     keys["repeat"] = keys.groupby(list(keys.columns)).cumcount()
-    predictions = pd.Series(rows["predicted"].to_numpy(float), index=pd.MultiIndex.from_frame(keys))
-    return predictions[np.array([own in groups for own in labels], dtype=bool)]
+    is_wanted = np.array([own in groups for own in labels], dtype=bool)
+    return rows.set_index(pd.MultiIndex.from_frame(keys))[is_wanted]
+
+
+def _mean_error(rows: pd.DataFrame) -> float:
+    """Return the mean absolute error of rows of lodo.csv, in SDs of each observable if there are several."""
+    errors = (rows["observed"] - rows["predicted"]).abs()
+    if rows["observable"].nunique() > 1:
+        spread = rows.groupby("observable")["observed"].transform("std")
+        errors /= spread.where(spread > 0)
+    return float(errors.mean())
 
 
 def _ranking(totals: pd.DataFrame, aicc_by_group: pd.DataFrame) -> pd.DataFrame:
