@@ -23,6 +23,7 @@ from pinnbio.report.style import COLOURS, MOST_PANELS, panels, plain, stride
 from pinnbio.result import Result
 from pinnbio.shapes import Floats
 
+GRID_COLUMNS = 4
 MOST_ESTIMATES = 1000  # in one panel, which has fewer rows of pixels than that
 
 
@@ -46,7 +47,7 @@ def group_panels(result: Result, table: pd.DataFrame, residuals: pd.DataFrame | 
         return None
     places = np.linspace(0, len(groups) - 1, min(len(groups), MOST_PANELS)).astype(int)
 
-    figure, all_axes = panels(len(places), columns=4, size=(3.0, 2.2))
+    figure, all_axes = panels(len(places), columns=GRID_COLUMNS, size=(3.0, 2.2))
     for axes, place in zip(all_axes, places, strict=True):
         labels = groups[place]
         rows = curves.get_group(labels)
@@ -63,7 +64,8 @@ def group_panels(result: Result, table: pd.DataFrame, residuals: pd.DataFrame | 
         axes.set_title(plain(", ".join(labels)), fontsize="medium")
         abscissa.scale(axes)
         panel.finish()
-    figure.supxlabel(abscissa.label)
+    for axes in all_axes[-GRID_COLUMNS:]:  # one label for the whole figure would collide with its legend
+        axes.set_xlabel(abscissa.label)
     figure.supylabel(plain(name, model.spec.observables[name].unit))
     figure.suptitle(f"{len(places)} of {len(groups)} groups")
     return figure
@@ -76,7 +78,7 @@ def estimates(result: Result) -> Figure | None:
     parameters = list(table.groupby("parameter", sort=False))[:MOST_PANELS]
     if not parameters:
         return None
-    figure, all_axes = panels(len(parameters), columns=4, size=(3.0, 2.4))
+    figure, all_axes = panels(len(parameters), columns=GRID_COLUMNS, size=(3.0, 2.4))
     for axes, (name, rows) in zip(all_axes, parameters, strict=True):
         _draw_estimates(axes, rows, COLOURS[result.settings.method])
         axes.set(xlabel=plain(str(name), rows["unit"].iloc[0]), ylabel="rank of the group")

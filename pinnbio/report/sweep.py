@@ -49,7 +49,7 @@ def _figure(table: pd.DataFrame, swept: list[str]) -> bytes:
     from pinnbio.report.style import COLOURS, plain, render
 
     names = [", ".join(map(str, values)) for values in table[swept].to_numpy()]
-    scores = {label: table[name] for name, label in DRAWN.items() if name in table and table[name].notna().any()}
+    scores = {label: table[name] for name, label in DRAWN.items() if name in table}
     colours = [COLOURS.get(method, "black") for method in table["method"]]
     figure = bar_panels(names, scores, colours)
     figure.axes[0].set_ylabel(plain(", ".join(swept)))
