@@ -134,6 +134,17 @@ KNOWN = {
         [4, 16, 96, 500],
         lambda t, A, c, w, k: A * gaussian(t, c, w, k),
     ),
+    "a narrow pulse in an input": Known(
+        one_state("A*exp(-((u - c)/0.01)^2)", 1, {"A": 10, "c": 3}, inputs={"u": "linear"}),
+        [0, 10, 20],
+        lambda t, A, _: 1 + A * 0.002 * np.sqrt(np.pi) * t,
+        {"u": [0, 5, 0]},
+    ),
+    "an event just after the start": Known(
+        one_state("-k*x", 1, {"k": 0.2}, events=[{"when": "t > 0", "set": {"x": "x + 1"}}]),
+        [0, 1],
+        lambda t, k: np.exp(-k * t) + boluses(t, [0], k),
+    ),
     "a narrow tent": Known(
         one_state("A*max(0, 1 - abs(t - c)/0.01)", 1, {"A": 100, "c": 77.7}),
         [50, 100, 1000],

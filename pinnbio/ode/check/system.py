@@ -78,7 +78,7 @@ class System:
     def _signposts(self, expressions: Iterable[Expr]) -> list[Expr]:
         """Return the functions of time alone at whose zeros and turning points a pulse or a window can lie.
 
-        Those are the gaps, the sums and the sines: exp(-((t - 14)/w)^2), for one, peaks where t - 14 is 0.
+        Those are gaps, sums, sines and what is squared: exp(-((t - 14)/w)^2), for one, peaks where t - 14 is 0.
         """
         found = set()
         for expression in expressions:
@@ -88,6 +88,8 @@ class System:
                     nodes.skip()  # a spline is smooth
                 elif isinstance(node, kink):
                     found.add(node.args[0])
+                elif node.is_Pow and node.exp.is_positive and not node.base.is_Symbol:
+                    found.add(node.base)
                 elif isinstance(node, floor):
                     found.add(sympy.sin(sympy.pi.evalf(17) * node.args[0]))
                 elif isinstance(node, sympy.Add | sympy.sin | sympy.cos) and node.has(TIME) and not node.has(bump):
