@@ -1,0 +1,171 @@
+"""Steady states: of a model that is left to itself, and of one that has had the same doses for ever.
+
+Either is reached by integrating, while the clock that formulas read stands still. Newton's method would be quicker,
+but it can end in a steady state that the model never comes to.
+"""
+
+import math
+
+from pinnbio.compiled.structs import kernel
+from pinnbio.compiled.workspace import add_multiple, copy, larger, smaller
+from pinnbio.ode.kernels import records, status, switches
+from pinnbio.ode.kernels.accuracy import SHALLOW, note_jump
+from pinnbio.ode.kernels.follow import follow
+from pinnbio.ode.kernels.structs import ADDED_STEADY, EARLIER_DOSE, RESET, Solver
+
+SETTLED = 1e-6  # the relative change of a steady state while time grows tenfold, from LONG_RUN time scales on
+LONG_RUN = 1e4  # a shorter run must change less, in proportion, or a slow drift would pass for a steady state
+MOST_DECADES = 13
+WITHIN_DECADE = 0.37  # a further check at this share of a run, which an oscillation's period will not divide too
+MOST_SETTLING_STEPS = 50_000  # a model that needs more is oscillating
+FIRST_PERIODS = 4.0
+MOST_DOUBLINGS = 12  # to 16,384 doses: a half-life of about 400 of them
+
+
+@kernel
+def set_clock(solver: Solver, time: float, is_running: bool) -> None:
+    """Let formulas see the solver's own time, or else always this one."""
+    clock = solver.numbers[solver.system.places.clock :]
+    clock[0] = 0.0 if is_running else time
+    clock[1] = 1.0 if is_running else 0.0
+
+
+@kernel
+def restart(solver: Solver, time: float) -> None:
+    """Go on from this time with a state that does not follow from the last step."""
+    solver.time = time
+    solver.step = 0.0
+    note_jump(solver)
+    switches.restart_switches(solver)
+
+
+@kernel
+def _change(solver: Solver) -> float:
+    """Return the largest relative difference from `earlier_state`, of a state or a sensitivity."""
+    system = solver.system
+    largest = 0.0
+    for i in range(system.states):
+        size = abs(solver.state[i]) + SHALLOW * solver.peak[i]
+        change = abs(solver.state[i] - solver.earlier_state[i]) / size
+        row = system.first_sensitivity + i * system.width
+        for j in range(row, row + system.width):
+            own = abs(solver.state[j] - solver.earlier_state[j]) / (abs(solver.state[j]) + solver.peak[i])
+            change = larger(change, own)
+        if change > largest:
+            largest = change
+            solver.culprit = i
+    return largest
+
+
+@kernel
+def _settle(solver: Solver) -> None:
+    run = solver.schedule.time_scale
+    follow(solver, run, False)
+    for _ in range(MOST_DECADES):
+        run *= 10.0
+        copy(solver.state, solver.earlier_state, solver.system.length)
+        follow(solver, WITHIN_DECADE * run, False)
+        change = _change(solver)
+        follow(solver, run, False)
+        change = larger(change, _change(solver))
+        if solver.status != status.OK or change <= SETTLED * smaller(1.0, run / LONG_RUN / solver.schedule.time_scale):
+            return
+    solver.status = status.NO_STEADY_STATE
+
+
+@kernel
+def equilibrate(solver: Solver, clock: float) -> None:
+    """Take the state to its steady state, with formulas seeing this time, and no records or samples."""
+    queued = solver.queued
+    end_sample = solver.end_sample
+    most_steps = solver.most_steps
+    solver.queued = 0
+    solver.end_sample = 0
+    solver.most_steps = min(most_steps, solver.steps + MOST_SETTLING_STEPS)
+    set_clock(solver, clock, False)
+    restart(solver, 0.0)
+    _settle(solver)
+    if solver.status in (status.STEP_LIMIT, status.STEP_TOO_SMALL):
+        solver.status = status.NO_STEADY_STATE
+    solver.queued = queued
+    solver.end_sample = end_sample
+    solver.most_steps = most_steps
+
+
+@kernel
+def _queue_earlier_doses(solver: Solver, first: int, end: int, now: float, length: float) -> float:
+    """Queue the doses that were given over this length of time before now, and return the time of the first.
+
+    One without a period is the start of a constant infusion.
+    """
+    solver.queued = 0
+    for record in range(first, end):
+        records.time_record(solver, record)
+        period = solver.period[record]
+        if period > 0.0:
+            solver.repeat[record] = -math.ceil(length / period)
+            solver.end_repeat[record] = 0.0
+        else:
+            solver.first_due[record] = now - length
+            solver.repeat[record] = 0.0
+            solver.end_repeat[record] = 1.0
+        records.push(solver, record)
+    return smaller(records.next_due(solver), now - length)
+
+
+@kernel
+def _dose_for_ever(solver: Solver, first: int, end: int) -> None:
+    """Give these records' earlier doses over ever longer times, until the present state no longer changes.
+
+    Doses that a lag has kept waiting are then still in the queue.
+    """
+    system = solver.system
+    now = solver.time
+    longest_period = 0.0
+    for record in range(first, end):
+        longest_period = larger(longest_period, solver.period[record])
+    length = FIRST_PERIODS * longest_period if longest_period > 0.0 else solver.schedule.time_scale
+    set_clock(solver, now, False)
+    for doubling in range(MOST_DOUBLINGS + 1):
+        copy(solver.state, solver.earlier_state, system.length)
+        system.initial(now, solver.zeros, solver.numbers, solver.state)
+        restart(solver, _queue_earlier_doses(solver, first, end, now, length))
+        follow(solver, now, False)
+        # Doubling the length squares what is left of the approach, so that is far below this change.
+        if solver.status != status.OK or (doubling > 0 and _change(solver) < 0.1 * math.sqrt(solver.tolerance)):
+            return
+        length *= 2.0
+    solver.status = status.NO_STEADY_STATE
+
+
+@kernel
+def start_afresh(solver: Solver, record: int) -> None:
+    """Carry out a reset, or a record of a steady state under the earlier doses that follow it."""
+    system = solver.system
+    kind = records.kind_of(solver, record)
+    now = solver.time
+    copy(solver.state, solver.saved_state, system.length)
+    system.initial(now, solver.zeros, solver.numbers, solver.state)
+    add_multiple(solver.saved_state, -1.0, solver.state, system.length)
+    if kind != ADDED_STEADY:
+        solver.cancelled_below = records.rank_of(solver, record)
+    if kind != RESET:
+        end = record + 1
+        while end < records.record_count(solver) and records.kind_of(solver, end) == EARLIER_DOSE:
+            end += 1
+        queue = solver.queue
+        queued = solver.queued
+        end_sample = solver.end_sample
+        solver.queue = solver.earlier_queue
+        solver.end_sample = 0
+        _dose_for_ever(solver, record + 1, end)
+        waiting = solver.queued
+        solver.queue = queue
+        solver.queued = queued
+        solver.end_sample = end_sample
+        for place in range(waiting):
+            records.push(solver, solver.earlier_queue[place])
+    if kind == ADDED_STEADY:
+        add_multiple(solver.state, 1.0, solver.saved_state, system.length)
+    set_clock(solver, now, True)
+    restart(solver, now)

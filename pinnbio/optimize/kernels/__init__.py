@@ -1,0 +1,1 @@
+"""The compiled objective, and the descent on it."""

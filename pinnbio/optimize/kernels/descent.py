@@ -1,0 +1,200 @@
+"""A trust-region Gauss-Newton descent within bounds.
+
+It takes any value with a gradient and a curvature, which is what a likelihood of counts, of detection limits or of
+estimated SDs gives. As in NL2SOL (Dennis, Gay and Welsch, 1981), the curvature that large residuals add is learned
+from the gradients, and is used while it predicts better.
+"""
+
+import math
+
+from pinnbio.compiled.structs import Matrix, Vector, kernel
+from pinnbio.compiled.workspace import (
+    Workspace,
+    all_finite,
+    clipped,
+    copy,
+    dot,
+    fill,
+    larger,
+    must_stop,
+    smaller,
+    take,
+    take_indices,
+    take_matrix,
+)
+from pinnbio.ode.kernels import status
+from pinnbio.optimize.kernels.objective import evaluate
+from pinnbio.optimize.kernels.structs import Descent, Evaluator, Point
+from pinnbio.optimize.kernels.trust_region import best_step
+
+FIRST_RADIUS = 1.0  # a factor of e
+LONGEST_STEP = 8.0
+POOR_STEP = 0.25  # of the predicted decrease, below which the radius shrinks
+GOOD_STEP = 0.75  # and above which it grows
+SHRINKING = 0.35
+# A trial point whose solution takes far more steps than the present one's is not worth waiting for.
+STEP_FACTOR = 4
+EXTRA_STEPS = 500
+# A descent is given up if this many steps close less than this share of the gap to its rival.
+RECENT_STEPS = 8
+LEAST_PACE = 0.05
+
+
+@kernel
+def set_up_point(point: Point, workspace: Workspace, count: int) -> None:
+    point.q = take(workspace, count)
+    point.gradient = take(workspace, count)
+    point.curvature = take_matrix(workspace, count, count)
+    point.target = 0.0
+    point.target_gradient = take(workspace, count)
+
+
+@kernel
+def set_up_descent(descent: Descent, workspace: Workspace, count: int) -> None:
+    descent.coordinates = count
+    descent.free = take_indices(workspace, count)
+    descent.learned = take_matrix(workspace, count, count)
+    descent.factor = take_matrix(workspace, count, count)
+    descent.step = take(workspace, count)
+    descent.free_step = take(workspace, count)
+    descent.first_scratch = take(workspace, count + status.FAILURE_NUMBERS)
+    descent.second_scratch = take(workspace, count)
+    descent.third_scratch = take(workspace, count)
+    descent.recent_values = take(workspace, RECENT_STEPS)
+
+
+@kernel
+def _is_blocked(descent: Descent, point: Point, k: int, direction: float) -> bool:
+    at_low = point.q[k] <= descent.low[k]
+    at_high = point.q[k] >= descent.high[k]
+    return (at_low and at_high) or (at_low and direction < 0.0) or (at_high and direction > 0.0)
+
+
+@kernel
+def _choose_step(descent: Descent, point: Point, with_learned: bool, radius: float) -> float:
+    """Write a step of the coordinates that no bound holds, and return what `best_step` returns."""
+    descent.free_count = 0
+    for k in range(descent.coordinates):
+        if not _is_blocked(descent, point, k, -point.gradient[k]):
+            descent.free[descent.free_count] = k
+            descent.free_count += 1
+    predicted = best_step(descent, point, with_learned, radius)
+    kept = 0
+    for i in range(descent.free_count):
+        k = descent.free[i]
+        if not _is_blocked(descent, point, k, descent.step[k]):
+            descent.free[kept] = k
+            kept += 1
+    if predicted > 0.0 and 0 < kept < descent.free_count:
+        descent.free_count = kept
+        best_step(descent, point, with_learned, radius)
+    return predicted
+
+
+@kernel
+def _quadratic_form(matrix: Matrix, vector: Vector, count: int) -> float:
+    total = 0.0
+    for k in range(count):
+        total += vector[k] * dot(matrix[k], vector, count)
+    return total
+
+
+@kernel
+def _predicted_decrease(descent: Descent, point: Point, with_learned: bool) -> float:
+    count = descent.coordinates
+    curvature = _quadratic_form(point.curvature, descent.step, count)
+    if with_learned:
+        curvature += _quadratic_form(descent.learned, descent.step, count)
+    return -dot(point.gradient, descent.step, count) - 0.5 * curvature
+
+
+@kernel
+def _learn(descent: Descent, before: Point, after: Point) -> bool:
+    """Update the learned curvature, and tell whether it would have predicted this step better."""
+    count = descent.coordinates
+    step = descent.step
+    missing = descent.first_scratch  # the change of the gradient that the plain curvature does not explain
+    along = descent.second_scratch
+    bent = descent.third_scratch
+    for k in range(count):
+        step[k] = after.q[k] - before.q[k]
+    for k in range(count):
+        along[k] = after.gradient[k] - before.gradient[k]
+        missing[k] = along[k] - 0.5 * (dot(before.curvature[k], step, count) + dot(after.curvature[k], step, count))
+        bent[k] = dot(descent.learned[k], step, count)
+    plain_error = after.value - before.value + _predicted_decrease(descent, before, False)
+    learned_term = dot(step, bent, count)
+    sizing = smaller(1.0, abs(dot(step, missing, count) / learned_term))
+    if not dot(along, step, count) > 0.0:
+        copy(step, along, count)
+    normaliser = 1.0 / dot(along, step, count)
+    for k in range(count):
+        along[k] *= normaliser
+        missing[k] -= sizing * bent[k]
+    overlap = dot(missing, step, count)
+    for k in range(count):
+        missing[k] -= 0.5 * overlap * along[k]
+    for k in range(count):
+        row = descent.learned[k]
+        for j in range(count):
+            row[j] = sizing * row[j] + missing[k] * along[j] + along[k] * missing[j]
+    if not all_finite(missing, count):
+        fill(descent.learned[0], count * count, 0.0)
+        return False
+    return abs(plain_error - 0.5 * learned_term) < abs(plain_error)
+
+
+@kernel
+def _is_hopeless(descent: Descent, evaluator: Evaluator, value: float, steps_taken: int) -> bool:
+    """Note the value after a step, and tell whether the descent is too slow to catch up with its rival."""
+    place = steps_taken % RECENT_STEPS
+    earlier = descent.recent_values[place]
+    descent.recent_values[place] = value
+    if not evaluator.job.has_rivals or steps_taken <= RECENT_STEPS:
+        return False
+    return earlier - value < LEAST_PACE * (value - evaluator.job.rival_values[evaluator.row])
+
+
+@kernel
+def descend(descent: Descent, evaluator: Evaluator, point: Point, trial: Point) -> Point:
+    """Descend from an evaluated point, and return it or the other one, whichever then holds the lowest."""
+    job = evaluator.job
+    row = evaluator.row
+    count = descent.coordinates
+    fill(descent.learned[0], count * count, 0.0)
+    radius = FIRST_RADIUS
+    is_trusted = False
+    steps_taken = 0
+    while job.solves[row] < job.most_solves and not must_stop(evaluator.workspace):
+        most_decrease = _choose_step(descent, point, is_trusted, radius)
+        length = math.sqrt(dot(descent.step, descent.step, count))
+        for k in range(count):
+            trial.q[k] = clipped(point.q[k] + descent.step[k], descent.low[k], descent.high[k])
+            descent.step[k] = trial.q[k] - point.q[k]
+        predicted = _predicted_decrease(descent, point, is_trusted)
+        if is_trusted and not smaller(most_decrease, predicted) > job.least_gain:
+            is_trusted = False  # only the plain model may end the descent
+            continue
+        if most_decrease < job.least_gain or not length > 0.1 * job.tolerance[row]:
+            job.converged[row] = most_decrease >= 0.0
+            break
+        job.solves[row] += 1
+        evaluator.workspace.work += count * count
+        most_steps = EXTRA_STEPS + STEP_FACTOR * point.steps
+        is_solved = predicted > 0.0 and evaluate(evaluator, trial, most_steps, descent.first_scratch)
+        decrease = point.value - trial.value if is_solved else -math.inf
+        if not decrease > POOR_STEP * predicted:
+            radius = SHRINKING * length
+        elif decrease > GOOD_STEP * predicted:
+            radius = smaller(larger(radius, 2.0 * length), LONGEST_STEP)
+        if decrease > 0.0:
+            is_trusted = _learn(descent, point, trial)
+            point, trial = trial, point
+            steps_taken += 1
+            if _is_hopeless(descent, evaluator, point.value, steps_taken):
+                break
+        # A step that promised little ends the descent, unless it did as promised and so may grow.
+        if 0.0 < predicted < job.least_gain and abs(decrease) < job.least_gain and not decrease > GOOD_STEP * predicted:
+            job.converged[row] = True
+            break
+    return point
