@@ -50,6 +50,7 @@ class Holdout(Schema):
 
 
 class PinnSettings(Schema):
+    networks: Literal["auto", "always"] = "auto"  # only for members that shooting leaves short, or for all
     widths: list[Annotated[int, Field(ge=16, le=256)]] = Field(default=[20, 32, 64, 128], min_length=1)
     steps: int = Field(default=30, ge=5, le=10_000)
 

@@ -19,6 +19,7 @@ SNAPSHOT_COLUMNS = ["method", "kind", "variable", "time", "value", "epoch"]
 CURVE_TIMES = 241  # enough for a smooth curve across a page
 GROUP_TIMES = 61  # for a group's small panel
 BRIEF_TIMES = 11  # with so many groups that their curves would fill the disk
+BESIDE_A_JUMP = 1e-9  # of the last time: well beyond rounding, and far too little to see
 RESPONSE_LEVELS = 61
 SAME_TIME = 1e-9  # a relative gap between two times that only rounding explains
 NORMAL_QUANTILE = 1.96  # of a 95% band
@@ -88,21 +89,23 @@ def _parts(fit: Ensemble, bands: Bands | None, time: Floats, conditions: Floats)
     return curve_parts(problem, fit.method.name, time, conditions, **columns)
 
 
-def with_jumps(problem: Problem, parameters: Floats | None, times: Floats, settings: Floats) -> tuple[Floats, Floats]:
-    """Rows at the `times` in each experiment, and on both sides of each of its jumps, so that peaks are drawn whole."""
+def with_jumps(problem: Problem, parameters: Floats | None, times: Floats, experiments: Floats) -> tuple[Floats, Floats]:
+    """Return rows at the `times` in each experiment, and on both sides of each jump, so that peaks are drawn whole."""
     equations = problem.model.full
     if not equations.jumps:
-        return grid_rows(times, settings)
-    rows, gap = [], 1e-9 * np.abs(times).max()
-    for conditions in settings[:, None]:
-        ((block, course),) = Sampler.grid(problem, equations, times, conditions).courses(
-            problem.space.start if parameters is None else parameters
-        )
-        try:
-            sides = [[t, t - gap if jumps[0].seen else t + gap] for t, jumps in course.timetable(block.times).items()]
-        except SolverError:
-            sides = []
-        rows.append(grid_rows(np.union1d(times, np.clip(sides, times[0], times[-1])), conditions))
+        return grid_rows(times, experiments)
+    sampler = Sampler.grid(problem, equations, times, experiments)
+    try:
+        jumps = sampler.jumps(problem.space.start if parameters is None else parameters)
+    except SolverError:
+        return grid_rows(times, experiments)
+    gap = BESIDE_A_JUMP * np.abs(times).max()
+    other_side = np.array([-gap if jump.seen else gap for jump in equations.jumps])
+    rows = []
+    for conditions, experiment in zip(experiments, sampler.experiment[:: len(times)], strict=True):
+        jump_times, places = jumps[experiment]
+        sides = np.append(jump_times, jump_times + other_side[places]).clip(times[0], times[-1])
+        rows.append(grid_rows(np.union1d(times, sides), conditions[None]))
     return np.concatenate([time for time, _ in rows]), np.concatenate([conditions for _, conditions in rows])
 
 

@@ -56,8 +56,7 @@ def _note(quantity: Quantity, value: float, gradient: Floats, assessment: Assess
     if assessment.bands.smoothing.decides(gradient):
         return "from_smoothing"
     shares = assessment.wald.shares(gradient)
-    prior_rows = len(priors.at(assessment.wald.point.q)[2])
-    stated = shares[-prior_rows:][: len(priors.stated)]
+    stated = shares[-len(priors) :][: len(priors.stated)]
     if stated.sum() > MOSTLY:
         return "from_prior"
     return ""

@@ -11,7 +11,7 @@ from pinnbio.analysis.rows import Part, from_records
 from pinnbio.optimize.member import Member
 from pinnbio.shapes import Floats
 
-COLUMNS = ["method", "fold", "seed", "status", "accepted", "rss", "nll", "chosen", "reason"]
+COLUMNS = ["method", "fold", "seed", "status", "accepted", "rss", "nll", "chosen", "reason", "route", "solves"]
 SPREAD_COLUMNS = ["method", "parameter", "members", "mean", "sd"]
 HISTORY_COLUMNS = ["method", "seed", "kind", "name", "step", "value"]
 
@@ -60,6 +60,8 @@ def member_part(ensemble: Ensemble) -> Part:
         "nll": np.array([np.nan if score is None else score.nll for score in scores]),
         "chosen": [member.seed in chosen for member in members],
         "reason": list(map(_reason, members, judgements)),
+        "route": [member.route for member in members],
+        "solves": [member.solves for member in members],
     }
     (optional,) = from_records(list(map(_optional_columns, members, judgements)))
     names = [f"parameter.{name}" if name in COLUMNS else name for name in ensemble.problem.model.parameters]

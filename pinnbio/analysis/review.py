@@ -16,7 +16,7 @@ from pinnbio.analysis.lodo import mean_errors
 from pinnbio.analysis.metrics import TRUE_SOLUTION, Metrics
 from pinnbio.analysis.rows import Part, stacked
 from pinnbio.methods import PROFILE
-from pinnbio.optimize.member import FOLLOWING, TIE
+from pinnbio.optimize.member import TIE
 from pinnbio.problem.problem import Problem
 from pinnbio.uncertainty.assessment import Assessment
 
@@ -88,7 +88,7 @@ def _on_agreement(group: Group, answer: Ensemble) -> Iterator[Finding]:
     main = group.main
     widened = main.method.name != "de" and len(main.members) > group.settings.seeds.count
     details = {"method": answer.method.name, "widened_to": len(main.members) if widened else None}
-    agreeing = sum(FOLLOWING not in member.detail for member in answer.chosen)
+    agreeing = sum(member.route != "earlier_optimum" for member in answer.chosen)
     worse = len(answer.accepted) - len(answer.chosen)
     if agreeing < LEAST_MEMBERS:
         yield Finding(Kind.UNCONFIRMED_OPTIMUM, details=details | {"agreeing": agreeing, "of": len(answer.members)})

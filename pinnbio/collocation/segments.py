@@ -11,8 +11,8 @@ import numpy as np
 from pinnbio.collocation.layer import Warp
 from pinnbio.data.inputs import Signal, with_inputs
 from pinnbio.model.equations import free_symbols
-from pinnbio.ode.course import Course
-from pinnbio.ode.formulas import SolverError
+from pinnbio.ode.formulas import SolverError, formulas_of
+from pinnbio.ode.sampler import Sampler
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Flags, Floats, Ints
 
@@ -66,13 +66,15 @@ def _schedule(problem: Problem, conditions: Floats, samples: Floats) -> tuple[li
     """
     model = problem.model
     equations = model.search
-    signals = problem.signals(conditions)
-    p = problem.searched.start[model.binding(equations, conditions[None])]
-    course = Course(equations, model.initial_time, conditions[None], signals, p)
-    timetable = course.timetable(samples)
-    jumps = [(time, equations.jumps.index(jump)) for time, due in timetable.items() for jump in due]
-    switches = [] if signals else course.restarts(samples)
-    return jumps, switches
+    p = problem.searched.start
+    ((times, places),) = Sampler.grid(problem, equations, samples, conditions[None]).jumps(p)
+    jumps = list(zip(times.tolist(), places.tolist(), strict=True))
+    if equations.inputs or not equations.breakpoints:
+        return jumps, []
+    blank = np.zeros((1, len(equations.states)))
+    own_p = p[model.binding(equations, conditions[None])]
+    switches = formulas_of(equations, tuple(equations.breakpoints))(model.initial_time, blank, own_p, conditions[None])
+    return jumps, switches.ravel().tolist()
 
 
 def _plan(problem: Problem, experiment: int, last_time: float) -> _Plan:

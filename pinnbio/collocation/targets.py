@@ -208,6 +208,6 @@ def sketch(problem: Problem, sampler: Sampler, p: Floats, size: Floats | None = 
         size = np.array([np.abs(problem.measured(state).value).max(initial=0) for state in sampler.equations.states])
     if not size.all():
         with suppress(SolverError):
-            solved = sampler.states(p, rtol=ROUGH_TOLERANCE)[:, 0]
+            solved = sampler.states(p, rtol=ROUGH_TOLERANCE)
         size = np.where(size > 0, size, np.abs(solved).max(axis=0))
     return flat, solved, np.where(size > NEGLIGIBLE_SIZE, size, problem.typical)

@@ -15,46 +15,54 @@ class Signal:
 
     def __init__(self, times: Floats, values: Floats, linear: bool) -> None:
         self.times, rank = np.unique(times, return_inverse=True)
-        self.values, self.linear = np.bincount(rank, values) / np.bincount(rank), linear
-        self._slopes = np.concatenate([[0], np.diff(self.values) / np.diff(self.times) * linear, [0]])
-        turning = np.diff(self._slopes) if linear else np.diff(self.values, prepend=self.values[0])
-        self.corners, self._turns = self.times[turning != 0], np.abs(turning[turning != 0])
+        self.values = np.bincount(rank, values) / np.bincount(rank)
+        self.linear = linear
+        self.slopes = np.zeros(len(self.times))  # after each sample
+        if linear:
+            self.slopes[:-1] = np.diff(self.values) / np.diff(self.times)
+            turns = np.diff(self.slopes, prepend=0)
+        else:
+            turns = np.diff(self.values, prepend=self.values[0])
+        self.is_corner = turns != 0
+        self.corners = self.times[self.is_corner]
+        self._sharpness = np.abs(turns[self.is_corner])
 
     def sharpest(self, count: int) -> Floats:
-        return self.corners[np.argsort(-self._turns)[:count]]
+        """Return the times of the sharpest corners."""
+        return self.corners[np.argsort(-self._sharpness)[:count]]
 
-    def at(self, t: Floats) -> Floats:
+    def at(self, times: Floats) -> Floats:
         if self.linear:
-            return np.interp(t, self.times, self.values)
-        return self.values[(np.searchsorted(self.times, t, "right") - 1).clip(0)]
-
-    def slope_after(self, t: float) -> float:
-        return float(self._slopes[np.searchsorted(self.times, t, "right")])
+            return np.interp(times, self.times, self.values)
+        latest = np.searchsorted(self.times, times, "right") - 1
+        return self.values[latest.clip(0)]
 
 
 def signals_in(model: Model, inputs: Measurements | None, conditions: Floats) -> list[Signal]:
-    """The inputs of the experiment with this setting [C]. A setting that has none may share those of all others."""
+    """Return the inputs of the experiment with these conditions [C]. One that has none may share those of all others."""
     if inputs is None:
         return []
-    own, signals = (inputs.conditions == conditions).all(axis=1) & np.isfinite(inputs.time), []
+    in_experiment = (inputs.conditions == conditions).all(axis=1) & np.isfinite(inputs.time)
+    signals = []
     for place, (name, kind) in enumerate(model.spec.inputs.items()):
         rows = inputs.observable == place
-        samples = inputs[rows & own] if (rows & own).any() else _shared(inputs[rows])
+        samples = inputs[rows & in_experiment] or _shared(inputs[rows])
         if not samples:
-            levels = ", ".join(f"{c} {model.label(c, v)}" for c, v in zip(model.conditions, conditions, strict=True))
-            raise InputError(
-                f"The input '{name}' has no values{f' for {levels}' * bool(levels)}. Add them to the table."
-            )
+            levels = zip(model.conditions, conditions, strict=True)
+            experiment = ", ".join(f"{condition} {model.label(condition, level)}" for condition, level in levels)
+            where = f" for {experiment}" if experiment else ""
+            raise InputError(f"The input '{name}' has no values{where}. Add them to the table.")
         signals.append(Signal(samples.time, samples.value, kind == "linear"))
     return signals
 
 
 def _shared(samples: Measurements) -> Measurements | None:
+    """Return one experiment's samples if several have some, and all have the same."""
     parts = [samples[samples.experiment == experiment] for experiment in range(len(samples.experiments))]
     alike = all(np.array_equal([one.time, one.value], [parts[0].time, parts[0].value]) for one in parts)
     return parts[0] if len(parts) > 1 and alike else None
 
 
-def with_inputs(conditions: Floats, signals: Sequence[Signal], t: Floats) -> Floats:
-    """The conditions, then the inputs, at each of these times [T, C + inputs] in one experiment."""
-    return np.column_stack([np.tile(conditions, (len(t), 1)), *(signal.at(t) for signal in signals)])
+def with_inputs(conditions: Floats, signals: Sequence[Signal], times: Floats) -> Floats:
+    """Return the conditions, then the inputs, at each of these times [T, C + inputs] in one experiment."""
+    return np.column_stack([np.tile(conditions, (len(times), 1)), *(signal.at(times) for signal in signals)])

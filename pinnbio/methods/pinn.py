@@ -1,116 +1,170 @@
-"""The default method: a network finds the basin, and least squares through the solver finds its floor."""
+"""The default method: networks find the basins that shooting misses, and a descent through the solver finds each floor.
+
+Shooting costs a tenth of a network or less. So by default every member shoots first, and one trains networks only if
+that leaves it short of a convincing fit. With `pinn.networks=always` the networks come first, and shooting last.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pinnbio.collocation.attempts import Stage, attempt, stages_of
+from pinnbio.collocation.attempts import USUAL_WIDTH, Stage, attempt, stages_of
 from pinnbio.collocation.residuals import TERMS
-from pinnbio.device import choose_device
-from pinnbio.methods import nls
-from pinnbio.optimize.member import TIE, Advance, Member, Run, Saved, refined
-from pinnbio.optimize.search import refine_all, search, shot
-from pinnbio.optimize.shooting import Shooting
+from pinnbio.device import CPU, Device, choose_device
+from pinnbio.optimize.member import TIE, Advance, Member, Run, best_of
+from pinnbio.optimize.misfit import misfit_of
+from pinnbio.optimize.rules import RULES
+from pinnbio.optimize.search import CHUNK, Chunk, is_heavy, search, shoot_once
+from pinnbio.optimize.shooting import shoot
 from pinnbio.optimize.starts import Start
-from pinnbio.optimize.widening import AGREEMENT, explains_little
 from pinnbio.problem.problem import Problem
-from pinnbio.settings import PinnSettings, Settings
+from pinnbio.settings import PinnSettings
 
-MAX_UNKNOWNS = 1024  # output weights per experiment, past which a network is not widened
+# A network's cost grows with the cube of its output weights in one experiment. Past the first number it costs more
+# than hundreds of descents, and is trained only on request. Past the second it is not widened.
+MOST_AFFORDABLE_WEIGHTS = 512
+MOST_WEIGHTS = 1024
 RESOLVED = 1e-6  # a roughness below which a wider network has nothing to add
-CLOSE_FIT, LOOSE_FIT = 0.003, 0.25  # of the data loss of a flat line
+# The unexplained share of the variance. A fit below the first is convincing by itself, since no false optimum comes
+# that close. One below the second is convincing if its residuals look like noise, or if two networks have led to it.
+CLOSE_FIT = 0.003
+FAIR_FIT = 0.25
 PATTERN = 0.3  # a correlation of neighbouring residuals, below which they look like noise
+SAME_VALUE = 1e-3  # in log-likelihood: a later try must gain this much to replace an earlier one
 
 
-@dataclass
-class _Search:
-    """One member's attempts, each with what the solver made of it."""
+@dataclass(eq=False)
+class _Tries:
+    """One member's tries, each a descent from its start or from one of its networks."""
 
-    stage: Stage
+    start: Start
     members: list[Member] = field(default_factory=list)
-    value: float = np.inf  # of the best
-    settled: bool = False
+    stage: Stage | None = None
 
-    def refine(self, shooting: Shooting, from_start: bool = False) -> None:
-        """A fit settles the search if it is close, or if it is fair and either leaves only noise or is found twice."""
-        targets, start, last = self.stage.targets, self.stage.start, self.stage.attempts[-1]
-        warps = [segment.warp for segment in targets.segments]
-        warp = np.array([[one.origin, one.span, one.bend] for one in warps])[0 if len(set(warps)) == 1 else ...]
-        member = Member(
-            start.problem,
-            start.seed,
-            detail="refined from its start, not from its network" * from_start,
-            history=dict(zip(TERMS, last.history.T, strict=True)),
-            weights={"output_weights": last.weights, "warp": warp},
-        )
-        self.members.append(member := refined(member, shooting, start.q if from_start else last.q))
-        if member.score is not None and member.value < self.value + TIE:
-            cost, pattern = targets.misfit(member.score.predicted)
-            confirmed = pattern < PATTERN or member.value > self.value - TIE
-            self.settled = cost < (LOOSE_FIT if confirmed else CLOSE_FIT) and not explains_little(member)
-            self.value = min(self.value, member.value)
+    @property
+    def value(self) -> float:
+        return min((member.value for member in self.members), default=np.inf)
 
     def next_width(self, widths: Sequence[int]) -> int | None:
-        """A wider network follows one that was too narrow. Any other gets one more attempt."""
+        """Return the width of its next network, if any. A wider one follows one that was too narrow.
+
+        Any other first network is followed by one more, from another guess at the hidden states.
+        """
+        assert self.stage is not None
         attempts = self.stage.attempts
-        width, most = attempts[-1].weights.shape[-1], MAX_UNKNOWNS / len(self.stage.guess.scale)
-        wider = next((one for one in widths if width < one <= most), None)
-        if self.settled:
-            return None
-        return wider if wider and attempts[-1].roughness > RESOLVED else width if len(attempts) == 1 else None
+        if not attempts:
+            return self.stage.first_width(widths)
+        width = attempts[-1].weights.shape[-1]
+        wider = [one for one in widths if width < one <= MOST_WEIGHTS / len(self.stage.guess.scale)]
+        if wider and attempts[-1].roughness > RESOLVED and RULES["wider_net"]:
+            return wider[0]
+        return width if len(attempts) == 1 and RULES["second_net"] else None
+
+    def add_refined_network(self, member: Member) -> None:
+        assert self.stage is not None
+        network = self.stage.attempts[-1]
+        warps = [segment.warp for segment in self.stage.targets.segments]
+        warp = np.array([[one.origin, one.span, one.bend] for one in warps])
+        weights = {"output_weights": network.weights, "warp": warp[0] if len(set(warps)) == 1 else warp}
+        self.members.append(replace(member, history=dict(zip(TERMS, network.history.T, strict=True)), weights=weights))
 
     def outcome(self) -> Member:
-        first = next(one for one in self.members if one.value <= self.value + 1e-3)
-        return replace(first, work=sum(one.work for one in self.members))
+        """Return its first try that is as good as any, with the cost of all, and a network even if none helped."""
+        if len(self.members) == 1:
+            return self.members[0]
+        chosen = next(member for member in self.members if member.value <= self.value + SAME_VALUE)
+        trained = [member for member in (*self.members, chosen) if member.weights] or [chosen]
+        return replace(
+            chosen,
+            solves=sum(member.solves for member in self.members),
+            work=sum(member.work for member in self.members),
+            history=trained[-1].history,
+            weights=trained[-1].weights,
+        )
 
 
-def _agreed(searches: Sequence[_Search]) -> list[_Search]:
-    """Those of a group that share the best fit and owe it to no lack of neurons, if they are half of all."""
-    best = min(one.value for one in searches)
-    leading = [one for one in searches if one.value < best + TIE]
-    sound = [one for one in leading if one.settled or one.stage.attempts[-1].roughness < RESOLVED]
-    return sound if searches[0].stage.start.problem.labels and len(sound) >= max(len(searches) / 2, AGREEMENT) else []
+def _unsettled(chunk: Sequence[_Tries]) -> list[_Tries]:
+    """Return the members that are short of the best fit so far, or all if that fit is not convincing."""
+    tried = [member for tries in chunk for member in tries.members]
+    if not tried or best_of(tried).score is None:
+        return list(chunk)
+    best = best_of(tried)
+    unexplained, pattern = misfit_of(best)
+    networks = sum(member.route == "network" and member.value <= best.value + TIE for member in tried)
+    is_confirmed = (pattern < PATTERN and RULES["pattern"]) or (networks >= 2 and RULES["twice"])
+    if unexplained < (FAIR_FIT if is_confirmed else CLOSE_FIT * RULES["close"]) or chunk[0].start.best < best.value - TIE:
+        return [tries for tries in chunk if tries.value > min(best.value, tries.start.best) + TIE]
+    return list(chunk)
 
 
-def _finish(stages: Sequence[Stage], shooting: Shooting, settings: PinnSettings) -> list[Member]:
-    """Members that their first network does not settle try further ones, and at last their start.
-
-    Groups are many. One whose members agree trains no further networks, and if that fit is settled, its other members
-    stay where their networks left them, unless they fit better.
-    """
-    pending, agreed = (searches := list(map(_Search, stages))), list[_Search]()
-    while pending and not agreed:
-        for one in sorted(pending, key=lambda one: one.stage.attempts[-1].loss):
-            one.refine(shooting)
-            agreed = _agreed(searches)
-            if any(other.settled for other in agreed):
-                shooting.hurry(agreed[0].value)
-        widths = {one.stage: width for one in pending if not agreed and (width := one.next_width(settings.widths))}
-        attempt(widths, settings.steps)
-        pending = [one for one in pending if one.stage in widths]
-    for one in () if any(one.settled for one in agreed) else searches:
-        if not one.settled:
-            one.refine(shooting, from_start=True)
-    return [one.outcome() for one in searches]
+def _may_train(start: Start, run: Run) -> bool:
+    """Tell whether a member may have networks. A temporary prior or an earlier optimum takes their place."""
+    problem = start.problem
+    states = len(problem.model.search.states)
+    if start.route != "start" or states == 0 or not RULES["networks"]:
+        return False
+    if run.settings.pinn.networks == "always":
+        return True
+    # A large model gets networks for a first few members. Where they help at all, most of them do.
+    is_one_of_many = is_heavy(problem) and start.seed - run.of(problem).seeds.first >= CHUNK
+    return states * USUAL_WIDTH <= MOST_AFFORDABLE_WEIGHTS and not is_one_of_many
 
 
-def _members(starts: Sequence[Start], settings: Settings, advance: Advance) -> list[Saved]:
-    """A tether, or an earlier optimum, leads a later member to a basin in place of a network."""
-    fresh = [place for place, start in enumerate(starts) if not (start.tether or start.following)]
-    stages = dict(zip(fresh, stages_of([starts[place] for place in fresh]), strict=True))
-    widths = {stage: stage.first_width(settings.pinn.widths) for stage in stages.values()}
-    attempt(widths, settings.pinn.steps, choose_device(settings.device))
+def _shoot_from_starts(chunks: Sequence[Sequence[_Tries]]) -> None:
+    chunks = [chunk for chunk in chunks if chunk]
+    for chunk, members in zip(chunks, shoot([[tries.start for tries in chunk] for chunk in chunks]), strict=True):
+        for tries, member in zip(chunk, members, strict=True):
+            tries.members.append(member)
+
+
+def _train_once(
+    chunks: Sequence[Sequence[_Tries]], pending: Sequence[_Tries], settings: PinnSettings, device: Device
+) -> list[Sequence[_Tries]]:
+    """Train and refine one more network for each pending member that has one left. Return those members' chunks."""
+    new = [tries for tries in pending if tries.stage is None]
+    for tries, stage in zip(new, stages_of([tries.start for tries in new]), strict=True):
+        tries.stage = stage
+    widths = {tries.stage: tries.next_width(settings.widths) for tries in pending}
+    trained = {stage: width for stage, width in widths.items() if stage and width}
+    attempt(trained, settings.steps, device)
+    chunks = [chunk for chunk in chunks if any(tries.stage in trained for tries in chunk)]
+    refining = [[tries for tries in chunk if tries.stage in trained] for chunk in chunks]
+    starts = []
+    for chunk, own in zip(chunks, refining, strict=True):
+        best = min(chunk[0].start.best, *(tries.value for tries in chunk))
+        networks = [(tries.start, tries.stage.attempts[-1]) for tries in own if tries.stage]
+        starts.append([replace(start, q=network.q, best=best, route="network") for start, network in networks])
+    for own, members in zip(refining, shoot(starts), strict=True):
+        for tries, member in zip(own, members, strict=True):
+            tries.add_refined_network(member)
+    return chunks
+
+
+def _fit_chunks(starts: Sequence[Chunk], run: Run, advance: Advance) -> list[list[Member]]:
+    settings = run.settings.pinn
+    if settings.networks == "always":
+        chunks = [[_Tries(start) for start in chunk] for chunk in starts]
+        _shoot_from_starts([[tries for tries in chunk if not _may_train(tries.start, run)] for chunk in chunks])
+    else:
+        shot = zip(starts, shoot_once(starts, run), strict=True)
+        chunks = [[_Tries(start, [member]) for start, member in zip(*pair, strict=True)] for pair in shot]
     advance(0.5)
 
-    def finish(team: Sequence[int], shooting: Shooting) -> list[Member]:
-        led = iter(_finish([stages[place] for place in team if place in stages], shooting, settings.pinn))
-        return [next(led) if place in stages else shot(starts[place], shooting) for place in team]
+    def waiting(chunk: Sequence[_Tries]) -> list[_Tries]:
+        untried = [tries for tries in chunk if not tries.members]
+        return untried or [tries for tries in _unsettled(chunk) if _may_train(tries.start, run)]
 
-    return refine_all(starts, finish, lambda share: advance(share / 2))
+    active: Sequence[Sequence[_Tries]] = chunks
+    device = choose_device(run.settings.device)
+    while active:
+        active = _train_once(active, [tries for chunk in active for tries in waiting(chunk)], settings, device)
+        device = CPU  # later networks are few
+    if settings.networks == "always" and RULES["fallback"]:
+        _shoot_from_starts([waiting(chunk) for chunk in chunks])
+    advance(0.5)
+    return [[tries.outcome() for tries in chunk] for chunk in chunks]
 
 
 def fit(problems: Sequence[Problem], run: Run) -> list[Member]:
-    if problems and not problems[0].model.states:  # Without an ODE, a network has nothing to solve.
-        return nls.fit(problems, run)
-    return search(_members, problems, run)
+    return search(_fit_chunks, problems, run)

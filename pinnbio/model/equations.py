@@ -1,4 +1,4 @@
-"""A system of ODEs with its outputs, in symbols, and the derivatives that the solver and the networks need."""
+"""A system of ODEs with its jumps and its outputs, in symbols."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -7,21 +7,22 @@ from functools import cached_property
 import sympy
 from sympy import Expr, S, Symbol
 
-from pinnbio.model.primitives import kink, power, switch
+from pinnbio.model.primitives import floor, kink, power, switch
 
 TIME = Symbol("t", real=True)
 Sparse = dict[tuple[int, int], Expr]
 
 
 def jacobian(expressions: Sequence[Expr], symbols: Sequence[Symbol]) -> Sparse:
-    """The derivatives that are not zero, by (expression, symbol)."""
-    column = {symbol: j for j, symbol in enumerate(symbols)}
-    entries = {
-        (i, j): expression.diff(symbols[j])
-        for i, expression in enumerate(expressions)
-        for j in sorted(column[symbol] for symbol in expression.free_symbols if symbol in column)
-    }
-    return {place: value for place, value in entries.items() if value != 0}
+    """Return the derivatives that are not zero, by the places of the expression and the symbol."""
+    column_of = {symbol: column for column, symbol in enumerate(symbols)}
+    entries = {}
+    for row, expression in enumerate(expressions):
+        for column in sorted(column_of[symbol] for symbol in expression.free_symbols if symbol in column_of):
+            derivative = expression.diff(symbols[column])
+            if derivative != 0:
+                entries[row, column] = derivative
+    return entries
 
 
 def free_symbols(expressions: Iterable[Expr]) -> set[Symbol]:
@@ -39,20 +40,27 @@ class Jump:
     trigger: Expr | None = None
     seen: bool = False  # by a sample at the same time
     fires_at_start: bool = True  # if its trigger holds at the initial time
+    steady: bool = False  # whether it has also repeated for ever before its first time
 
     @property
     def timing(self) -> tuple[Expr, ...]:
+        """The formulas that decide when it happens."""
         return (self.time, self.every, self.count) if self.trigger is None else (self.trigger,)
 
     def within(self, states: Iterable[Symbol]) -> "Jump":
+        """Return the jump of these states alone."""
         kept = set(states)
         return replace(self, changes=tuple(change for change in self.changes if change[0] in kept))
 
     def xreplace(self, rule: Mapping[Expr, Expr]) -> "Jump":
-        changes = tuple((state.xreplace(rule), value.xreplace(rule)) for state, value in self.changes)
-        time, every, count = (part.xreplace(rule) for part in (self.time, self.every, self.count))
-        trigger = None if self.trigger is None else self.trigger.xreplace(rule)
-        return replace(self, changes=changes, time=time, every=every, count=count, trigger=trigger)
+        return replace(
+            self,
+            changes=tuple((state.xreplace(rule), value.xreplace(rule)) for state, value in self.changes),
+            time=self.time.xreplace(rule),
+            every=self.every.xreplace(rule),
+            count=self.count.xreplace(rule),
+            trigger=None if self.trigger is None else self.trigger.xreplace(rule),
+        )
 
 
 @dataclass(frozen=True)
@@ -69,6 +77,8 @@ class Equations:
     jumps: tuple[Jump, ...] = ()
     # Whether an experiment first runs from `initial` to a steady state, then the conditions under which it does.
     pre_equilibration: tuple[Expr, ...] = ()
+    input_lags: tuple[Expr, ...] = ()  # for each input, if any acts later than it was measured
+    record_columns: tuple[Symbol, ...] = ()  # numbers that a jump's formulas read from the record that gives it
 
     @cached_property
     def _hash(self) -> int:
@@ -77,13 +87,26 @@ class Equations:
     def __hash__(self) -> int:
         return self._hash
 
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out what is cached. A hash, for one, differs between processes."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     @property
     def arguments(self) -> tuple[Symbol, ...]:
         """The order in which generated functions take their arguments."""
         return (TIME, *self.states, *self.parameters, *self.conditions)
 
+    @property
+    def input_symbols(self) -> tuple[Symbol, ...]:
+        return self.conditions[len(self.conditions) - len(self.inputs) :]
+
+    @property
+    def lags(self) -> tuple[Expr, ...]:
+        """How much later than it was measured each input acts."""
+        return self.input_lags or (S.Zero,) * len(self.inputs)
+
     def partials(self, expressions: Sequence[Expr]) -> Sparse:
-        """By states, then by parameters."""
+        """Return the derivatives by the states, and then by the parameters."""
         return jacobian(expressions, self.states + self.parameters)
 
     @cached_property
@@ -91,7 +114,7 @@ class Equations:
         return self.partials(self.rates)
 
     def after(self, jump: Jump) -> list[Expr]:
-        """Each state just after a jump."""
+        """Return each state just after a jump."""
         changes = dict(jump.changes)
         return [changes.get(state, state) for state in self.states]
 
@@ -102,64 +125,75 @@ class Equations:
         return [place for place, symbol in enumerate(self.parameters) if symbol in moving]
 
     @cached_property
-    def _timed_gaps(self) -> list[Expr]:
-        varying = {*self.states, *self.conditions[len(self.conditions) - len(self.inputs) :]}
-        gaps = sorted({choice.args[0] for rate in self.rates for choice in rate.atoms(kink)}, key=str)
-        return [gap for gap in gaps if gap.has(TIME) and not (gap.free_symbols & varying or gap.diff(TIME).has(TIME))]
-
-    @cached_property
     def breakpoints(self) -> list[Expr]:
         """The times at which a rate switches, where these are known before solving."""
-        return [-gap.subs(TIME, 0) / gap.diff(TIME) for gap in self._timed_gaps]
-
-    @cached_property
-    def forced(self) -> bool:
-        """Whether time enters a rate other than by those switches."""
-        known = {gap: sympy.Dummy() for gap in self._timed_gaps if gap != TIME}
-        return TIME in free_symbols(rate.xreplace(known) for rate in self.rates)
+        varying = {*self.states, *self.input_symbols}
+        gaps = {choice.args[0] for rate in self.rates for choice in rate.atoms(kink)}
+        times = []
+        for gap in sorted(gaps, key=str):
+            if not gap.has(TIME) or gap.free_symbols & varying or gap.has(floor):
+                continue
+            speed = gap.diff(TIME)
+            if speed != 0 and not speed.has(TIME):
+                times.append(-gap.subs(TIME, 0) / speed)
+        return times
 
     @cached_property
     def has_moving_jump(self) -> bool:
-        """Whether parameters move a jump in a state or a rate, an effect that forward sensitivities do not see."""
-        gaps = [choice.args[0] for rate in self.rates for choice in rate.atoms(switch)]
-        gaps += [part for jump in self.jumps if jump.trigger is None for part in jump.timing]
-        return bool(free_symbols(gaps) & {*self.states, *self.parameters})
+        """Whether the parameters can change the time at which a state or a rate jumps."""
+        timings = [choice.args[0] for rate in self.rates for choice in rate.atoms(switch, floor)]
+        timings += [part for jump in self.jumps for part in jump.timing]
+        return bool(free_symbols([*timings, *self.lags]) & {*self.states, *self.parameters})
 
     @cached_property
     def magnified(self) -> set[Symbol]:
-        """What feeds a logarithm or a root in an output, where a tiny value counts as much as a large one."""
-        calls = [call for output in self.outputs for call in output.atoms(sympy.log, power)]
-        return self.upstream(call.args[0] for call in calls)
+        """What an output takes a logarithm or a root of, or divides by. A tiny value counts as much as a large one."""
+        arguments = [call.args[0] for output in self.outputs for call in output.atoms(sympy.log, power)]
+        divisors = [call.base for output in self.outputs for call in output.atoms(sympy.Pow) if call.exp.is_negative]
+        return free_symbols([*arguments, *divisors])
 
-    def upstream(self, expressions: Iterable[Expr]) -> set[Symbol]:
-        """Every symbol that can influence these expressions, directly or through the states."""
-        feeds = {x: free_symbols(pair) for x, *pair in zip(self.states, self.rates, self.initial, strict=True)}
+    @cached_property
+    def _feeds(self) -> dict[Symbol, set[Symbol]]:
+        """The symbols that each state and each input depends on directly."""
+        feeds = {symbol: set(lag.free_symbols) for symbol, lag in zip(self.input_symbols, self.lags, strict=True)}
+        for state, rate, initial in zip(self.states, self.rates, self.initial, strict=True):
+            feeds[state] = free_symbols([rate, initial])
         for jump in self.jumps:
             for state, value in jump.changes:
                 feeds[state] |= free_symbols([value, *jump.timing])
-        found, pending = set(), free_symbols(expressions)
+        return feeds
+
+    def upstream(self, expressions: Iterable[Expr]) -> set[Symbol]:
+        """Return every symbol that can influence these expressions, directly or through the states."""
+        found = free_symbols(expressions)
+        pending = list(found)
         while pending:
-            found |= pending
-            pending = set().union(*(feeds.get(symbol, set()) for symbol in pending)) - found
+            further = self._feeds.get(pending.pop(), set()) - found
+            found |= further
+            pending += further
         return found
 
     def extended(self, states: Sequence[Symbol], rates: Sequence[Expr], initial: Sequence[Expr]) -> "Equations":
+        """Return the system with these further states."""
         return replace(
             self, states=(*self.states, *states), rates=(*self.rates, *rates), initial=(*self.initial, *initial)
         )
 
     def reaching(self, outputs: Sequence[Expr]) -> "Equations":
-        """The smallest system that gives these outputs."""
+        """Return the smallest system that gives these outputs. It keeps one state, if it had any."""
         needed = self.upstream(outputs)
-        kept = [i for i, state in enumerate(self.states) if state in needed] or [0]
-        needed |= self.upstream(self.states[i] for i in kept)
-        kept = [i for i, state in enumerate(self.states) if state in needed]
+        if needed.isdisjoint(self.states):
+            needed |= self.upstream(self.states[:1])
+        kept = [place for place, state in enumerate(self.states) if state in needed]
+        jumps = [jump.within(needed) for jump in self.jumps]
+        lags = zip(self.input_symbols, self.input_lags, strict=False)
         return replace(
             self,
-            states=tuple(self.states[i] for i in kept),
+            states=tuple(self.states[place] for place in kept),
             parameters=tuple(symbol for symbol in self.parameters if symbol in needed),
-            rates=tuple(self.rates[i] for i in kept),
-            initial=tuple(self.initial[i] for i in kept),
+            rates=tuple(self.rates[place] for place in kept),
+            initial=tuple(self.initial[place] for place in kept),
             outputs=tuple(outputs),
-            jumps=tuple(jump for jump in (jump.within(needed) for jump in self.jumps) if jump.changes),
+            jumps=tuple(jump for jump in jumps if jump.changes),
+            input_lags=tuple(lag if symbol in needed else S.Zero for symbol, lag in lags),
         )

@@ -13,8 +13,6 @@ from pinnbio.model.formula import number
 from pinnbio.model.primitives import switch
 from pinnbio.model.spec import ModelSpec
 
-MAX_JUMPS = 10_000  # in one experiment
-
 
 def with_jumps(full: Equations, spec: ModelSpec, parse: Callable[[str, str], Expr]) -> Equations:
     """An infusion is a further state, its flow, which jumps up at the start and down at the end."""

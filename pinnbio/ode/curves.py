@@ -6,8 +6,7 @@ import numpy as np
 
 from pinnbio.data.measurements import Measurements
 from pinnbio.ode.formulas import SolverError
-from pinnbio.ode.integrate import TOLERANCE
-from pinnbio.ode.sampler import Sampler
+from pinnbio.ode.sampler import TOLERANCE, Sampler
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, grid_rows
 

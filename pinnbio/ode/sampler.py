@@ -1,133 +1,200 @@
 """A model's outputs at scattered points: the measurements, or a grid of times and experiments."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from pinnbio.data.inputs import Signal, with_inputs
+from pinnbio.compiled.rows import run_rows
+from pinnbio.data.inputs import with_inputs
 from pinnbio.model.equations import Equations
-from pinnbio.ode.course import Course, MovingJump, is_scheduled
-from pinnbio.ode.formulas import SolverError, formulas_of, linearised
-from pinnbio.ode.integrate import CALL, MAX_STEPS, TOLERANCE, Trajectory, first_sizes, solve
+from pinnbio.ode.failures import solver_error
+from pinnbio.ode.formulas import SolverError, formulas_of
+from pinnbio.ode.kernels import status
+from pinnbio.ode.kernels.batch import Solves, Timings, solve_rows, time_rows
+from pinnbio.ode.kernels.interpolant import SAME_TIME
+from pinnbio.ode.kernels.structs import JUMP
+from pinnbio.ode.schedule import schedule_of
+from pinnbio.ode.system import system_of
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats, Ints, distinct_rows, grid_rows, rows_of
+from pinnbio.shapes import Floats, Ints, grid_rows
 
-# Experiments solved as one system share the cost of each call from LSODA, but also its smallest step.
-EXPERIMENTS_PER_SOLVE = 8
-SEARCHING = 1e-6  # a tolerance that only the trial steps of a search use
+TOLERANCE = 1e-9  # of all that is reported
+SMALL_BATCH = 2000  # rows times samples times states, below which handing work to other threads costs more than it saves
 
 
 @dataclass(frozen=True)
-class Block:
-    settings: Floats
-    signals: list[Signal]
-    binding: Ints
-    times: Floats
-    rows: Ints
-    place: tuple[Ints, Ints]  # each row's time and experiment within the block
+class Solutions:
+    """The outputs for many sets of parameters [B]. Those of a set that could not be solved are NaN."""
+
+    values: Floats  # [B, R, outputs]
+    derivatives: Floats  # [B, R, outputs, slots], where there are no slots unless slopes were given
+    failures: Floats  # [B, FAILURE_NUMBERS]
+    steps: Ints
+
+
+@lru_cache(maxsize=128)
+def _seeing_states(equations: Equations) -> Equations:
+    return replace(equations, outputs=equations.states)
 
 
 class Sampler:
-    """Every output of `equations` at the rows `time` [R] and `setting` [R, C].
+    """Every output of `equations` at the rows `time` [R] and `conditions` [R, C].
 
-    Parameters `p` are those of the model that the equations take, in the model's order.
+    Parameters `p` are those of the model that the equations take, in the model's order. A result depends on its
+    arguments alone. The methods that take one set of parameters raise `SolverError` where the solver fails.
     """
 
     def __init__(
-        self, problem: Problem, equations: Equations, time: Floats, conditions: Floats, searching: bool = False
+        self, problem: Problem, equations: Equations, time: Floats, conditions: Floats, rank: Ints | None = None
     ) -> None:
-        """While `searching`, each solve prepares the next, so values depend on their order within the tolerance."""
-        self._searching = searching
-        self.equations, self.time, self.conditions, self._problem = equations, time, conditions, problem
-        self.work = 0  # a measure of the time spent solving that is the same on every machine
-        settings, experiment = distinct_rows(conditions)
-        binding = problem.model.binding(equations, settings)
-        self._binding, self._conditions = binding[experiment], np.empty((len(time), len(equations.conditions)))
-        together = 1 if is_scheduled(equations) else EXPERIMENTS_PER_SOLVE
-        block_of, within = np.divmod(experiment, together)
-        self._blocks, self._last = [], dict[int, Trajectory]()
-        for number, rows in enumerate(rows_of(block_of)):
-            times, at = np.unique(np.append(problem.model.initial_time, time[rows]), return_inverse=True)
-            own = slice(number * together, (number + 1) * together)
-            signals = problem.signals(settings[own][0])
-            self._conditions[rows] = with_inputs(settings[own][0], signals, time[rows]) if signals else conditions[rows]
-            self._blocks.append(Block(settings[own], signals, binding[own], times, rows, (at[1:], within[rows])))
+        self.equations = equations
+        self.time = time
+        self.conditions = conditions
+        self.schedule, self.sample = schedule_of(problem, equations, time, conditions, rank)
+        self.experiments = np.asarray(self.schedule.conditions)
+        self._model = problem.model
+        self._signals = [problem.signals(one) for one in self.experiments] if equations.inputs else []
 
     @classmethod
-    def grid(cls, problem: Problem, equations: Equations, times: Floats, settings: Floats) -> "Sampler":
-        """Rows that reshape to [E, T]."""
-        return cls(problem, equations, *grid_rows(times, settings))
+    def grid(cls, problem: Problem, equations: Equations, times: Floats, experiments: Floats) -> "Sampler":
+        """Return a sampler whose rows reshape to [E, T]."""
+        return cls(problem, equations, *grid_rows(times, experiments))
 
-    def courses(self, p: Floats, slope: Floats | None = None) -> Iterator[tuple[Block, Course]]:
-        origin, steady = self._problem.model.initial_time, dict[bytes, Floats]()
-        for block in self._blocks:
-            own = None if slope is None else slope[block.binding]
-            yield block, Course(self.equations, origin, block.settings, block.signals, p[block.binding], own, steady)
+    @cached_property
+    def experiment(self) -> Ints:
+        """Each row's place [R] among the `experiments`."""
+        return np.asarray(self.schedule.sample_experiment)[self.sample]
 
-    def initial(self, p: Floats) -> Floats:
-        """Each row's initial states [R, X], by their formulas alone."""
-        blank, origin = np.zeros((len(self.time), len(self.equations.states))), self._problem.model.initial_time
-        return formulas_of(self.equations, self.equations.initial)(origin, blank, p[self._binding], self._conditions)
+    @cached_property
+    def binding(self) -> Ints:
+        """Which parameter fills each slot [R, slots]."""
+        return np.asarray(self.schedule.binding)[self.experiment]
 
-    def states(self, p: Floats, slope: Floats | None = None, rtol: float = TOLERANCE) -> Floats:
-        """The rows [R, 1 + D, X] of the trajectories."""
-        blocks = 1 if slope is None else 1 + len(self.equations.dynamic)
-        z = np.empty((len(self.time), blocks, len(self.equations.states)))
-        for number, (block, course) in enumerate(self.courses(p, slope)):
-            size, most = first_sizes(course, self._problem), MAX_STEPS
-            if self._searching and (last := self._last.get(number)):
-                # A search moves in small steps: what was tiny is likely to be so again, and a solution that takes
-                # far longer than the last is not worth waiting for.
-                size = np.minimum(size, np.maximum(last.needed, 1e-3 * last.size))
-                most = min(most, 500 + 4 * last.steps) if rtol >= SEARCHING else most
-            try:
-                self._last[number] = trajectory = solve(course, block.times, size, rtol, most)
-            except SolverError:
-                self.work += most * (course.start.size + CALL)
-                raise
-            z[block.rows], self.work = trajectory.z[block.place], self.work + trajectory.work
-        return z
+    def error(self, failure: Floats) -> SolverError:
+        return solver_error(self._model, self.equations, self.experiments, failure)
 
-    def outputs(self, states: Floats, p: Floats) -> Floats:
-        """The outputs [R, outputs] at the states [R, X]."""
-        return formulas_of(self.equations, self.equations.outputs)(
-            self.time, states, p[self._binding], self._conditions
+    def _solve(self, equations: Equations, p: Floats, slope: Floats | None, rtol: float) -> Solutions:
+        system = system_of(equations, sensitivities=slope is not None)
+        struct = system.struct
+        count = len(p)
+        samples = len(np.asarray(self.schedule.sample_time))
+        results = np.zeros((count, samples, struct.output_count, struct.stride))
+        failures = np.zeros((count, status.FAILURE_NUMBERS))
+        steps = np.zeros(count, dtype=np.int64)
+        job = Solves(
+            system=struct,
+            schedule=self.schedule,
+            tolerance=rtol,
+            values=np.ascontiguousarray(p, dtype=float),
+            slopes=np.ascontiguousarray(p if slope is None else slope, dtype=float),
+            results=results.reshape(count, samples * struct.output_count * struct.stride),
+            failures=failures,
+            steps=steps,
         )
+        run_rows(solve_rows, job, count, is_small=count == 1 or count * samples * struct.states < SMALL_BATCH)
+        results[failures[:, 0] != status.OK] = np.nan
+        results = results[:, self.sample]
+        return Solutions(results[..., 0], results[..., system.columns], failures, steps)
+
+    def _solve_one(self, equations: Equations, p: Floats, slope: Floats | None, rtol: float) -> Solutions:
+        solutions = self._solve(equations, p[None], None if slope is None else slope[None], rtol)
+        if solutions.failures[0, 0] != status.OK:
+            raise self.error(solutions.failures[0])
+        return solutions
+
+    def batch(self, p: Floats, slope: Floats | None = None, rtol: float = TOLERANCE) -> Solutions:
+        """Solve for many sets of parameters [B, parameters] on all cores, with derivatives if they have slopes."""
+        return self._solve(self.equations, p, slope, rtol)
 
     def values(self, p: Floats, rtol: float = TOLERANCE) -> Floats:
-        return self.outputs(self.states(p, rtol=rtol)[:, 0], p)
+        """Return the outputs [R, outputs]."""
+        return self._solve_one(self.equations, p, None, rtol).values[0]
+
+    def states(self, p: Floats, rtol: float = TOLERANCE) -> Floats:
+        """Return the states [R, X]."""
+        return self._solve_one(_seeing_states(self.equations), p, None, rtol).values[0]
 
     def linearise(self, p: Floats, slope: Floats, rtol: float = TOLERANCE) -> tuple[Floats, Floats]:
-        """The outputs, and their derivatives [R, outputs, slots] by coordinates in which d p / d q = `slope`."""
-        equations, count = self.equations, len(self.equations.states)
-        try:
-            z = None if equations.has_moving_jump else self.states(p, slope, rtol)
-        except MovingJump:
-            z = None
-        if z is None:
-            # Each row takes one parameter of a slot, so all of a slot's parameters can be moved at once.
-            slots = [np.isin(np.arange(len(p)), places) for places in self._binding.T]
-            return self.values(p, rtol), np.stack([self._difference(p, slope * slot, rtol) for slot in slots], axis=-1)
-        values, partials = linearised(equations, equations.outputs)(
-            self.time, z[:, 0], p[self._binding], self._conditions
-        )
-        with np.errstate(all="ignore"):
-            derivatives = partials[..., count:] * slope[self._binding][:, None]
-            derivatives[..., equations.dynamic] += partials[..., :count] @ z[:, 1:].swapaxes(1, 2)
-        return values, derivatives
+        """Return the outputs, and their derivatives [R, outputs, slots] by coordinates in which d p / d q = `slope`."""
+        solutions = self._solve_one(self.equations, p, slope, rtol)
+        return solutions.values[0], solutions.derivatives[0]
 
     def by_parameter(self, derivatives: Floats, count: int) -> Floats:
-        """From derivatives [rows, ..., slots] of the first rows to those by all `count` parameters."""
+        """Turn derivatives [rows, ..., slots] of the first rows into those by all `count` parameters."""
         if count == derivatives.shape[-1]:
             return derivatives
-        spread = np.zeros((*derivatives.shape[:-1], count))
-        places = self._binding[: len(spread)].reshape(len(spread), *[1] * (spread.ndim - 2), -1)
-        np.put_along_axis(spread, places, derivatives, axis=-1)
-        return spread
+        spread_out = np.zeros((*derivatives.shape[:-1], count))
+        places = self.binding[: len(derivatives)].reshape(len(derivatives), *[1] * (derivatives.ndim - 2), -1)
+        np.put_along_axis(spread_out, places, derivatives, axis=-1)
+        return spread_out
 
-    def _difference(self, p: Floats, direction: Floats, rtol: float) -> Floats:
-        tolerance = max(rtol / 100, 1e-11)
-        step = 0.5 * tolerance ** (1 / 3)
-        ahead, behind = (self.values(p + sign * step * direction, tolerance) for sign in (1, -1))
-        return (ahead - behind) / (2 * step)
+    @cached_property
+    def _arguments(self) -> Floats:
+        """Each row's conditions and inputs [R, C + inputs]."""
+        if not self._signals:
+            return self.conditions
+        arguments = np.empty((len(self.time), len(self.equations.conditions)))
+        for experiment, signals in enumerate(self._signals):
+            rows = self.experiment == experiment
+            arguments[rows] = with_inputs(self.experiments[experiment], signals, self.time[rows])
+        return arguments
+
+    def initial(self, p: Floats) -> Floats:
+        """Return each row's initial states [R, X], by their formulas alone."""
+        blank = np.zeros((len(self.time), len(self.equations.states)))
+        formulas = formulas_of(self.equations, self.equations.initial)
+        return formulas(self._model.initial_time, blank, p[self.binding], self._arguments)
+
+    def outputs(self, states: Floats, p: Floats) -> Floats:
+        """Return the outputs [R, outputs] at any states [R, X], by their formulas alone."""
+        return formulas_of(self.equations, self.equations.outputs)(self.time, states, p[self.binding], self._arguments)
+
+    def jumps(self, p: Floats) -> list[tuple[Floats, Ints]]:
+        """Return each experiment's timed jumps up to its last finite sample, in order.
+
+        They are given by their times and their places in `equations.jumps`. One at a sample's time has that very time.
+        """
+        schedule = self.schedule
+        first_sample = np.asarray(schedule.first_sample)
+        first_record = np.asarray(schedule.first_record)
+        samples = np.split(np.asarray(schedule.sample_time), first_sample[1:-1])
+        samples = [np.append(schedule.origin, times[np.isfinite(times)]) for times in samples]
+        timings = np.zeros((first_record[-1], 3))
+        failures = np.zeros((len(samples), status.FAILURE_NUMBERS))
+        system = system_of(self.equations, sensitivities=False)
+        job = Timings(
+            system=system.struct,
+            schedule=schedule,
+            values=np.ascontiguousarray(p, dtype=float),
+            ends=np.array([times[-1] for times in samples]),
+            timings=timings,
+            failures=failures,
+        )
+        run_rows(time_rows, job, len(samples), is_small=True)
+        if failures[:, 0].any():
+            raise self.error(failures[failures[:, 0].argmax()])
+        found = []
+        for experiment, times in enumerate(samples):
+            records = np.arange(*first_record[experiment : experiment + 2])
+            records = records[np.asarray(schedule.record_kind)[records] == JUMP]
+            time, which = _repeats(timings[records], times)
+            order = np.lexsort((np.asarray(schedule.record_rank)[records[which]], time))
+            found.append((time[order], np.asarray(schedule.record_jump)[records[which]][order]))
+        return found
+
+
+def _repeats(timings: Floats, samples: Floats) -> tuple[Floats, Ints]:
+    """Return every time of some records up to the last of the rising `samples`, and whose each is.
+
+    A record's timing is its first time, its period and its count.
+    """
+    first, period, count = timings.T
+    slack = SAME_TIME * np.abs(samples).max()
+    within = (samples[-1] + slack - first) // np.where(period > 0, period, np.inf) + 1
+    counts = np.minimum(count, within).clip(0).astype(np.intp)
+    which = np.arange(len(timings)).repeat(counts)
+    number = np.arange(len(which)) - (counts.cumsum() - counts)[which]
+    times = first[which] + period[which] * number
+    nearest = samples[samples.searchsorted(times - slack).clip(max=len(samples) - 1)]
+    return np.where(np.abs(nearest - times) <= slack, nearest, times), which

@@ -13,8 +13,10 @@ from pinnbio.ode.assembly import Assembly
 from pinnbio.ode.graph import Derivatives, Graph, Node
 from pinnbio.ode.kernels.structs import INPUT_NUMBERS, MODE_NUMBERS, RECORD_TIME, JumpCode, Places, System
 from pinnbio.ode.lowering import Lowering, Switch
+from pinnbio.ode.schedule import record_width
 from pinnbio.ode.sparsity import pattern_of
 from pinnbio.ode.tableaux import DORMAND_PRINCE, RODAS
+from pinnbio.shapes import Ints
 
 LANES = 4  # the kernels work on four numbers at a time, so their vectors are padded to a multiple of that
 MOST_OPTIMISED = 20_000  # instructions. LLVM's optimising code generator takes about a second over so many.
@@ -31,6 +33,7 @@ class CompiledSystem:
     struct: System
     code: MachineCode
     switches: list[Expr]  # each one's gap
+    columns: Ints  # where each parameter's derivative stands among an output's numbers
 
 
 class _Builder:
@@ -55,7 +58,7 @@ class _Builder:
             "conditions": len(equations.conditions) - len(equations.inputs),
             "inputs": INPUT_NUMBERS * len(equations.inputs),
             "clock": 2,
-            "record": 1 + max(len(equations.record_columns), INPUT_NUMBERS),
+            "record": record_width(equations),
             "delay": self.width,
             "seeds": len(self.dynamic) * self.width,
             "direction": self.states + 1,
@@ -257,7 +260,10 @@ class _Builder:
             explicit=DORMAND_PRINCE,
             stiff=RODAS,
         )
-        return CompiledSystem(struct, code, [switch.formula for switch in switches])
+        columns = np.empty(len(self.dynamic) + len(self.static), dtype=np.intp)
+        columns[self.dynamic] = 1 + np.arange(len(self.dynamic))
+        columns[self.static] = 1 + self.width + np.arange(len(self.static))
+        return CompiledSystem(struct, code, [switch.formula for switch in switches], columns)
 
 
 @lru_cache(maxsize=256)

@@ -1,136 +1,163 @@
-"""A trust-region Gauss-Newton descent within bounds.
+"""Batches of descents, or of plain evaluations, as one call into the kernels. `kernels/descent.py` has the method."""
 
-SciPy's least squares takes only sums of squares. This takes any value with a gradient and a root of its curvature,
-which is what a likelihood of counts, of detection limits or of estimated SDs gives. As in NL2SOL, the curvature that
-large residuals add is learned from the gradients, and is used while it predicts better.
-"""
-
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
-from pinnbio.ode.formulas import SolverError
-from pinnbio.ode.integrate import TOLERANCE
-from pinnbio.optimize.objective import Point
-from pinnbio.shapes import Flags, Floats
+from pinnbio.compiled.rows import run_rows
+from pinnbio.ode.kernels import status
+from pinnbio.ode.sampler import TOLERANCE
+from pinnbio.optimize.kernels.batch import descend_rows
+from pinnbio.optimize.kernels.structs import Fit, Job
+from pinnbio.optimize.targets import Targets
+from pinnbio.problem.space import Space
+from pinnbio.shapes import Floats, Ints
 
-LONGEST_STEP = 8.0
+SMALL_BATCH = 2000  # solves times states, below which handing work to other threads costs more than it saves
+
+
+class Compiled(Protocol):
+    """What a descent needs of an objective."""
+
+    struct: Fit
+    space: Space
 
 
 @dataclass(frozen=True)
 class Precision:
     rtol: float  # of the solver
     gain: float  # in log-likelihood, below which a step is not worth taking
-    anchor: float  # a faint curvature in every direction, without which undetermined parameters wander
-    solves: int = 200
+    ridge: float  # a faint curvature's root, in every direction, without which undetermined parameters wander
+    solves: int
+    first_steps: int = status.MOST_STEPS  # of the solver in one experiment, past which a start is given up
 
 
-ROUGH = Precision(1e-4, 1e-2, 1e-2, solves=60)
-COARSE = Precision(1e-5, 1e-3, 1e-2)
-FINE = Precision(TOLERANCE, 1e-7, 1e-3)  # within a two-thousandth of a standard error of the optimum
+# A random start can make a model oscillate millions of times, and is not worth a tenth of the solver's own limit.
+ROUGH = Precision(1e-4, 1e-2, 1e-2, solves=60, first_steps=status.MOST_STEPS // 10)
+COARSE = Precision(1e-5, 1e-3, 1e-2, solves=200, first_steps=status.MOST_STEPS // 10)
+FINE = Precision(TOLERANCE, 1e-7, 1e-3, solves=200)  # within a two-thousandth of a standard error of the optimum
 
 
-class _Bowl:
-    """The quadratic model around a point, in the coordinates that are `free`, with any `learned` curvature."""
+@dataclass(frozen=True)
+class TemporaryPriors:
+    """Normal priors [B, K] on the coordinates. An infinite SD stands for none."""
 
-    def __init__(self, point: Point, free: Flags, anchor: float, learned: Floats | None) -> None:
-        self.free, root = free, point.root[:, free]
-        if len(root) > 4 * root.shape[1] + 200:
-            root = np.asarray(np.linalg.qr(root, mode="r"))
-        _, singular, self._axes = np.linalg.svd(root, full_matrices=False)
-        self._pull, self._curvature = self._axes @ point.gradient[free], singular**2 + anchor**2
-        self.promise = 0.5 * float(self._pull @ (self._pull / self._curvature))
-        if learned is not None:
-            bends, axes = np.linalg.eigh(root.T @ root + learned[np.ix_(free, free)])
-            self._axes, self._pull, self._curvature = axes.T, point.gradient[free] @ axes, np.abs(bends) + anchor**2
-
-    def step(self, radius: float) -> Floats:
-        """The best step of about this length or less, by Newton's method on the damping."""
-        damping = 0.0
-        for _ in range(20):
-            along = self._pull / (self._curvature + damping)
-            if not (length := float(along @ along) ** 0.5) > 1.05 * radius:
-                break
-            damping += (length / radius - 1) * length**2 / float(along @ (along / (self._curvature + damping)))
-        step = np.zeros(len(self.free))
-        step[self.free] = -along @ self._axes
-        return step
+    centre: Floats
+    sd: Floats
 
 
-def _free(point: Point, bounds: tuple[Floats, Floats]) -> Flags:
-    (low, high), q = bounds, point.q
-    return np.asarray(~(((q <= low) & (point.gradient > 0)) | ((q >= high) & (point.gradient < 0)) | (low == high)))
+@dataclass(frozen=True)
+class Fits:
+    """Where descents [B] ended. The objective and its derivatives are without temporary priors and targets."""
+
+    q: Floats  # [B, K]
+    value: Floats  # infinite where the start could not be solved
+    gradient: Floats  # [B, K]
+    curvature: Floats  # [B, K, K] by Gauss and Newton
+    failure: Floats  # [B, FAILURE_NUMBERS] for `Sampler.error`
+    converged: Ints
+    solves: Ints
+    work: Ints  # a measure of the time spent that is the same on every machine
+    target: Floats  # on its own scale
+    target_gradient: Floats  # [B, K]
+    predicted: Floats  # [B, R] and the next two, if the predictions were kept
+    scale: Floats
+    nll: Floats
 
 
-def gain_nearby(point: Point, bounds: tuple[Floats, Floats]) -> float:
-    """What a step of a tenth would gain, by the curvature here."""
-    step = _Bowl(point, free, FINE.anchor, None).step(0.1) if (free := _free(point, bounds)).any() else 0 * point.q
-    return float(-point.gradient @ step - 0.5 * np.square(point.root @ step).sum())
+def _bounds(objectives: Sequence[Compiled], owner: Ints) -> tuple[Floats, Floats]:
+    low, high = np.array([objective.space.bounds for objective in objectives]).swapaxes(0, 1)
+    return low[owner], high[owner]
 
 
-def _learn(learned: Floats, before: Point, after: Point) -> tuple[Floats, bool]:
-    """Dennis, Gay and Welsch's update, and whether the learned curvature would have predicted this step better."""
-    step, change = after.q - before.q, after.gradient - before.gradient
-    plain, bent = before.root @ step, learned @ step
-    miss = after.value - before.value - before.gradient @ step - 0.5 * plain @ plain
-    missing = change - 0.5 * (plain @ before.root + (after.root @ step) @ after.root)
-    shrink = min(1.0, abs(float(step @ missing)) / (abs(float(step @ bent)) or 1.0))
-    along = change if change @ step > 1e-12 else step
-    rest, along = missing - shrink * bent, along / (along @ step)
-    half = np.outer(rest - 0.5 * (rest @ step) * along, along)
-    learned = shrink * learned + half + half.T
-    return (
-        (learned, bool(abs(miss - 0.5 * step @ bent) < abs(miss)))
-        if np.isfinite(learned).all()
-        else (np.zeros_like(half), False)
-    )
+def _contiguous(values: Floats, shape: tuple[int, ...]) -> Floats:
+    result = np.empty(shape)
+    result[:] = values
+    return result
 
 
 def descend(
-    evaluate: Callable[[Floats], Point],
-    point: Point,
-    bounds: tuple[Floats, Floats],
+    objectives: Sequence[Compiled],
+    starts: Floats,
     precision: Precision,
-    stop: Callable[[Point], bool] = lambda _: False,
-) -> Point:
-    """The nearest minimum, or the first point at which `stop` says so."""
-    (low, high), radius, bowl = bounds, 1.0, None
-    learned, trusted = np.zeros((len(low), len(low))), False
-    with np.errstate(all="ignore"):
-        for _ in range(precision.solves):
-            q, extra = point.q, learned if trusted else None
-            if bowl is None:
-                free = _free(point, bounds)
-                if stop(point) or not free.any():
-                    break
-                if (bowl := _Bowl(point, free, precision.anchor, extra)).promise < precision.gain:
-                    break
-            step = bowl.step(radius)
-            blocked = ((q <= low) & (step < 0)) | ((q >= high) & (step > 0))
-            if blocked.any() and (bowl.free & ~blocked).any():
-                step = _Bowl(point, bowl.free & ~blocked, precision.anchor, extra).step(radius)
-            length, step = float(step @ step) ** 0.5, np.minimum(np.maximum(q + step, low), high) - q
-            expected = -point.gradient @ step - 0.5 * (
-                np.square(point.root @ step).sum() + trusted * step @ learned @ step
-            )
-            if trusted and not expected > precision.gain:  # only the plain model may end the descent
-                trusted, bowl = False, _Bowl(point, bowl.free, precision.anchor, None)
-                continue
-            if not length > 0.1 * precision.rtol:
-                break
-            try:
-                trial = evaluate(q + step) if expected > 0 else None
-            except SolverError:
-                trial = None
-            gain = -np.inf if trial is None else point.value - trial.value
-            if not gain > 0.25 * expected:
-                radius = 0.35 * length
-            elif gain > 0.75 * expected:
-                radius = min(max(radius, 2 * length), LONGEST_STEP)
-            if trial is not None and gain > 0:
-                (learned, trusted), point, bowl = _learn(learned, point, trial), trial, None
-            # A step that promised little ends the descent, unless it did as promised and so may grow.
-            if 0 < expected < precision.gain and abs(gain) < precision.gain and not gain > 0.75 * expected:
-                break
-    return point
+    *,
+    owner: Ints | None = None,
+    bounds: tuple[Floats, Floats] | None = None,
+    rough: bool = False,
+    priors: TemporaryPriors | None = None,
+    rivals: Floats | None = None,
+    targets: Targets | None = None,
+    expected: bool = False,
+    keep_predictions: bool = False,
+    jacobian_factor: Floats | None = None,
+) -> Fits:
+    """Descend from each of the `starts` [B, K] to the nearest minimum, on all cores.
+
+    Each row has the objective that `owner` [B] names, by default the first. `bounds` [B, K] replace the parameters'
+    own, and hold a coordinate where both are the same. A `rough` descent minimises least squares at guessed SDs.
+    A descent that is too slow to catch up with its value in `rivals` [B] is given up.
+    """
+    count, size = starts.shape
+    owner = np.zeros(count, dtype=np.int64) if owner is None else owner
+    low, high = _bounds(objectives, owner) if bounds is None else (_contiguous(one, starts.shape) for one in bounds)
+    rows = max(objective.struct.data.count for objective in objectives) if keep_predictions else 0
+    fits = Fits(
+        q=np.empty((count, size)),
+        value=np.empty(count),
+        gradient=np.zeros((count, size)),
+        curvature=np.zeros((count, size, size)),
+        failure=np.zeros((count, status.FAILURE_NUMBERS)),
+        converged=np.zeros(count, dtype=np.int64),
+        solves=np.zeros(count, dtype=np.int64),
+        work=np.zeros(count, dtype=np.int64),
+        target=np.zeros(count),
+        target_gradient=np.zeros((count, size)),
+        predicted=np.zeros((count, rows)),
+        scale=np.zeros((count, rows)),
+        nll=np.zeros(count),
+    )
+    options: dict[str, Any] = {}
+    if keep_predictions:
+        options.update(keeps_predictions=True, predicted=fits.predicted, scales=fits.scale, nll=fits.nll)
+    if jacobian_factor is not None:
+        options.update(keeps_factor=True, jacobian_factor=jacobian_factor)
+    if priors is not None:
+        options.update(has_temporary_priors=True, prior_centres=_contiguous(priors.centre, starts.shape))
+        options.update(prior_weights=_contiguous(1 / priors.sd, starts.shape))
+    if rivals is not None:
+        options.update(has_rivals=True, rival_values=_contiguous(rivals, (count,)))
+    if targets is not None:
+        options.update(targets.fields(count), target_values=fits.target, target_gradients=fits.target_gradient)
+    job = Job(
+        fits=[objective.struct for objective in objectives],
+        fit_of_row=np.ascontiguousarray(owner),
+        starts=np.ascontiguousarray(starts, dtype=float),
+        low=low,
+        high=high,
+        tolerance=precision.rtol,
+        least_gain=precision.gain,
+        ridge=precision.ridge,
+        most_solves=precision.solves,
+        first_steps=precision.first_steps,
+        rough=rough,
+        expected=expected,
+        q=fits.q,
+        values=fits.value,
+        gradients=fits.gradient,
+        curvatures=fits.curvature.reshape(count, size * size),
+        failures=fits.failure,
+        converged=fits.converged,
+        solves=fits.solves,
+        work=fits.work,
+        **options,
+    )
+    numbers = objectives[0].struct.system.length * objectives[0].struct.schedule.experiments
+    run_rows(descend_rows, job, count, is_small=count == 1 or count * min(precision.solves, 10) * numbers < SMALL_BATCH)
+    return fits
+
+
+def evaluate(objectives: Sequence[Compiled], q: Floats, rtol: float, **options: Any) -> Fits:
+    """Evaluate the objective at the points `q` [B, K], with the options of `descend`."""
+    return descend(objectives, q, Precision(rtol, gain=0.0, ridge=0.0, solves=1), **options)

@@ -1,16 +1,23 @@
 """What a fit minimises, as a function of the searched coordinates: the negative log-likelihood, plus any priors."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from pinnbio.ode.formulas import SolverError
-from pinnbio.ode.integrate import TOLERANCE
-from pinnbio.ode.sampler import Sampler
-from pinnbio.problem.noise import Pool, Score
+from pinnbio.model.equations import Equations
+from pinnbio.ode.kernels.status import OUTPUT_NOT_FINITE
+from pinnbio.ode.sampler import TOLERANCE, Sampler
+from pinnbio.ode.system import system_of
+from pinnbio.optimize.descent import Fits, evaluate
+from pinnbio.optimize.kernels.structs import NONE, Fit, Prior
+from pinnbio.problem.families import FAMILIES
+from pinnbio.problem.noise import Pool, Score, pools_struct
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
+
+NO_PRIOR = Prior()
 
 
 @dataclass(frozen=True)
@@ -19,110 +26,145 @@ class Point:
     value: float
     score: Score
     gradient: Floats  # [K]
-    root: Floats  # [rows, K] of the curvature. The measurements' rows come first, and the priors' last.
-
-    def pulled(self, gaps: Floats, slopes: Floats) -> "Point":
-        """With further residuals, and their derivatives [rows, K]."""
-        root = np.vstack([self.root, slopes])
-        return Point(self.q, self.value + float(gaps @ gaps) / 2, self.score, self.gradient + gaps @ slopes, root)
+    # [rows, K], whose square is the curvature. The measurements' rows come first, then those of the SDs that are
+    # formulas, and last those of the priors.
+    jacobian_factor: Floats
 
 
-def _finite(values: Floats) -> Floats:
-    if not (np.abs(values) < 1e100).all():
-        raise SolverError("an observable divides by 0, or takes the logarithm of 0 or less, at a measured time")
-    return values
+@lru_cache(maxsize=128)
+def _scale_slots(search: Equations, sd_outputs: tuple[tuple[int, int, int], ...], observables: int) -> dict[int, list[int]]:
+    """Return the slots of parameters that are nothing but a factor on some SDs, each with those SDs' observables.
+
+    Each of the `sd_outputs` is an observable, the place of its SD among the outputs, and its family of noise.
+    """
+    others = search.upstream([*search.states, *search.outputs[:observables]])
+    slots = {}
+    for slot, symbol in enumerate(search.parameters):
+        users = [user for user in sd_outputs if search.outputs[user[1]].has(symbol)]
+        is_factor = all((search.outputs[place] / symbol).is_number for _, place, _ in users)
+        if symbol not in others and is_factor and len({family for _, _, family in users}) == 1:
+            slots[slot] = [observable for observable, _, _ in users]
+    return slots
+
+
+def _pure_scales(problem: Problem, sampler: Sampler) -> dict[int, Pool]:
+    """Return the coordinates that are nothing but a factor on the SDs of some measurements. They need no search."""
+    model = problem.model
+    data = problem.data
+    if not model.sd_output:
+        return {}
+    families = [FAMILIES[one.noise].code for one in model.spec.observables.values()]
+    sd_outputs = tuple((observable, place, families[observable]) for observable, place in model.sd_output.items())
+    scales = {}
+    for slot, users in _scale_slots(model.search, sd_outputs, len(model.observables)).items():
+        coordinate = np.where(np.isin(data.observable, users), sampler.binding[: len(data), slot], NONE)
+        for k in sorted(set(coordinate.tolist()) - {NONE}):
+            if k not in problem.priors.stated and not problem.searched.signed[k]:
+                scales[k] = problem.noise.pool(np.flatnonzero(coordinate == k))
+    return scales
+
+
+def _prior_struct(problem: Problem) -> Prior:
+    priors = problem.priors
+    if not priors:
+        return NO_PRIOR
+    laws = priors.stated.values()
+    smoothing = np.vstack([np.empty((0, len(problem.model.searched))), *priors.smoothing.values()])
+    return Prior(
+        count=len(laws),
+        coordinate=np.array(list(priors.stated), dtype=np.int64),
+        family=np.array([FAMILIES[law.kind].code for law in laws], dtype=np.int64),
+        is_logged=np.array([law.logged for law in laws], dtype=np.int64),
+        is_per_unit=np.array([law.per_unit for law in laws], dtype=np.int64),
+        centre=np.array([law.centre for law in laws], dtype=float),
+        sd=np.array([law.sd for law in laws], dtype=float),
+        smoothing_count=len(smoothing),
+        smoothing=np.ascontiguousarray(smoothing),
+    )
+
+
+class _Compiled:
+    """A problem as the kernels take it. It does not refer to the problem, and so ends with it."""
+
+    def __init__(self, problem: Problem) -> None:
+        model = problem.model
+        data = problem.data
+        space = problem.searched
+        self.sampler = Sampler(problem, model.search, *data.places)
+        self.scales = _pure_scales(problem, self.sampler)
+        self.system = system_of(model.search, sensitivities=True)
+        earlier_sample = np.full(len(data), NONE)
+        earlier_sample[~np.isnan(data.since)] = self.sampler.sample[len(data) :]
+        self.sd_output = np.array([model.sd_output.get(one, NONE) for one in range(len(model.observables))])
+        self.struct = Fit(
+            system=self.system.struct,
+            schedule=self.sampler.schedule,
+            coordinates=len(model.searched),
+            unit=space.unit,
+            is_signed=space.signed.astype(np.int64),
+            least_value=space.low,
+            most_value=space.high,
+            data=problem.noise.struct,
+            sample=self.sampler.sample,
+            earlier_sample=earlier_sample,
+            output=np.ascontiguousarray(data.observable),
+            sd_output=self.sd_output[data.observable],
+            scales=pools_struct(list(self.scales.values())),
+            scale_coordinate=np.array(list(self.scales), dtype=np.int64),
+            prior=_prior_struct(problem),
+        )
+
+
+_COMPILED: WeakKeyDictionary[Problem, _Compiled] = WeakKeyDictionary()
 
 
 class Objective:
-    """Every method raises `SolverError` where the model has no finite value."""
+    """One problem's objective. It remembers nothing, and all objectives of a problem share their arrays."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.space, self.noise = problem, problem.searched, problem.noise
-        model, data = problem.model, problem.data
-        self.sampler = Sampler(problem, model.search, *data.places, searching=True)
-        self._varying = np.flatnonzero(self.noise.by_formula)
-        self._sd_outputs = np.array([model.sd_output[observable] for observable in data.observable[self._varying]], int)
-        self.scales = self._pure_scales()
+        if problem not in _COMPILED:
+            _COMPILED[problem] = _Compiled(problem)
+        self._compiled = _COMPILED[problem]
+        self.problem = problem
+        self.space = problem.searched
+        self.sampler = self._compiled.sampler
+        self.scales = self._compiled.scales
+        self.struct = self._compiled.struct
 
-    def _pure_scales(self) -> dict[int, Pool]:
-        """The coordinates of parameters that are nothing but a factor on some SDs. They need no search."""
-        model, data, scales = self.problem.model, self.problem.data, {}
-        search = model.search
-        formulas = {observable: search.outputs[place] for observable, place in model.sd_output.items()}
-        others = search.upstream([*search.states, *search.outputs[: len(model.observables)]])
-        binding = model.binding(search, data.conditions) if formulas else np.empty((0, 0), int)
-        for slot, symbol in enumerate(search.parameters):
-            users = [observable for observable, formula in formulas.items() if formula.has(symbol)]
-            kinds = {
-                list(model.spec.observables.values())[observable].noise.removeprefix("log") for observable in users
-            }
-            if symbol in others or len(kinds) != 1 or not all((formulas[one] / symbol).is_number for one in users):
-                continue
-            for k in np.unique(binding[:, slot]).tolist():
-                rows = np.flatnonzero(np.isin(data.observable, users) & (binding[:, slot] == k))
-                if len(rows) and k not in self.problem.priors.stated and not self.space.signed[k]:
-                    scales[k] = self.noise.pool(rows)
-        return scales
+    def batch(self, q: Floats, rtol: float = TOLERANCE) -> Fits:
+        """Evaluate many points [B, K] on all cores. Where the model fails, the value is infinite."""
+        return evaluate([self], q, rtol)
 
-    def _formulas(self, outputs: Floats) -> Floats | None:
-        if not len(self._varying):
-            return None
-        sd = np.full(len(self.problem.data), np.nan)
-        sd[self._varying] = outputs[self._varying, self._sd_outputs]
-        return sd
+    def value(self, q: Floats, rtol: float = TOLERANCE) -> float:
+        return float(self.batch(q[None], rtol).value[0])
 
-    def _best_scales(self, q: Floats, predicted: Floats, sd: Floats | None, held: Sequence[int]) -> Floats:
-        """The coordinates with each pure scale at its best value, to which `sd` is changed too."""
-        q, (low, high) = q.copy(), self.space.bounds
-        for k, pool in self.scales.items():
-            if sd is not None and k not in held:
-                factor = self.noise.best_scale(pool, self.noise.transformed(predicted), sd[pool.rows])
-                best = min(max(q[k] + np.log(factor), low[k]), high[k])
-                sd[pool.rows] *= np.exp(best - q[k])
-                q[k] = best
-        return q
+    def score_of(self, fits: Fits, row: int) -> Score:
+        """Return how one row of some fits that kept their predictions meets the measurements."""
+        count = len(self.problem.data)
+        predicted = fits.predicted[row, :count]
+        return Score(predicted, self.problem.noise.residuals(predicted), fits.scale[row, :count], float(fits.nll[row]))
+
+    def at(self, q: Floats, rtol: float = TOLERANCE, expected: bool = False) -> Point:
+        """Return one point in full, or raise `SolverError`. With `expected`, the curvature is Fisher's information.
+
+        Parameters that are only a factor on some SDs move to their best values.
+        """
+        problem = self.problem
+        rows = len(problem.data) + int(problem.noise.by_formula.sum()) + len(problem.priors)
+        factor = np.zeros((rows, len(q)))
+        fits = evaluate([self], q[None], rtol, expected=expected, keep_predictions=True, jacobian_factor=factor)
+        if fits.value[0] == np.inf:
+            raise self.sampler.error(fits.failure[0])
+        return Point(fits.q[0], float(fits.value[0]), self.score_of(fits, 0), fits.gradient[0], factor)
 
     def score(self, p: Floats, rtol: float = TOLERANCE) -> Score:
-        """At the searched parameters' values, just as they are."""
+        """Score the searched parameters' values just as they are, or raise `SolverError`."""
+        data = self.problem.data
         outputs = self.sampler.values(p, rtol)
-        return self.noise.score(_finite(self.problem.data.pick(outputs)), self._formulas(outputs))
-
-    def value(self, q: Floats, rtol: float) -> float:
-        """Without derivatives, at the best scales, and infinite where the model fails."""
-        try:
-            outputs = self.sampler.values(self.space.values(q), rtol)
-            predicted, sd = _finite(self.problem.data.pick(outputs)), self._formulas(outputs)
-        except SolverError:
-            return np.inf
-        with np.errstate(all="ignore"):
-            self._best_scales(q, predicted, sd, ())
-        return self.noise.score(predicted, sd).nll + (self.problem.priors.at(q)[0] if self.problem.priors else 0)
-
-    def at(
-        self, q: Floats, rtol: float = TOLERANCE, rough: bool = False, held: Sequence[int] = (), expected: bool = False
-    ) -> Point:
-        """`rough` and `expected` are as in `Noise`. The coordinates `held` stay, even if they are pure scales."""
-        data, sampler, p = self.problem.data, self.sampler, self.space.values(q)
-        outputs, derivatives = sampler.linearise(p, self.space.slope(p), rtol)
-        predicted, jacobian = _finite(data.pick(outputs)), sampler.by_parameter(_finite(data.pick(derivatives)), len(q))
-        with np.errstate(all="ignore"):
-            if rough:
-                (score, slopes), sd = self.noise.rough(predicted), None
-            else:
-                given = self._formulas(outputs)
-                q = self._best_scales(q, predicted, sd := None if given is None else given.copy(), held)
-                score = self.noise.score(predicted, sd)
-                slopes = self.noise.slopes(score, expected)
-            value, gradient, root = score.nll, slopes.gradient @ jacobian, jacobian * slopes.root[:, None]
-            if sd is not None and given is not None:
-                by_sd = np.zeros((len(data), derivatives.shape[-1]))
-                by_sd[self._varying] = derivatives[self._varying, self._sd_outputs] / given[self._varying, None]
-                by_sd = sampler.by_parameter(by_sd, len(q))
-                gradient = gradient + slopes.by_scale @ by_sd
-                root = np.vstack([root, (by_sd * slopes.scale_root[:, None])[self._varying]])
-        if self.problem.priors:
-            penalty, pull, stiffness = self.problem.priors.at(q)
-            value, gradient, root = value + penalty, gradient + pull, np.vstack([root, stiffness])
-        if not (np.isfinite(value) and np.isfinite(gradient).all() and np.abs(root).max(initial=0) < 1e150):
-            raise SolverError("the likelihood is not finite, as when an sd_formula gives 0 or less")
-        return Point(q, value, score, gradient, root)
+        predicted = data.pick(outputs)
+        if not np.isfinite(predicted).all():
+            row = int(np.isfinite(predicted).argmin())
+            failure = [OUTPUT_NOT_FINITE, data.time[row], self.sampler.experiment[row], data.observable[row]]
+            raise self.sampler.error(np.array(failure, dtype=float))
+        formulas = outputs[np.arange(len(data)), self._compiled.sd_output[data.observable]]
+        return self.problem.noise.score(predicted, formulas)

@@ -1,119 +1,150 @@
-"""The nearest maximum of the likelihood, through the solver."""
+"""Shooting: from each of many starts to the nearest maximum of the likelihood, through the solver.
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+Every start gets a coarse descent. Only the optima that may be the best are then polished, and each of those once.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from pinnbio.optimize.descent import COARSE, FINE, ROUGH, descend, gain_nearby
-from pinnbio.optimize.objective import Objective, Point
+from pinnbio.optimize.descent import COARSE, FINE, ROUGH, Fits, Precision, TemporaryPriors, descend
+from pinnbio.optimize.member import Member
+from pinnbio.optimize.objective import Objective
+from pinnbio.optimize.rules import RULES
+from pinnbio.optimize.starts import Start
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints
 
-BESIDE, WITHIN_ONE_SE = 0.01, 0.1  # distances in every coordinate at which a descent joins a known optimum
-HOPELESS = 1.0  # in log-likelihood: an optimum this far behind the best is not polished
-FLAT = 1.0  # a standard error of the coordinates, past which an optimum is a valley
-LEVEL = 0.01  # in log-likelihood: a height above its floor at which a descent has arrived
-# A descent ends when so many steps gain less than CRAWL, or close less than the share PACE of its gap to the best.
-WATCHED, CRAWL, PACE = 8, 0.005, 0.05
+HEAD_START = replace(COARSE, solves=25)  # most descents end within these, and show the rest what they have to beat
+SAME_OPTIMUM = 0.01  # in every coordinate: ends of coarse descents that are this close would be polished to one
+HOPELESS = 1.0  # in log-likelihood: polishing gains far less, so an optimum this far behind the best stays as it is
+EXACT_FIT = 0.01  # of the data's size: residuals this small may be only the coarse solver's error
+NO_EFFECT = 1e-2  # in standard errors: what a factor of e in an idle parameter does to the fit
 
 
-@dataclass(frozen=True)
-class Tether:
-    """A normal prior on the coordinates for a first descent. It leads off plateaus, and keeps parameters in play."""
+class _Batch:
+    """The descents of some chunks of starts, which have equally many coordinates."""
 
-    centre: Floats
-    sd: Floats
+    def __init__(self, chunks: Sequence[Sequence[Start]]) -> None:
+        self._objectives = [Objective(chunk[0].problem) for chunk in chunks]
+        self._starts = [start for chunk in chunks for start in chunk]
+        sizes = [len(chunk) for chunk in chunks]
+        self._chunk = np.arange(len(chunks)).repeat(sizes)
+        self._first_row = np.cumsum([0, *sizes])
+        self._q = np.array([start.q for start in self._starts])
+        self._solves = np.zeros(len(self._q), dtype=np.int64)
+        self._work = np.zeros(len(self._q), dtype=np.int64)
 
+    def _descend(self, rows: Ints, precision: Precision, **options: object) -> Fits:
+        fits = descend(self._objectives, self._q[rows], precision, owner=self._chunk[rows], **options)  # type: ignore[arg-type]
+        self._q[rows] = fits.q
+        self._solves[rows] += fits.solves
+        self._work[rows] += fits.work
+        return fits
 
-class Shooting:
-    """Descents that arrive at one optimum share their last, costly steps. Those that start together share all."""
+    def _continue(self, fits: Fits, rows: Ints, precision: Precision) -> None:
+        """Descend further from these rows, and put what is found in their place among the fits."""
+        if not len(rows):
+            return
+        rivals = self._best(fits)[rows] if RULES["pace"] else None
+        further = self._descend(rows, precision, rivals=rivals, keep_predictions=True)
+        for old, new in zip(vars(fits).values(), vars(further).values(), strict=True):
+            old[rows] = new
 
-    def __init__(self, problem: Problem, best: float = np.inf, allowance: float = np.inf) -> None:
-        """`best` is the least value of an earlier round. Descents that trail it end after this `allowance` of work."""
-        self.objective, self._best, self._allowance = Objective(problem), best, allowance
-        self._known: list[Point] = []
-        self._floors: list[float] = []  # of valleys, in a group. Those are too many to follow each descent along one.
-        self._ways: list[tuple[Floats, Point]] = []  # from a start to its end
-        self._shaping = np.array([k not in self.objective.scales for k in range(len(problem.model.searched))])
+    def _best(self, fits: Fits) -> Floats:
+        """Return for each row the best value of its chunk, or of an earlier round."""
+        in_chunk = np.minimum.reduceat(fits.value, self._first_row[:-1])[self._chunk]
+        return np.minimum(in_chunk, [start.best for start in self._starts])
 
-    def hurry(self, best: float) -> None:
-        """From now on, a descent that trails this value ends where it starts."""
-        self._best, self._allowance = best, -1
+    def _descend_roughly(self) -> None:
+        """Begin with plain least squares where the likelihood is anything else, or a start has a temporary prior."""
+        centre = np.zeros_like(self._q)
+        sd = np.full_like(self._q, np.inf)
+        rows = []
+        for row, start in enumerate(self._starts):
+            if start.prior is not None:
+                centre[row] = start.prior.centre
+                sd[row] = start.prior.sd
+            if start.prior is not None or (RULES["rough"] and not start.problem.noise.is_least_squares):
+                rows.append(row)
+        if rows:
+            self._descend(np.array(rows), ROUGH, rough=True, priors=TemporaryPriors(centre[rows], sd[rows]))
 
-    def _joined(self, q: Floats) -> Point | None:
-        for known in self._known:
-            gap = (q - known.q) * self._shaping
-            distance = np.abs(gap).max()
-            if distance < BESIDE or (distance < WITHIN_ONE_SE and np.square(known.root @ gap).sum() < 1):
-                return known
-        return None
+    def _leaders(self, fits: Fits) -> Ints:
+        """Return for each row the best row of its chunk that has reached the same optimum."""
+        leaders = np.arange(len(self._q))
+        for first, end in zip(self._first_row, self._first_row[1:], strict=False):
+            ranked = first + fits.value[first:end].argsort(kind="stable")
+            q = self._q[ranked]
+            is_same = np.abs(q[:, None] - q).max(axis=2, initial=0) < SAME_OPTIMUM * RULES["share"] + 1e-300
+            leaders[ranked] = ranked[is_same.argmax(axis=1)]
+        return leaders[leaders]
 
-    def _is_level(self, point: Point) -> bool:
-        return any(-CRAWL < point.value - floor < LEVEL for floor in self._floors) and (
-            gain_nearby(point, self.objective.space.bounds) < CRAWL
+    def _may_be_best(self, fits: Fits, row: int, best: float) -> bool:
+        if not np.isfinite(fits.value[row]):
+            return False
+        objective = self._objectives[self._chunk[row]]
+        if not RULES["hopeless"]:
+            return True
+        return fits.value[row] < best + HOPELESS or objective.problem.noise.is_within(
+            objective.score_of(fits, row), EXACT_FIT
         )
 
-    def _stop(self, gain: float, best: float) -> Callable[[Point], bool]:
-        """At a known optimum, or when a descent crawls: along a valley to nowhere, or too slowly to catch up."""
-        values: list[float] = []
+    def _outcome(self, fits: Fits, row: int) -> dict[str, object]:
+        """Return the fields of the members that end where this row does."""
+        objective = self._objectives[self._chunk[row]]
+        if not np.isfinite(fits.value[row]):
+            return {"detail": str(objective.sampler.error(fits.failure[row]))}
+        return {
+            "status": "ok",
+            "parameters": objective.problem.all_parameters(fits.q[row]),
+            "score": objective.score_of(fits, row),
+            "value": float(fits.value[row]),
+            "idle": bool(fits.curvature[row].diagonal().min(initial=np.inf) < NO_EFFECT**2),
+        }
 
-        def stop(point: Point) -> bool:
-            values.append(point.value)
-            slow = len(values) > WATCHED and values[-1 - WATCHED] - point.value < max(gain, PACE * (point.value - best))
-            spent = self.objective.sampler.work > self._allowance and not point.value < best < np.inf
-            return slow or spent or self._is_level(point) or self._joined(point.q) is not None
+    def members(self) -> list[list[Member]]:
+        self._descend_roughly()
+        fits = self._descend(np.arange(len(self._q)), HEAD_START, keep_predictions=True)
+        self._continue(fits, np.flatnonzero(np.isfinite(fits.value) & (fits.converged == 0)), COARSE)
+        leaders = self._leaders(fits).tolist()
+        best = self._best(fits)
+        contenders = [row for row in sorted(set(leaders)) if self._may_be_best(fits, row, best[row])]
+        self._continue(fits, np.array(contenders, dtype=np.intp), FINE)
+        outcomes = {row: self._outcome(fits, row) for row in set(leaders)}
+        members = []
+        for chunk, objective in enumerate(self._objectives):
+            rows = range(self._first_row[chunk], self._first_row[chunk + 1])
+            before = objective.problem.all_parameters(np.array([self._starts[row].q for row in rows]))
+            members.append([self._member(row, own, outcomes[leaders[row]]) for row, own in zip(rows, before, strict=True)])
+        return members
 
-        return stop
+    def _member(self, row: int, before: Floats, outcome: dict[str, object]) -> Member:
+        start = self._starts[row]
+        costs = {"solves": int(self._solves[row]), "work": int(self._work[row])}
+        return Member(start.problem, start.seed, route=start.route, before=before, **costs, **outcome)  # type: ignore[arg-type]
 
-    def around(self, q: Floats, held: Ints) -> Floats:
-        """The best coordinates, roughly, with those at the places `held` as they are."""
-        fixed, (low, high) = np.isin(np.arange(len(q)), held), self.objective.space.bounds
-        at = partial(self.objective.at, rtol=ROUGH.rtol, rough=True)
-        return descend(at, at(q), (np.where(fixed, q, low), np.where(fixed, q, high)), ROUGH).q
 
-    def _roughly(self, q: Floats, tether: Tether | None) -> Floats:
-        def at(q: Floats) -> Point:
-            point = self.objective.at(q, ROUGH.rtol, rough=True)
-            return point if tether is None else point.pulled((q - tether.centre) / tether.sd, np.diag(1 / tether.sd))
+def shoot(chunks: Sequence[Sequence[Start]]) -> list[list[Member]]:
+    """Return a member for each start. The starts of a chunk are of one problem, and nothing is shared between chunks."""
+    by_size: dict[int, list[int]] = {}
+    for place, chunk in enumerate(chunks):
+        by_size.setdefault(len(chunk[0].q), []).append(place)
+    members: list[list[Member]] = [[] for _ in chunks]
+    for places in by_size.values():
+        for place, own in zip(places, _Batch([chunks[place] for place in places]).members(), strict=True):
+            members[place] = own
+    return members
 
-        return descend(at, at(q), self.objective.space.bounds, ROUGH, self._stop(10 * ROUGH.gain, np.inf)).q
 
-    def refine(self, q: Floats, tether: Tether | None = None) -> Point:
-        """Descend from `q`. Raises `SolverError` if `q` cannot be solved."""
-        if tether:
-            return self._descended(q, tether)
-        for start, end in self._ways:
-            if np.abs((q - start) * self._shaping).max() < BESIDE:
-                return end
-        self._ways.append((q, end := self._descended(q, None)))
-        return end
+def refined(problem: Problem, q: Floats, seed: int = 0) -> Member:
+    """Return the member that descends from the coordinates `q`."""
+    return shoot([[Start(problem, seed, q)]])[0][0]
 
-    def _descended(self, q: Floats, tether: Tether | None) -> Point:
-        objective, bounds = self.objective, self.objective.space.bounds
-        worth_polishing = min([self._best - CRAWL, *(known.value + HOPELESS for known in self._known)])
-        # SDs estimated far from the optimum favour whichever observable happens to fit, so the first pass has none.
-        if (tether or not objective.noise.plain) and not self._joined(q):
-            q = self._roughly(q, tether)
-        for precision in (COARSE, FINE):
-            if known := self._joined(q):
-                return known
-            point = (at := partial(objective.at, rtol=precision.rtol))(q)
-            # The coarse solver's own error may be all that has held the descent back, so only the fine one can tell.
-            if (
-                precision is FINE
-                and point.value - 2 * gain_nearby(point, bounds) > worth_polishing
-                and not objective.noise.is_within(point.score, 0.01)
-            ):
-                return point
-            if self._allowance < 0 and point.value > self._best + HOPELESS:
-                return point
-            point = descend(at, point, bounds, precision, self._stop(CRAWL, self._best))
-            if precision is COARSE and self._is_level(point):
-                return point
-            q = point.q
-        self._known.append(point)
-        if objective.problem.labels and np.linalg.svd(point.root, compute_uv=False).min() < 1 / FLAT:
-            self._floors.append(point.value)
-        return point
+
+def with_others_fitted(problem: Problem, q: Floats, held: Ints) -> Floats:
+    """Return the best coordinates near `q`, roughly, with those at the places `held` as they are."""
+    is_held = np.isin(np.arange(len(q)), held)
+    low, high = (np.where(is_held, q, bound) for bound in problem.searched.bounds)
+    return np.asarray(descend([Objective(problem)], q[None], ROUGH, bounds=(low, high), rough=True).q[0])

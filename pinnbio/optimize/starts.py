@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnbio.model.unknowns import Distribution, Range
-from pinnbio.optimize.shooting import Tether
+from pinnbio.optimize.descent import TemporaryPriors
+from pinnbio.optimize.member import Route
 from pinnbio.problem.priors import sample
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Seeds
@@ -17,29 +18,30 @@ class Start:
     problem: Problem
     seed: int
     q: Floats  # [K]
-    spread: float  # that it was drawn within
+    spread: float = 1.0  # that it was drawn within
     best: float = np.inf  # the value of the problem's best member so far
-    allowance: float = np.inf  # of the solver's work, while it trails that
-    tether: Tether | None = None
-    following: bool = False  # whether it sets out from an earlier member's optimum
+    prior: TemporaryPriors | None = None  # [K] for a first descent. It leads off plateaus, and keeps parameters in play.
+    route: Route = "start"
 
 
 def _drawn(law: Range | Distribution, random: np.random.Generator) -> float:
-    if isinstance(law, Range):
-        return float(
-            np.exp(random.uniform(*np.log(law.between))) if law.kind == "loguniform" else random.uniform(*law.between)
-        )
-    return sample(law, law.centre, random)
+    if isinstance(law, Distribution):
+        return sample(law, law.centre, random)
+    if law.kind == "loguniform":
+        return float(np.exp(random.uniform(*np.log(law.between))))
+    return float(random.uniform(*law.between))
 
 
 def draw(problem: Problem, random: np.random.Generator, spread: float) -> Floats:
-    """Values [P]: log-uniform within `spread` of the start, or as a parameter's own `draw` says."""
-    model, space = problem.model, problem.space
-    q = random.uniform(*space.box(spread))
-    values = space.values(q)
-    for places in map(model.coefficients, model.functions):  # each starts level
-        positive = space.low[places[0]] >= 0 < space.start[places[0]]
-        values[places] = space.start[places] * spread ** random.uniform(-1, 1) if positive else values[places[0]]
+    """Return values [P]: log-uniform within `spread` of the start, or as a parameter's own `draw` says."""
+    model = problem.model
+    space = problem.space
+    values = space.values(random.uniform(*space.box(spread)))
+    for function in model.functions:  # each starts level
+        places = model.coefficients(function)
+        first = places[0]
+        is_positive = space.low[first] >= 0 and space.start[first] > 0
+        values[places] = space.start[places] * spread ** random.uniform(-1, 1) if is_positive else values[first]
     for place, (name, parameter) in enumerate(model.parameters.items()):
         if parameter.draw and spread > 1 and name not in problem.starts:
             values[place] = _drawn(parameter.draw, random)
@@ -47,28 +49,25 @@ def draw(problem: Problem, random: np.random.Generator, spread: float) -> Floats
 
 
 def first_values(problem: Problem, seeds: Seeds, seed: int, spread: float | None = None) -> Floats:
-    """The values [P] from which every method's member with this seed starts."""
-    space = problem.space
+    """Return the values [P] from which every method's member with this seed starts."""
     if seeds.scan is None:
         return draw(problem, np.random.default_rng(seed), spread or seeds.spread)
-    step = 2 * (seed - seeds.first) / (seeds.count - 1) - 1 if seeds.count > 1 else 0
-    return (space.start * (1 + seeds.scan * step)).clip(space.low, space.high)
+    space = problem.space
+    position = 2 * (seed - seeds.first) / (seeds.count - 1) - 1 if seeds.count > 1 else 0
+    return (space.start * (1 + seeds.scan * position)).clip(space.low, space.high)
 
 
 def first_starts(problem: Problem, seeds: Seeds) -> list[Start]:
-    return [
-        Start(problem, seed, problem.coordinates(first_values(problem, seeds, seed)), seeds.spread)
-        for seed in seeds.all
-    ]
+    values = np.array([first_values(problem, seeds, seed) for seed in seeds.all])
+    return [Start(problem, seed, q, seeds.spread) for seed, q in zip(seeds.all, problem.coordinates(values), strict=True)]
 
 
 def reach(problem: Problem, spread: float) -> tuple[Floats, Floats]:
-    """The searched coordinates within `spread` of the start, and within the range of a parameter's own `draw`."""
-    space, parameters = problem.searched, list(problem.model.parameters.values())
-    (low, high), (least, most) = space.box(spread), space.bounds
-    ranges = [
-        law.between if isinstance(law := parameters[place].draw, Range) else (np.nan,) * 2
-        for place in problem.model.searched
-    ]
-    first, last = space.coordinates(np.array(ranges).T)
-    return np.fmin(low, first).clip(least, most), np.fmax(high, last).clip(least, most)
+    """Return the searched coordinates within `spread` of the start, and within the range of a parameter's `draw`."""
+    space = problem.searched
+    parameters = list(problem.model.parameters.values())
+    laws = [parameters[place].draw for place in problem.model.searched]
+    ranges = np.array([law.between if isinstance(law, Range) else (np.nan, np.nan) for law in laws])
+    first, last = space.coordinates(ranges.reshape(-1, 2).T)
+    low, high = space.box(spread)
+    return np.fmin(low, first).clip(*space.bounds), np.fmax(high, last).clip(*space.bounds)

@@ -16,51 +16,41 @@ FIRST_ROUGHNESS = 0.1  # the SD of a function's differences, over its start, unt
 
 
 def sample(law: Distribution, centre: float, random: np.random.Generator) -> float:
-    value = FAMILIES[law.kind].draw(random, np.array(np.log(centre) if law.logged else centre), np.array(law.sd))
+    """Draw a value from a law, moved to this centre."""
+    mean = np.log(centre) if law.logged else centre
+    value = FAMILIES[law.kind].draw(random, np.array(mean), np.array(law.sd))
     return float(np.exp(value) if law.logged else value)
 
 
 class Priors:
-    """A penalty on the searched coordinates [K], which is a negative log-density up to its constant."""
+    """The terms that the objective adds to the likelihood. They refer to the searched parameters [K]."""
 
     def __init__(self, model: Model, space: Space, roughness: Mapping[str, float]) -> None:
-        self._space, specs = space, list(model.parameters.values())
-        self.stated = {k: prior for k, place in enumerate(model.searched) if (prior := specs[place].prior)}
-        self.smoothing: dict[str, Floats] = {}  # by function: the rows [differences, K] that act on the values
-        self.roughness = {name: FIRST_ROUGHNESS * (abs(one.start) or 1.0) for name, one in model.spec.functions.items()}
-        self.roughness |= roughness
+        parameters = list(model.parameters.values())
+        self._space = space
+        self.stated: dict[int, Distribution] = {}
+        for k, place in enumerate(model.searched):
+            if parameters[place].prior:
+                self.stated[k] = parameters[place].prior
+        self.roughness: dict[str, float] = {}
+        self.smoothing: dict[str, Floats] = {}  # by function: rows [differences, K] that give residuals from the values
         for name, function in model.spec.functions.items():
-            rows = np.zeros((len(own := differences(function)), len(specs)))
+            self.roughness[name] = roughness.get(name, FIRST_ROUGHNESS * (abs(function.start) or 1.0))
+            own = differences(function)
+            rows = np.zeros((len(own), len(parameters)))
             rows[:, model.coefficients(name)] = own
-            if (rows := rows[:, model.searched]).any():
-                self.smoothing[name] = rows / self.roughness[name]
+            if rows[:, model.searched].any():
+                self.smoothing[name] = rows[:, model.searched] / self.roughness[name]
+
+    def __len__(self) -> int:
+        """Count the terms: the stated priors, and then each function's differences."""
+        return len(self.stated) + sum(len(rows) for rows in self.smoothing.values())
 
     def redrawn(self, random: np.random.Generator, q: Floats) -> "Priors":
-        """With each centre drawn around the coordinates `q`, as a bootstrap draws each measurement around the fit."""
-        drawn, values = copy(self), self._space.values(q)
+        """Return these with each centre drawn around the coordinates `q`, as a bootstrap draws each measurement."""
+        values = self._space.values(q)
+        drawn = copy(self)
         drawn.stated = {
             k: prior.model_copy(update={"centre": sample(prior, values[k], random)}) for k, prior in self.stated.items()
         }
         return drawn
-
-    def __bool__(self) -> bool:
-        return bool(self.stated or self.smoothing)
-
-    def at(self, q: Floats) -> tuple[float, Floats, Floats]:
-        """The penalty, its gradient [K], and a root [rows, K] of its curvature, the stated priors' rows first."""
-        values = self._space.values(q)
-        slope, gradient, root = self._space.slope(values), np.zeros(len(q)), np.zeros((len(self.stated), len(q)))
-        total = 0.0
-        for row, (k, prior) in enumerate(self.stated.items()):
-            family, pair = FAMILIES[prior.kind], np.array([prior.centre, values[k]])
-            (centre, value), chain = (np.log(pair), 1.0) if prior.logged else (pair, slope[k])
-            point = (centre, value, np.array(prior.sd))
-            total += float(family.nll(*point)) - float(family.nll(centre, centre, point[2]))
-            gradient[k], root[row, k] = family.slope(*point) * chain, np.sqrt(family.curvature(*point)) * chain
-            if prior.logged and prior.per_unit:
-                total, gradient[k] = total + value - centre, gradient[k] + 1
-        for rows in self.smoothing.values():
-            steps = rows @ values
-            total, gradient = total + 0.5 * float(steps @ steps), gradient + steps @ rows * slope
-            root = np.vstack([root, rows * slope])
-        return total, gradient, root

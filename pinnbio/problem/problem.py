@@ -1,7 +1,7 @@
 """A model with its measurements: all that a method is given."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -40,6 +40,11 @@ class Problem:
     test: Measurements | None = None  # measurements kept out of the fit, to score it on
     starts: Mapping[str, float] = field(default_factory=dict)  # in place of the model file's
     roughness: Mapping[str, float] = field(default_factory=dict)  # the SD of each unknown function's differences
+    units: Mapping[str, float] = field(default_factory=dict)  # the sizes of signed parameters whose starts give none
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out what is cached, since it holds addresses in this process."""
+        return {one.name: getattr(self, one.name) for one in fields(self)}
 
     @property
     def name(self) -> str:
@@ -91,12 +96,6 @@ class Problem:
     def typical(self) -> float:
         """A guess at the size of a state."""
         return float(np.abs(self.data.value).max(initial=0)) or 1.0
-
-    @cached_property
-    def smallest_logged(self) -> tuple[float, float]:
-        """The smallest measurement that has noise on a log scale, and its share of the largest."""
-        values = self.data.value[self.noise.logged & (self.data.value > 0)]
-        return (float(values.min()), float(values.min() / values.max())) if len(values) else (np.inf, 1.0)
 
     @cached_property
     def horizon(self) -> float:
@@ -166,13 +165,14 @@ class Problem:
 
     def all_parameters(self, q: Floats) -> Floats:
         """The values [P] at the searched coordinates `q`. The rest keep their starts."""
-        values = self.space.start.copy()
-        values[self.model.searched] = self.searched.values(q)
+        values = np.empty((*q.shape[:-1], len(self.space.start)))
+        values[:] = self.space.start
+        values[..., self.model.searched] = self.searched.values(q)
         return values
 
     def coordinates(self, parameters: Floats) -> Floats:
         """The searched coordinates [K] of the values [P]."""
-        return self.searched.coordinates(parameters[self.model.searched])
+        return self.searched.coordinates(parameters[..., self.model.searched])
 
 
 @lru_cache(maxsize=8)

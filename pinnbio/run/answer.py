@@ -9,8 +9,8 @@ from pinnbio.analysis.ensemble import SAME_DISTANCE, SAME_FIT, Ensemble, distanc
 from pinnbio.analysis.flatness import added_parameters, is_flat
 from pinnbio.methods import PROFILE, nls
 from pinnbio.ode.formulas import SolverError
-from pinnbio.optimize.member import TIE, Member, refined
-from pinnbio.optimize.shooting import Shooting
+from pinnbio.optimize.member import TIE, Member
+from pinnbio.optimize.shooting import refined
 from pinnbio.settings import Settings
 from pinnbio.uncertainty.assessment import Assessment, assess
 from pinnbio.uncertainty.optima import exchanges
@@ -108,7 +108,7 @@ class Verdict:
             self.assessment = assess(self.wald, rivals, self._settings, seek=improvements < MAX_IMPROVEMENTS)
             if self.assessment.better is None or improvements == MAX_IMPROVEMENTS:
                 return
-            better = refined(Member(problem, best.seed), Shooting(problem), self.assessment.better)
+            better = refined(problem, self.assessment.better, best.seed)
             if better.value < best.value and (not solved or self._adopt(better)):
                 best = better
                 improvements += 1

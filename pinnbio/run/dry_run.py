@@ -23,11 +23,10 @@ def check_doses(problem: Problem) -> None:
     search, data = problem.model.search, problem.data
     if not search.jumps or free_symbols(part for jump in search.jumps for part in jump.timing) & set(search.parameters):
         return
-    for block, course in Sampler(problem, search, data.time, data.conditions).courses(problem.searched.start):
-        try:
-            course.timetable(block.times[np.isfinite(block.times)])
-        except SolverError as error:
-            raise InputError(f"The doses cannot be given: {error}. Check them and their columns.") from None
+    try:
+        Sampler(problem, search, data.time, data.conditions).jumps(problem.searched.start)
+    except SolverError as error:
+        raise InputError(f"The doses cannot be given: {error}. Check them and their columns.") from None
 
 
 def _always_zero(problem: Problem) -> Flags:

@@ -1,7 +1,7 @@
 """Fitting some groups together: each method fits all their folds in one batch, and then each group is judged."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -39,6 +39,7 @@ class _GroupFits:
     fold_fits: list[Ensemble] = field(default_factory=list)
     # By fold. Later methods take the smoothness of unknown functions that the main method chose.
     fitted: dict[str, Problem] = field(default_factory=dict)
+    shot: dict[Hashable, list[Member]] = field(default_factory=dict)  # descents that the methods share
 
     @cached_property
     def search_settings(self) -> Settings:
@@ -82,7 +83,7 @@ def _fit(
     owners = {problem: group for group in groups for problem in group.problems(method)}
     is_main = method.name == settings.method
     own_settings = {problem: group.search_settings for problem, group in owners.items()}
-    run = Run(settings, partial(progress, method.name), checkpoints, method.name, widen=is_main, own=own_settings)
+    run = Run(settings, partial(progress, method.name), checkpoints, method.name, is_main, own_settings, groups[0].shot)
     min_r2 = settings.paper.min_r2 if method.name == "paper" else None
     for group, members in zip(owners.values(), _members(method, list(owners), run, is_main), strict=True):
         group.add(Ensemble(method, members, min_r2))

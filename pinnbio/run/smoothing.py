@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from pinnbio.ode.formulas import SolverError
-from pinnbio.optimize.member import Member, refined
-from pinnbio.optimize.shooting import Shooting
+from pinnbio.optimize.member import Member, best_of
+from pinnbio.optimize.shooting import refined, shoot
+from pinnbio.optimize.starts import Start
 from pinnbio.problem.problem import Problem
 from pinnbio.uncertainty.wald import Wald
 
@@ -53,22 +54,23 @@ def _with_best_roughness(best: Member) -> Problem:
             if _has_settled(problem.priors.roughness, roughness):
                 break
             changed = replace(problem, roughness=roughness)
-            optimum = Shooting(changed).refine(changed.coordinates(parameters))
+            optimum = refined(changed, changed.coordinates(parameters))
+            if optimum.parameters is None:
+                break
             problem = changed
-            parameters = changed.all_parameters(optimum.q)
+            parameters = optimum.parameters
     return problem
 
 
 def smoothed(members: Sequence[Member]) -> list[Member]:
     """Refine one problem's members again, at the smoothness that the best of them calls for."""
-    problem = _with_best_roughness(min(members, key=lambda member: member.value))
-    shooting = Shooting(problem)
+    problem = _with_best_roughness(best_of(members))
+    starts = [Start(problem, one.seed, problem.coordinates(one.parameters)) for one in members if one.parameters is not None]
+    again = {member.seed: member for member in shoot([starts])[0]} if starts else {}
 
-    def refined_again(member: Member) -> Member:
-        if member.parameters is None:
-            return replace(member, problem=problem)
-        blank = replace(member, problem=problem, parameters=None, score=None, value=np.inf)
-        again = refined(blank, shooting, problem.coordinates(member.parameters))
-        return replace(again, before=member.before)
+    def updated(old: Member) -> Member:
+        new = again.get(old.seed, old)
+        kept = {"route": old.route, "before": old.before, "history": old.history, "weights": old.weights}
+        return replace(new, problem=problem, solves=old.solves + new.solves, **kept)  # type: ignore[arg-type]
 
-    return [refined_again(member) for member in members]
+    return [updated(member) for member in members]

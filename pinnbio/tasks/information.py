@@ -67,12 +67,11 @@ def _known_information(wald: Wald, values: Floats, size: Floats, with_data: bool
 
     # The Jacobian factor has a row for each measurement, and ends with the rows of the priors.
     factor = np.zeros_like(wald.root)
-    factor[:, searched] = point.root * (size / problem.space.slope(values))[searched]
+    factor[:, searched] = point.jacobian_factor * (size / problem.space.slope(values))[searched]
     # The noise is the one that the fit found, and not that of the residuals at these other values.
     factor[: len(wald.scale)] *= (point.score.scale / wald.scale)[:, None]
     if not with_data:
-        _, _, prior_factor = problem.priors.at(point.q)
-        factor = factor[len(factor) - len(prior_factor) :]
+        factor = factor[len(factor) - len(problem.priors) :]
 
     vague = np.diag(np.where(problem.space.signed, SIGNED_PRIOR_WEIGHT, 1) / VAGUE_SD**2)
     return np.asarray(vague + factor.T @ factor)

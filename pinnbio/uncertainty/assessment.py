@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pinnbio.optimize.member import TIE, Member, refined
-from pinnbio.optimize.shooting import Shooting
+from pinnbio.optimize.member import TIE, Member
+from pinnbio.optimize.shooting import refined
 from pinnbio.settings import Settings
 from pinnbio.shapes import Floats
 from pinnbio.uncertainty import bootstrap, optima
@@ -131,7 +131,7 @@ class _Assessor:
             margin = max(self._freedom.threshold(self._alpha).max(initial=0) / 2, TIE)
         rivals = sorted((one for one in rivals if one.value < point.value + margin), key=lambda one: one.value)
         q = self._coordinates(rivals)
-        distinct = optima.distinct(q, point.q, point.root.T @ point.root)
+        distinct = optima.distinct(q, point.q, point.jacobian_factor.T @ point.jacobian_factor)
         rivals = [rivals[row] for row in distinct]
         return rivals, [rivals[row] for row in optima.separate(self._likelihood, point.q, q[distinct])]
 
@@ -196,7 +196,7 @@ def assess(wald: Wald, rivals: Sequence[Member], settings: Settings, seek: bool 
 def bands_around(wald: Wald, others: Sequence[Floats], settings: Settings) -> Bands:
     """Return the bands of a finished fit, given the parameters [P] at or near its other optima."""
     problem = wald.problem
-    rivals = [refined(Member(problem, 0), Shooting(problem), problem.coordinates(values)) for values in others]
+    rivals = [refined(problem, problem.coordinates(values)) for values in others]
     if settings.intervals == "bootstrap":  # which gives no bands of its own
         settings = settings.model_copy(update={"intervals": "profile"})
     return assess(wald, rivals, settings).bands

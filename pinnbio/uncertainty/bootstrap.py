@@ -6,10 +6,9 @@ from functools import partial
 import numpy as np
 
 from pinnbio.ode.formulas import SolverError
-from pinnbio.ode.integrate import compile_rates
-from pinnbio.optimize.descent import COARSE, descend
+from pinnbio.optimize.descent import COARSE, TemporaryPriors, descend
 from pinnbio.optimize.objective import Objective, Point
-from pinnbio.parallel import parallel_map
+from pinnbio.parallel import cores
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
 from pinnbio.uncertainty.freedom import ALPHA, student_quantile
@@ -19,6 +18,7 @@ from pinnbio.uncertainty.wald import Wald
 
 ROAMING = 1.0  # the SD of a coordinate that the data leave open
 RUNAWAY = 7.0  # a coordinate this far from the estimate's, a factor of a thousand, has found no limit
+MEASUREMENTS_AT_ONCE = 10**6  # in all simulated tables, which take about 200 bytes for each
 ON_BOUND = 1e-6  # a relative gap to a bound that only rounding explains
 
 
@@ -40,38 +40,24 @@ def _simulated(wald: Wald, random: np.random.Generator) -> Problem:
     return drawn
 
 
-def _refit(wald: Wald, seed: int, roaming: bool, draw: int) -> Floats:
-    random, bounds = np.random.default_rng([seed, 5, draw]), wald.problem.searched.bounds
-    objective = Objective(_simulated(wald, random))
-    precision = replace(COARSE, rtol=wald.tolerance)
-    centre, pull = (
-        wald.point.q + random.normal(0, ROAMING, len(wald.point.q)),
-        roaming / ROAMING * np.eye(len(wald.point.q)),
-    )
-
-    def at(q: Floats) -> Point:
-        point = objective.at(q, precision.rtol)
-        return point.pulled(pull @ (point.q - centre), pull) if roaming else point
-
-    try:
-        return wald.problem.all_parameters(descend(at, at(wald.point.q), bounds, precision).q)
-    except SolverError:
-        return np.full(len(wald.parameters), np.nan)
-
-
 def draws(wald: Wald, count: int, seed: int, roaming: bool = False) -> Floats:
-    """The parameters [draws, P] of the refits that succeeded.
+    """Return the parameters [draws, P] of the refits that succeeded.
 
     With `roaming`, each is also drawn faintly to a random point, so that they spread along what the data leave open.
     """
-    found = np.array(
-        list(
-            parallel_map(
-                partial(_refit, wald, seed, roaming), range(count), partial(compile_rates, wald.problem.model.search)
-            )
-        )
-    )
-    return found[np.isfinite(found).all(axis=1)]
+    estimate = wald.point.q
+    precision = replace(COARSE, rtol=wald.tolerance)
+    together = max(MEASUREMENTS_AT_ONCE // len(wald.problem.data), 2 * cores())
+    found = []
+    for first in range(0, count, together):
+        randoms = [np.random.default_rng([seed, 5, draw]) for draw in range(first, min(first + together, count))]
+        objectives = [Objective(_simulated(wald, random)) for random in randoms]
+        centres = np.array([random.normal(estimate, ROAMING) for random in randoms])
+        priors = TemporaryPriors(centres, np.array(ROAMING)) if roaming else None
+        starts = np.tile(estimate, (len(randoms), 1))
+        fits = descend(objectives, starts, precision, owner=np.arange(len(randoms)), priors=priors)
+        found.append(fits.q[np.isfinite(fits.value)])
+    return wald.problem.all_parameters(np.concatenate(found))
 
 
 def percentiles(wald: Wald, quantity: Quantity, sample: Floats) -> Interval:

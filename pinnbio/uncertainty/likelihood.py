@@ -31,14 +31,15 @@ class Likelihood:
         self._rtol = rtol
         self.evaluations = 0
 
+        self._work = 0
         self._effort = effort
         self._allowance = effort
 
     def is_spent(self) -> bool:
-        return self._objective.sampler.work > self._allowance
+        return self._work > self._allowance
 
     def renew(self) -> None:
-        self._allowance = self._objective.sampler.work + self._effort / 4
+        self._allowance = self._work + self._effort / 4
 
     def parameters(self, q: Floats) -> Floats:
         """Return the values [B, P] of all the parameters at the coordinates [B, K]."""
@@ -52,28 +53,12 @@ class Likelihood:
 
     def at(self, q: Floats) -> Fits:
         """Return the fits at these very coordinates [B, K], without a target."""
-        count, size = q.shape
-        fits = Fits(
-            q.copy(),
-            np.full(count, np.inf),
-            np.zeros(q.shape),
-            np.zeros((count, size, size)),
-            np.ones(count, bool),
-            np.zeros(count),
-            np.zeros(q.shape),
-        )
-        self.evaluations += count
-        for row in range(count):
-            with suppress(SolverError):
-                point = self._objective.at(q[row], self._rtol, held=range(size))
-                fits.objective[row] = point.value
-                fits.gradient[row] = point.gradient
-                fits.curvature[row] = point.root.T @ point.root
-        return fits
+        return self._counted(evaluate([self._objective], q, self._rtol, bounds=(q, q)), np.ones(len(q), dtype=bool))
 
-    def minimised(self, starts: Floats) -> Fits:
-        """Return the nearest optima to the `starts` [B, K]."""
-        return self.held(starts, np.full(len(starts), -1))
+    def _counted(self, fits: descent.Fits, converged: Flags) -> Fits:
+        self.evaluations += int(fits.solves.sum())
+        self._work += int(fits.work.sum())
+        return Fits(fits.q, fits.value, fits.gradient, fits.curvature, converged, fits.target, fits.target_gradient)
 
     def held(self, starts: Floats, coordinate: Ints) -> Fits:
         """Return the best fits near the `starts` [B, K] with one coordinate [B] of each held, which is their target."""

@@ -9,8 +9,8 @@ import numpy as np
 from pinnbio.model.equations import free_symbols
 from pinnbio.model.model import Model
 from pinnbio.ode.formulas import SolverError
-from pinnbio.optimize.member import TIE, Member, refined
-from pinnbio.optimize.shooting import Shooting
+from pinnbio.optimize.member import TIE, Member
+from pinnbio.optimize.shooting import refined, with_others_fitted
 from pinnbio.shapes import Flags, Floats
 from pinnbio.uncertainty.likelihood import Likelihood
 from pinnbio.uncertainty.quadratic import RIDGE, ROUNDING
@@ -43,10 +43,8 @@ def exchanges(best: Member) -> Iterator[Member]:
         values[pair] = values[[second, first]]
         within_bounds = (values > problem.space.low) & (values < problem.space.high)
         if within_bounds[pair].all():
-            shooting = Shooting(problem, best.value + 2 * TIE)
-            with suppress(SolverError):
-                start = shooting.around(problem.coordinates(values), np.searchsorted(problem.model.searched, pair))
-                yield refined(Member(problem, best.seed), shooting, start)
+            held = np.searchsorted(problem.model.searched, pair)
+            yield refined(problem, with_others_fitted(problem, problem.coordinates(values), held), best.seed)
 
 
 def distinct(q: Floats, best: Floats, curvature: Floats) -> list[int]:

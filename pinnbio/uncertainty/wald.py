@@ -60,8 +60,8 @@ class Wald:
         self._size = np.maximum(np.abs(parameters), problem.space.unit)
 
         searched = problem.model.searched
-        self.root = np.zeros((len(self.point.root), len(parameters)))  # the weighted Jacobian [rows, P]
-        self.root[:, searched] = self.point.root / problem.space.slope(parameters)[searched]
+        self.root = np.zeros((len(self.point.jacobian_factor), len(parameters)))  # the weighted Jacobian [rows, P]
+        self.root[:, searched] = self.point.jacobian_factor / problem.space.slope(parameters)[searched]
         self._live = self._have_an_effect()
         self.pinned = self._live & self._held_by_bounds()
         self.directions = Directions(self.root, self._live & ~self.pinned)
@@ -150,7 +150,7 @@ class Wald:
         noise = self.problem.noise
         if not self.available or not 1 < len(np.unique(data.subject)) < len(data):
             return None
-        slopes = noise.slopes(self.point.score, expected=True)
+        weights = np.sqrt(noise.information(self.point.score))
         by_formula = np.flatnonzero(noise.by_formula)  # These measurements have a second row, for their SD.
         gradient = np.append(slopes.gradient * self.point.score.scale / self.scale, slopes.by_scale[by_formula])
         weight = np.append(slopes.root, slopes.scale_root[by_formula])
@@ -215,7 +215,7 @@ class Wald:
         """The solver's loosest tolerance whose error stays far below the noise, which is tiny for exact data."""
         exact = self.point.score
         values = self.parameters[self.problem.model.searched]
-        weight = self.problem.noise.slopes(exact, expected=True).root
+        weight = np.sqrt(self.problem.noise.information(exact))
         for rtol in TOLERANCES:
             with suppress(SolverError):
                 error = self.objective.score(values, rtol).predicted - exact.predicted

@@ -23,7 +23,7 @@ def _write_point(evaluator: Evaluator, point: Point) -> None:
     copy(point.q, job.q[row], count)
     copy(point.gradient, job.gradients[row], count)
     for k in range(count):
-        copy(point.curvature[k], job.curvatures[row][k * job.width :], count)
+        copy(point.curvature[k], job.curvatures[row][k * count :], count)
     if evaluator.has_target:
         job.target_values[row] = point.target
         copy(point.target_gradient, job.target_gradients[row], count)

@@ -23,7 +23,7 @@ from pinnbio.compiled.workspace import (
     take_matrix,
 )
 from pinnbio.ode.kernels import status
-from pinnbio.optimize.kernels.objective import evaluate
+from pinnbio.optimize.kernels.objective import evaluate, keep_predictions
 from pinnbio.optimize.kernels.structs import Descent, Evaluator, Point
 from pinnbio.optimize.kernels.trust_region import best_step
 
@@ -162,6 +162,7 @@ def descend(descent: Descent, evaluator: Evaluator, point: Point, trial: Point) 
     row = evaluator.row
     count = descent.coordinates
     fill(descent.learned[0], count * count, 0.0)
+    keep_predictions(evaluator, point)
     radius = FIRST_RADIUS
     is_trusted = False
     steps_taken = 0
@@ -175,7 +176,7 @@ def descend(descent: Descent, evaluator: Evaluator, point: Point, trial: Point) 
         if is_trusted and not smaller(most_decrease, predicted) > job.least_gain:
             is_trusted = False  # only the plain model may end the descent
             continue
-        if most_decrease < job.least_gain or not length > 0.1 * job.tolerance[row]:
+        if most_decrease < job.least_gain or not length > 0.1 * job.tolerance:
             job.converged[row] = most_decrease >= 0.0
             break
         job.solves[row] += 1
@@ -190,6 +191,7 @@ def descend(descent: Descent, evaluator: Evaluator, point: Point, trial: Point) 
         if decrease > 0.0:
             is_trusted = _learn(descent, point, trial)
             point, trial = trial, point
+            keep_predictions(evaluator, point)
             steps_taken += 1
             if _is_hopeless(descent, evaluator, point.value, steps_taken):
                 break

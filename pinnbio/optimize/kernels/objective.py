@@ -8,6 +8,7 @@ from pinnbio.compiled.workspace import (
     add_multiple,
     all_finite,
     clipped,
+    copy,
     fill,
     is_full,
     take,
@@ -45,23 +46,20 @@ def set_up(evaluator: Evaluator, workspace: Workspace, job: Job, row: int) -> No
     evaluator.row = row
     evaluator.fit = fit
     experiments.set_up(evaluator.solver, workspace, system, fit.schedule)
-    evaluator.solver.tolerance = job.tolerance[row]
+    evaluator.solver.tolerance = job.tolerance
     evaluator.values = take(workspace, fit.coordinates)
     evaluator.slopes = take(workspace, fit.coordinates)
     evaluator.columns = take_indices(workspace, system.stride)
     evaluator.derivatives = take(workspace, fit.coordinates + system.stride)
     evaluator.own_gradient = take(workspace, system.stride)
     evaluator.own_curvature = take_matrix(workspace, system.stride, system.stride)
-    if job.keeps_match:
-        evaluator.match = job.match
-    else:
-        _set_up_match(evaluator.match, workspace, fit.data.count)
+    _set_up_match(evaluator.match, workspace, fit.data.count)
     indices = job.target_indices[row * TARGET_INDICES :]
     evaluator.has_target = job.has_targets and indices[SOURCE] != NONE
     if evaluator.has_target:
         source = job.sources[indices[SOURCE]]
         experiments.set_up(evaluator.target_solver, workspace, source.system, source.schedule)
-        evaluator.target_solver.tolerance = job.tolerance[row]
+        evaluator.target_solver.tolerance = job.tolerance
         evaluator.source_values = take(workspace, source.count)
         evaluator.source_slopes = take(workspace, source.count)
     start = workspace.used
@@ -179,7 +177,7 @@ def _add_term(evaluator: Evaluator, derivatives: Vector, slope: float, curvature
         derivative = derivatives[column]
         evaluator.own_gradient[column] += slope * derivative
         add_multiple(evaluator.own_curvature[column], curvature * derivative, derivatives, column + 1)
-    for column in range(count if evaluator.job.keeps_match else 0):
+    for column in range(count if evaluator.job.keeps_factor else 0):
         k = evaluator.columns[column]
         if k != NONE:
             evaluator.job.jacobian_factor[factor_row, k] = math.sqrt(curvature) * derivatives[column]
@@ -245,7 +243,8 @@ def evaluate(evaluator: Evaluator, point: Point, most_steps: int, failure: Vecto
     if failure[0] != status.OK:
         return False
     evaluator.workspace.work += fit.data.count * fit.system.stride
-    point.value = _likelihood(evaluator, point)
+    point.nll = _likelihood(evaluator, point)
+    point.value = point.nll
     fill(point.gradient, count, 0.0)
     fill(point.curvature[0], count * count, 0.0)
     _add_measurements(evaluator, point)
@@ -257,3 +256,13 @@ def evaluate(evaluator: Evaluator, point: Point, most_steps: int, failure: Vecto
     if not is_finite:
         failure[0] = status.LIKELIHOOD_NOT_FINITE
     return is_finite
+
+
+@kernel
+def keep_predictions(evaluator: Evaluator, point: Point) -> None:
+    """Hand over how the point that was evaluated last meets the measurements, if the job asks for that."""
+    job = evaluator.job
+    if job.keeps_predictions:
+        copy(evaluator.match.predicted, job.predicted[evaluator.row], evaluator.fit.data.count)
+        copy(evaluator.match.scale, job.scales[evaluator.row], evaluator.fit.data.count)
+        job.nll[evaluator.row] = point.nll

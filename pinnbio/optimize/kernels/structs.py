@@ -62,6 +62,7 @@ class Point(Struct):
 
     q: Vector
     value: float
+    nll: float
     gradient: Vector
     curvature: Matrix  # Gauss and Newton's
     target: float  # on its own scale
@@ -70,14 +71,14 @@ class Point(Struct):
 
 
 class Job(Struct):
-    """Each row is one descent, or with `most_solves` of 1, one evaluation. Rows are padded to the widest."""
+    """Each row is one descent, or with `most_solves` of 1, one evaluation. All have equally many coordinates."""
 
     fits: Structs[Fit]
     fit_of_row: Indices
     starts: Matrix
     low: Matrix
     high: Matrix
-    tolerance: Vector
+    tolerance: float
     least_gain: float
     ridge: float
     most_solves: int
@@ -97,16 +98,18 @@ class Job(Struct):
     q: Matrix
     values: Vector  # without the penalties of a temporary prior or a target, as are the next two
     gradients: Matrix
-    curvatures: Matrix  # each row is a square matrix, as wide as the rows of `starts`
-    width: int
+    curvatures: Matrix  # each row is a square matrix
     target_values: Vector
     target_gradients: Matrix
     failures: Matrix
     converged: Indices
     solves: Indices
     work: Indices
-    keeps_match: bool  # for a job of one row, into the next two
-    match: Match
+    keeps_predictions: bool  # in the next three
+    predicted: Matrix
+    scales: Matrix
+    nll: Vector
+    keeps_factor: bool  # for a job of one row
     jacobian_factor: Matrix
 
 

@@ -226,7 +226,6 @@ class Scoring(Struct):
     data: Observations
     match: Match
     estimates_scales: bool
-    expected: bool
     nll: Vector
 
 
@@ -236,5 +235,5 @@ def score_rows(job: Scoring, workspace: Workspace, first_row: int, end_row: int)
     if job.estimates_scales:
         estimate_scales(job.data, job.match)
     job.nll[0] = total_nll(job.data, job.match)
-    write_slopes(job.data, job.match, job.expected)
+    write_slopes(job.data, job.match, True)
     workspace.row = end_row
