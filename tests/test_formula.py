@@ -1,3 +1,4 @@
+import ctypes
 import math
 
 import numpy as np
@@ -9,8 +10,12 @@ from hypothesis import strategies as st
 
 from pinnbio import InputError
 from pinnbio.collocation.formulas import library
+from pinnbio.compiled.machine import MachineCode
 from pinnbio.model.formula import parse_formula
-from pinnbio.ode.codegen import ARRAYS, FLOATS, function_of
+from pinnbio.ode.assembly import Assembly
+from pinnbio.ode.codegen import ARRAYS, function_of
+from pinnbio.ode.graph import Graph
+from pinnbio.ode.lowering import Lowering
 
 X, P = sympy.symbols("x0 p0", real=True)
 NAMES = {"x": X, "p": P, "lambda": P, "I": X, "e": P, "gamma": P, "β": P}
@@ -26,10 +31,24 @@ def parse(text):
 
 
 def everywhere(expression, x, p):
-    """The value as floats, as arrays and as tensors."""
-    kinds = [(FLOATS, float), (ARRAYS, np.float64), (library(torch), lambda v: torch.tensor(v, dtype=torch.float64))]
+    """The value as arrays, as tensors and as machine code."""
+    kinds = [(ARRAYS, np.float64), (library(torch), lambda v: torch.tensor(v, dtype=torch.float64))]
     with np.errstate(all="ignore"):
-        return [float(function_of([X, P], [expression], library)(kind(x), kind(p))[0]) for library, kind in kinds]
+        values = [float(function_of([X, P], [expression], library)(kind(x), kind(p))[0]) for library, kind in kinds]
+    return [*values, compiled(expression, x, p)]
+
+
+def compiled(expression, x, p):
+    graph = Graph()
+    symbols = {X: graph.input("state", 0), P: graph.input("state", 1)}
+    assembly = Assembly(graph, width=0, first_free=0)
+    assembly.add("formula", {0: Lowering(graph, symbols, frozenset())(sympy.sympify(expression))})
+    code = MachineCode(assembly.finished())
+    state, numbers, result = np.array([x, p], dtype=float), np.zeros(len(assembly.prepared) + 1), np.zeros(1)
+    signature = ctypes.CFUNCTYPE(None, ctypes.c_double, *[ctypes.c_void_p] * 3)
+    for name, output in (("prepare", numbers), ("formula", result)):
+        signature(code.address(name))(0, state.ctypes.data, numbers.ctypes.data, output.ctypes.data)
+    return result[0]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from scipy import stats
 
 import pinnbio
 from pinnbio import InputError, configure, fit
+from pinnbio.optimize.objective import Objective
 from pinnbio.optimize.starts import first_values
 
 TIME = np.array([0.5, 1, 2, 3, 4.5])
@@ -192,7 +193,8 @@ def test_starts_follow_petabs_priors_and_never_the_nominal_values(petab):
 )
 def test_objective_priors(petab, kind, density):
     problem = configure(petab(objectivePriorType=["", kind], objectivePriorParameters=["", "1;0.5"]))[0]
-    first, second = (problem.priors.at(problem.coordinates(np.array([1, value])))[0] for value in (2.0, 5.0))
+    points = [Objective(problem).at(problem.coordinates(np.array([1, value]))) for value in (2.0, 5.0)]
+    first, second = (point.value - point.score.nll for point in points)
     assert second - first == pytest.approx(density(2) - density(5))
 
 

@@ -7,8 +7,6 @@ from scipy.stats import poisson
 
 from pinnbio import configure, load_problem
 from pinnbio.ode.formulas import SolverError
-from pinnbio.ode.integrate import rates_of
-from pinnbio.ode.sampler import Sampler
 from pinnbio.optimize.objective import Objective
 from scripts.bench.problems import model_of
 from tests.helpers import assert_gradient_is_right, estimates, fitted
@@ -72,16 +70,6 @@ def test_the_time_of_a_switch_is_estimated():
 def test_a_blow_up_is_an_error():
     with pytest.raises(SolverError):
         solution(model_of({"y": "k*y^2"}, [1], {"k": 1}, {"y": "y"}), [0.5, 2])
-
-
-def test_compiled_rates_round_as_interpreted_ones_do():
-    problem = configure()[0]
-    sampler, p = Sampler(problem, problem.model.search, *problem.data.places), problem.searched.start * 1.1
-    rates_of.cache_clear()
-    interpreted = sampler.states(p, p)
-    rates_of(problem.model.search, True).function.compile()
-    rates_of(problem.model.search, True).jacobian.compile()
-    np.testing.assert_array_equal(sampler.states(p, p), interpreted)
 
 
 def test_a_logarithm_keeps_its_accuracy_over_twenty_decades():

@@ -89,7 +89,9 @@ def _parts(fit: Ensemble, bands: Bands | None, time: Floats, conditions: Floats)
     return curve_parts(problem, fit.method.name, time, conditions, **columns)
 
 
-def with_jumps(problem: Problem, parameters: Floats | None, times: Floats, experiments: Floats) -> tuple[Floats, Floats]:
+def with_jumps(
+    problem: Problem, parameters: Floats | None, times: Floats, experiments: Floats
+) -> tuple[Floats, Floats]:
     """Return rows at the `times` in each experiment, and on both sides of each jump, so that peaks are drawn whole."""
     equations = problem.model.full
     if not equations.jumps:

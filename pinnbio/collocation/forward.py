@@ -2,17 +2,23 @@
 
 This is an extreme learning machine that marches through time in windows. The hidden layer is fixed, and each window
 has its own output weights, found by Gauss-Newton on the collocation residuals. A window is halved until the residuals
-between the collocation points are small too. No integrator takes part.
+between the collocation points are small too. No integrator takes part. The way through doses, switches and events is
+that of `ode/check`, with windows in the place of SciPy's steps.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lstsq
 
 from pinnbio.model.equations import Equations
-from pinnbio.ode.course import Course, Stretch
+from pinnbio.ode.check.experiment import Experiment
+from pinnbio.ode.check.interval import Interval, Path, Regime
+from pinnbio.ode.check.system import CannotCheck, system_of
+from pinnbio.ode.check.walk import observed_curves
 from pinnbio.ode.formulas import SolverError, linearised
+from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
 
 # Over a short window, a few broad neurons converge faster than many sharp ones.
@@ -33,15 +39,6 @@ MAX_WINDOWS = 5000  # in an interval, beyond which the solution is taken to blow
 SHORTEST_WINDOW = 1e-15  # as a share of the longest: time can no longer advance in float64
 SAME_TIME = 1e-14  # the relative rounding error of a sum of windows
 
-# A state's size is known only once it has been solved. If it stayed below this share of the size that was assumed,
-# its errors were judged too leniently, and all is solved again with a smaller size.
-OVERESTIMATED = 0.01
-MAX_SHRINKING = 1e-8  # of a size in one pass, since a smaller peak may be only the error of that pass
-MAX_PASSES = 3
-
-# From times [T], the arguments t [T] and c [T, C + inputs] of the formulas, on this side of a switch at either end.
-Arguments = Callable[[Floats], tuple[Floats, Floats]]
-
 
 def _neurons(positions: Floats) -> tuple[Floats, Floats]:
     """Return the neurons [N, H], less their values at 0 so that the initial state holds exactly, and their slopes."""
@@ -52,95 +49,76 @@ def _neurons(positions: Floats) -> tuple[Floats, Floats]:
 VALUES, SLOPES = _neurons(POINTS)
 
 
-class _Marcher:
-    """Solves one experiment's equations over intervals in which nothing jumps or switches."""
-
-    def __init__(self, equations: Equations, p: Floats, size: Floats) -> None:
-        self._rates = linearised(equations, equations.rates)
-        self._p = p
-        self._assumed_size = size
-        self.peak = np.zeros_like(size)  # each state's largest absolute value so far
-
-    def advance(self, state: Floats, times: Floats, arguments: Arguments, forced: bool) -> Floats:
-        """Return the states [T - 1, X] at the later times, from the `state` [X] at the first.
-
-        `forced` says whether the rates depend on time itself.
-        """
-        begin = times[0]
-        end = times[-1]
-        rounding = SAME_TIME * abs(end)
-        states = np.tile(state, (len(times), 1))
-        longest = (end - begin) / (LEAST_WINDOWS_IF_FORCED if forced else LEAST_WINDOWS)
-        length = longest
-        windows = 0
-        while end - begin > rounding:
-            length = min(length, end - begin, longest)
-            if length < SHORTEST_WINDOW * longest or windows > MAX_WINDOWS:
-                raise SolverError(f"the solution cannot be followed past time {begin:g}")
-            weights = self._train_window(begin, length, state, arguments)
-            if weights is None:
-                length /= 2
-                continue
-            inside = (times > begin) & (times <= begin + length + rounding)
-            neurons, _ = _neurons((times[inside] - begin) / length)
-            states[inside] = state + neurons @ weights
-            curve = state + VALUES @ weights
-            self.peak = np.maximum(self.peak, np.abs(curve).max(axis=0))
-            state = curve[-1]
-            begin += length
-            length *= GROWTH
-            windows += 1
-        return states[1:]
-
-    def _train_window(self, begin: float, length: float, start: Floats, arguments: Arguments) -> Floats | None:
-        """Return a window's output weights [H, X] by Gauss-Newton, or None if the window is too long."""
-        size = np.maximum(self._assumed_size, self.peak)
-        count = len(size)
-        weights = np.zeros((WIDTH, count))
-        times, conditions = arguments(begin + length * POINTS)
-        for _ in range(MAX_STEPS):
-            rates, partials = self._rates(times, start + VALUES @ weights, self._p, conditions)
-            rates = length * rates
-            jacobian = length * partials[..., :count]
-            if not (np.isfinite(rates).all() and np.isfinite(jacobian).all()):
-                return None
-            # A fast state forgets a residual that much sooner, so it can bear a larger one.
-            speed = 1 + np.abs(jacobian.diagonal(axis1=1, axis2=2))
-            residuals = (SLOPES @ weights - rates) / (size * speed)
-            if np.abs(residuals).max() < DEFECT:
-                return weights
-            through_slopes = np.einsum("mh,ij->mihj", SLOPES, np.eye(count))
-            through_rates = np.einsum("mh,mij->mihj", VALUES, jacobian * size / size[:, None])
-            by_weights = (through_slopes - through_rates) / speed[..., None, None]
-            matrix = by_weights[::2].reshape(-1, WIDTH * count)
-            step = lstsq(matrix, -residuals[::2].ravel(), cond=SINGULAR, lapack_driver="gelsy")[0]
-            if np.abs(matrix @ step).max() < STALLED:
-                return None
-            weights = weights + step.reshape(WIDTH, count) * size
-        return None
+def _train_window(
+    interval: Interval, regime: Regime, begin: float, length: float, start: Floats, size: Floats
+) -> Floats | None:
+    """Return a window's output weights [H, X] by Gauss-Newton, or None if the window is too long."""
+    equations = interval.system.equations
+    count = len(size)
+    weights = np.zeros((WIDTH, count))
+    elapsed = (begin + length * POINTS).tolist()
+    times = [interval.clock(one) for one in elapsed]
+    p, conditions = np.hsplit(np.array([interval.others(time) for time in times]), [len(equations.parameters)])
+    for _ in range(MAX_STEPS):
+        states = start + VALUES @ weights
+        rates = length * np.array([regime.rates(*point) for point in zip(elapsed, states, strict=True)])
+        partials = linearised(equations, equations.rates)(np.array(times), states, p, conditions)[1]
+        jacobian = length * partials[..., :count]
+        if not (np.isfinite(rates).all() and np.isfinite(jacobian).all()):
+            return None
+        # A fast state forgets a residual that much sooner, so it can bear a larger one.
+        speed = 1 + np.abs(jacobian.diagonal(axis1=1, axis2=2))
+        residuals = (SLOPES @ weights - rates) / (size * speed)
+        if np.abs(residuals).max() < DEFECT:
+            return weights
+        through_slopes = np.einsum("mh,ij->mihj", SLOPES, np.eye(count))
+        through_rates = np.einsum("mh,mij->mihj", VALUES, jacobian * size / size[:, None])
+        by_weights = (through_slopes - through_rates) / speed[..., None, None]
+        matrix = by_weights[::2].reshape(-1, WIDTH * count)
+        step = lstsq(matrix, -residuals[::2].ravel(), cond=SINGULAR, lapack_driver="gelsy")[0]
+        if np.abs(matrix @ step).max() < STALLED:
+            return None
+        weights = weights + step.reshape(WIDTH, count) * size
+    return None
 
 
-def _solve(equations: Equations, p: Floats, initial: Floats, follow: Callable[[_Marcher], Floats]) -> Floats:
-    """Return what `follow` makes of a marcher, once that judges each state's errors by its true size."""
-    size = np.where(initial != 0, np.abs(initial), np.abs(initial).max() or 1.0)
-    for _ in range(MAX_PASSES):
-        marcher = _Marcher(equations, p, size)
-        states = follow(marcher)
-        overestimated = (marcher.peak > 0) & (marcher.peak < OVERESTIMATED * size)
-        if not overestimated.any():
-            break
-        size = np.where(overestimated, np.maximum(marcher.peak, MAX_SHRINKING * size), size)
-    return states
+def _within_window(begin: float, length: float, start: Floats, weights: Floats, elapsed: float) -> Floats:
+    neurons, _ = _neurons(np.array([(elapsed - begin) / length]))
+    return np.asarray(start + neurons[0] @ weights)
 
 
-def forward_states(course: Course, times: Floats) -> Floats:
-    """Return one experiment's states [T, X] at rising times from the initial one. Windows restart at each jump."""
+def _windows(interval: Interval, regime: Regime, begin: float, state: Floats) -> Iterator[tuple[Path, float, float]]:
+    """Yield each window from `begin` to the end of the interval, as its path and its two ends."""
+    size = np.maximum(interval.sizes, np.abs(state))
+    longest = interval.length / (LEAST_WINDOWS_IF_FORCED if interval.system.varies_in_time else LEAST_WINDOWS)
+    length = longest
+    windows = 0
+    while length > SHORTEST_WINDOW * longest and windows < MAX_WINDOWS:
+        is_last = begin + length >= interval.length * (1 - SAME_TIME)
+        length = interval.length - begin if is_last else length
+        weights = _train_window(interval, regime, begin, length, state, size)
+        if weights is None:
+            length /= 2
+            continue
+        end = interval.length if is_last else begin + length
+        yield partial(_within_window, begin, length, state, weights), begin, end
+        if is_last:
+            return
+        curve = state + VALUES @ weights
+        size = np.maximum(size, np.abs(curve).max(axis=0))
+        state = curve[-1]
+        begin = end
+        length = min(GROWTH * length, longest)
+        windows += 1
+    raise SolverError(f"the solution cannot be followed past time {interval.clock(begin):g}")
 
-    def follow(marcher: _Marcher) -> Floats:
-        def advance(state: Floats, times: Floats, interval: Stretch) -> Floats:
-            forced = course.equations.forced and not interval.resting
-            return marcher.advance(state[0, 0], times, interval.at, forced)[:, None, None]
 
-        return course.follow(advance, times)[:, 0, 0]
-
-    return _solve(course.equations, course.p[0], course.start[0, 0], follow)
+def forward_outputs(problem: Problem, equations: Equations, p: Floats, conditions: Floats, times: Floats) -> Floats:
+    """Return the outputs [T, N] of the experiment with these conditions, at rising times from the initial one."""
+    system = system_of(equations, problem.model.initial_time)
+    own_p = p[problem.model.binding(equations, conditions[None])[0]]
+    experiment = Experiment(system, own_p, conditions, problem.signals(conditions))
+    try:
+        return observed_curves(experiment, times, problem.typical, careful=False, steps=_windows)
+    except CannotCheck:
+        raise SolverError("they switch without end, or reach no steady state") from None

@@ -1,6 +1,17 @@
 """One thread's scratch memory, and the small routines on vectors that all kernels use."""
 
-from pinnbio.compiled.structs import Indices, Item, Matrix, Struct, Vector, as_indices, as_matrix, as_struct, kernel, words_in
+from pinnbio.compiled.structs import (
+    Indices,
+    Item,
+    Matrix,
+    Struct,
+    Vector,
+    as_indices,
+    as_matrix,
+    as_struct,
+    kernel,
+    words_in,
+)
 
 CACHE_LINE = 8  # numbers
 LEAST_CAPACITY = 2**14

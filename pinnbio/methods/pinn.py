@@ -93,7 +93,10 @@ def _unsettled(chunk: Sequence[_Tries]) -> list[_Tries]:
     unexplained, pattern = misfit_of(best)
     networks = sum(member.route == "network" and member.value <= best.value + TIE for member in tried)
     is_confirmed = (pattern < PATTERN and RULES["pattern"]) or (networks >= 2 and RULES["twice"])
-    if unexplained < (FAIR_FIT if is_confirmed else CLOSE_FIT * RULES["close"]) or chunk[0].start.best < best.value - TIE:
+    if (
+        unexplained < (FAIR_FIT if is_confirmed else CLOSE_FIT * RULES["close"])
+        or chunk[0].start.best < best.value - TIE
+    ):
         return [tries for tries in chunk if tries.value > min(best.value, tries.start.best) + TIE]
     return list(chunk)
 

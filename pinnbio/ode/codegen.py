@@ -12,7 +12,7 @@ import sympy
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
-from pinnbio.model.primitives import LARGEST_EXPONENT, factorial_of_float, power_of_floats
+from pinnbio.model.primitives import LARGEST_EXPONENT, factorial_of_float
 
 
 class _Printer(StrPrinter):
@@ -58,30 +58,6 @@ def function_of(
     return define(", ".join(map(str, symbols)), [*lines, f"return [{', '.join(values)}]"], library)
 
 
-def _exp(x: float) -> float:
-    return math.exp(LARGEST_EXPONENT if x > LARGEST_EXPONENT else x)
-
-
-def _log(x: float) -> float:
-    return math.log(x) if x > 0.0 else math.nan
-
-
-def _floor(x: float) -> float:
-    return x // 1.0
-
-
-def _kink(gap: float, a: float, b: float) -> float:
-    return a if gap > 0.0 else b
-
-
-def _sin(x: float) -> float:
-    return math.sin(x) if math.isfinite(x) else math.nan
-
-
-def _cos(x: float) -> float:
-    return math.cos(x) if math.isfinite(x) else math.nan
-
-
 # These use arithmetic alone, so they serve floats, arrays and tensors alike.
 def _bump(u: Any) -> Any:
     far, near = 2.0 - abs(u), 1.0 - abs(u)
@@ -103,20 +79,6 @@ def _clamp_slope(u: Any) -> Any:
 
 
 SPLINES: dict[str, Any] = {"bump": _bump, "bump_slope": _bump_slope, "clamp": _clamp, "clamp_slope": _clamp_slope}
-
-FLOATS: dict[str, Any] = {
-    **SPLINES,
-    "exp": _exp,
-    "log": _log,
-    "power": power_of_floats,
-    "floor": _floor,
-    "factorial": factorial_of_float,
-    "kink": _kink,
-    "sin": _sin,
-    "cos": _cos,
-    "tanh": math.tanh,
-    "atan": math.atan,
-}
 
 
 def sign_of_power(base: Any, exponent: Any) -> Any:

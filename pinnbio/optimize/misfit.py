@@ -20,7 +20,9 @@ def misfit_of(member: Member) -> tuple[float, float]:
     place = is_new_place.cumsum()
     weight = noise.guessed_sd[order] ** -2.0
     observable = data.observable[order]
-    means = np.bincount(observable, weight * noise.measured[order]) / np.maximum(np.bincount(observable, weight), 1e-300)
+    means = np.bincount(observable, weight * noise.measured[order]) / np.maximum(
+        np.bincount(observable, weight), 1e-300
+    )
     variance = np.bincount(observable, weight * (noise.measured[order] - means[observable]) ** 2)
     weight /= np.maximum(variance, np.bincount(observable))[observable]  # a level observable varies by its noise
     residuals = np.bincount(place, weight * member.score.residuals[order]) / np.sqrt(np.bincount(place, weight))

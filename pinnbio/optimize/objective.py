@@ -32,7 +32,9 @@ class Point:
 
 
 @lru_cache(maxsize=128)
-def _scale_slots(search: Equations, sd_outputs: tuple[tuple[int, int, int], ...], observables: int) -> dict[int, list[int]]:
+def _scale_slots(
+    search: Equations, sd_outputs: tuple[tuple[int, int, int], ...], observables: int
+) -> dict[int, list[int]]:
     """Return the slots of parameters that are nothing but a factor on some SDs, each with those SDs' observables.
 
     Each of the `sd_outputs` is an observable, the place of its SD among the outputs, and its family of noise.

@@ -117,7 +117,9 @@ class _Batch:
         for chunk, objective in enumerate(self._objectives):
             rows = range(self._first_row[chunk], self._first_row[chunk + 1])
             before = objective.problem.all_parameters(np.array([self._starts[row].q for row in rows]))
-            members.append([self._member(row, own, outcomes[leaders[row]]) for row, own in zip(rows, before, strict=True)])
+            members.append(
+                [self._member(row, own, outcomes[leaders[row]]) for row, own in zip(rows, before, strict=True)]
+            )
         return members
 
     def _member(self, row: int, before: Floats, outcome: dict[str, object]) -> Member:

@@ -20,7 +20,9 @@ class Start:
     q: Floats  # [K]
     spread: float = 1.0  # that it was drawn within
     best: float = np.inf  # the value of the problem's best member so far
-    prior: TemporaryPriors | None = None  # [K] for a first descent. It leads off plateaus, and keeps parameters in play.
+    prior: TemporaryPriors | None = (
+        None  # [K] for a first descent. It leads off plateaus, and keeps parameters in play.
+    )
     route: Route = "start"
 
 
@@ -59,7 +61,9 @@ def first_values(problem: Problem, seeds: Seeds, seed: int, spread: float | None
 
 def first_starts(problem: Problem, seeds: Seeds) -> list[Start]:
     values = np.array([first_values(problem, seeds, seed) for seed in seeds.all])
-    return [Start(problem, seed, q, seeds.spread) for seed, q in zip(seeds.all, problem.coordinates(values), strict=True)]
+    return [
+        Start(problem, seed, q, seeds.spread) for seed, q in zip(seeds.all, problem.coordinates(values), strict=True)
+    ]
 
 
 def reach(problem: Problem, spread: float) -> tuple[Floats, Floats]:

@@ -1,6 +1,7 @@
 """When a search must go on, and where its later members start."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from pinnbio.optimize.starts import Start, draw, reach
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Seeds
 from pinnbio.shapes import Floats
-from dataclasses import replace
 
 AGREEMENT = 3  # members in the best optimum, with fewer of which a better one may exist
 POOR_FIT = 0.5  # an R² up to which a fit may be a flat line on a plateau

@@ -30,6 +30,16 @@ class Score:
 
 
 @dataclass(frozen=True)
+class Slopes:
+    """The derivative of each measurement's negative log-likelihood [R], and Fisher's information."""
+
+    by_value: Floats  # of the model
+    value_information: Floats
+    by_scale: Floats  # by its logarithm
+    scale_information: Floats
+
+
+@dataclass(frozen=True)
 class Pool:
     """Measurements that share one estimate of the scale."""
 
@@ -129,9 +139,9 @@ class Noise:
         job = self._scored(predicted, scale, estimates_scales=True)
         return Score(predicted, self.residuals(predicted), np.array(job.match.scale), float(job.nll[0]))
 
-    def information(self, score: Score) -> Floats:
-        """Return each measurement's Fisher information about the model's value."""
-        return np.array(self._scored(score.predicted, score.scale, estimates_scales=False).match.curvature)
+    def slopes(self, score: Score) -> Slopes:
+        match = self._scored(score.predicted, score.scale, estimates_scales=False).match
+        return Slopes(*map(np.asarray, (match.slope, match.curvature, match.scale_slope, match.scale_curvature)))
 
     def relative_sd(self, values: Floats) -> Floats:
         """Return SDs on the noise model's scale at these values, up to one factor for each observable.

@@ -65,7 +65,9 @@ def _with_best_roughness(best: Member) -> Problem:
 def smoothed(members: Sequence[Member]) -> list[Member]:
     """Refine one problem's members again, at the smoothness that the best of them calls for."""
     problem = _with_best_roughness(best_of(members))
-    starts = [Start(problem, one.seed, problem.coordinates(one.parameters)) for one in members if one.parameters is not None]
+    starts = [
+        Start(problem, one.seed, problem.coordinates(one.parameters)) for one in members if one.parameters is not None
+    ]
     again = {member.seed: member for member in shoot([starts])[0]} if starts else {}
 
     def updated(old: Member) -> Member:

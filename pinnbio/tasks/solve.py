@@ -8,7 +8,7 @@ import pandas as pd
 
 from pinnbio.analysis.curves import CURVE_TIMES, curve_parts
 from pinnbio.analysis.rows import stacked
-from pinnbio.collocation.forward import forward_states
+from pinnbio.collocation.forward import forward_outputs
 from pinnbio.device import falling_back_to_cpu
 from pinnbio.errors import InputError
 from pinnbio.methods import METHODS
@@ -16,7 +16,6 @@ from pinnbio.mlp.jobs import NetworkJob, train_all
 from pinnbio.mlp.surrogate import Scaling
 from pinnbio.ode.curves import largest_gap, on_grid, solved_curves
 from pinnbio.ode.formulas import SolverError
-from pinnbio.ode.sampler import Sampler
 from pinnbio.optimize.member import Advance, Member, Run
 from pinnbio.problem.problem import Problem
 from pinnbio.recipe import Recipe, Stopping, Term
@@ -61,13 +60,13 @@ def solve(
 
 def _march(problem: Problem, parameters: Floats, times: Floats, conditions: Floats) -> tuple[Floats, Floats]:
     """Return the default network's states [T, X] and variables [T, V] in the experiment with these conditions [C]."""
-    sampler = Sampler.grid(problem, problem.model.full, times, conditions[None])
-    ((_, course),) = sampler.courses(parameters)
+    full = problem.model.full
+    equations = replace(full, outputs=(*full.states, *full.outputs))
     try:
-        states = forward_states(course, times)
+        outputs = forward_outputs(problem, equations, parameters, conditions, times)
     except SolverError as error:
         raise InputError(f"The equations cannot be solved: {error}. Check them and the parameters.") from None
-    return states, sampler.outputs(states, parameters)
+    return outputs[:, : len(full.states)], outputs[:, len(full.states) :]
 
 
 def _mlp_curves(

@@ -1,13 +1,11 @@
 """The parametric bootstrap: refits to tables drawn from the fitted model."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from pinnbio.ode.formulas import SolverError
 from pinnbio.optimize.descent import COARSE, TemporaryPriors, descend
-from pinnbio.optimize.objective import Objective, Point
+from pinnbio.optimize.objective import Objective
 from pinnbio.parallel import cores
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats

@@ -1,14 +1,14 @@
 """Descents with a target held, in batches."""
 
 from collections.abc import Callable
-from contextlib import suppress
 
 import numpy as np
 
-from pinnbio.ode.formulas import SolverError
+from pinnbio.optimize import descent
+from pinnbio.optimize.descent import Precision, descend, evaluate
 from pinnbio.optimize.objective import Objective
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats, Ints
+from pinnbio.shapes import Flags, Floats, Ints
 from pinnbio.uncertainty.fits import Fits, Pulls
 from pinnbio.uncertainty.quadratic import RIDGE, ROUNDING, without
 
@@ -62,26 +62,11 @@ class Likelihood:
 
     def held(self, starts: Floats, coordinate: Ints) -> Fits:
         """Return the best fits near the `starts` [B, K] with one coordinate [B] of each held, which is their target."""
-        from pinnbio.optimize.descent import descend, Precision, gain_nearby
-
-        q = starts.copy()
-        converged = np.zeros(len(q), bool)
-        for row, k in enumerate(coordinate):
-            low, high = (one.copy() for one in self.space.bounds)
-            if k >= 0:
-                low[k] = high[k] = q[row, k]
-
-            def at(x):
-                self.evaluations += 1
-                return self._objective.at(x, self._rtol, held=[k])
-
-            with suppress(SolverError):
-                point = descend(at, at(q[row]), (low, high), Precision(self._rtol, GAIN, 1e-2, 40))
-                q[row] = point.q
-                converged[row] = gain_nearby(point, (low, high)) < 4 * GAIN
-        fits = self.at(q)
-        self.evaluations -= len(q)
-        fits.converged[:] = converged
+        is_held = np.arange(starts.shape[1]) == coordinate[:, None]
+        low, high = (np.where(is_held, starts, bound) for bound in self.space.bounds)
+        found = descend([self._objective], starts, Precision(self._rtol, GAIN, RIDGE, MOST_STEPS), bounds=(low, high))
+        fits = self._counted(found, found.converged != 0)
+        q = fits.q
         rows = np.arange(len(q))
         values = self.space.values(q)
         fits.target[:] = values[rows, coordinate]

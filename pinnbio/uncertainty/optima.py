@@ -1,14 +1,12 @@
 """Other optima: where to look for them, and how to tell them from further points of one valley."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import combinations
 
 import numpy as np
 
 from pinnbio.model.equations import free_symbols
 from pinnbio.model.model import Model
-from pinnbio.ode.formulas import SolverError
 from pinnbio.optimize.member import TIE, Member
 from pinnbio.optimize.shooting import refined, with_others_fitted
 from pinnbio.shapes import Flags, Floats

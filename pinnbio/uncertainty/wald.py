@@ -150,10 +150,10 @@ class Wald:
         noise = self.problem.noise
         if not self.available or not 1 < len(np.unique(data.subject)) < len(data):
             return None
-        weights = np.sqrt(noise.information(self.point.score))
+        slopes = noise.slopes(self.point.score)
         by_formula = np.flatnonzero(noise.by_formula)  # These measurements have a second row, for their SD.
-        gradient = np.append(slopes.gradient * self.point.score.scale / self.scale, slopes.by_scale[by_formula])
-        weight = np.append(slopes.root, slopes.scale_root[by_formula])
+        gradient = np.append(slopes.by_value * self.point.score.scale / self.scale, slopes.by_scale[by_formula])
+        weight = np.sqrt(np.append(slopes.value_information, slopes.scale_information[by_formula]))
         residuals = np.zeros(len(self.root))
         np.divide(-gradient, weight, out=residuals[: len(weight)], where=weight != 0)
         subject = np.append(data.subject, data.subject[by_formula])
@@ -215,7 +215,7 @@ class Wald:
         """The solver's loosest tolerance whose error stays far below the noise, which is tiny for exact data."""
         exact = self.point.score
         values = self.parameters[self.problem.model.searched]
-        weight = np.sqrt(self.problem.noise.information(exact))
+        weight = np.sqrt(self.problem.noise.slopes(exact).value_information)
         for rtol in TOLERANCES:
             with suppress(SolverError):
                 error = self.objective.score(values, rtol).predicted - exact.predicted

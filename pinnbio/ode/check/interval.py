@@ -33,6 +33,7 @@ class Interval:
     latest: float
     rtol: float
     atol: Floats
+    sizes: Floats  # of the states, as far as they are known
 
     def clock(self, elapsed: float) -> float:
         return min(max(self.begin + elapsed, self.earliest), self.latest)
@@ -138,6 +139,8 @@ class Regime:
 
 
 Path = Callable[[Any], Floats]  # the states within one step, as LSODA interpolates them
+# Yields each step from a time and a state to the end of an interval, as its path and its two ends.
+Steps = Callable[[Interval, Regime, float, Floats], Iterator[tuple[Path, float, float]]]
 
 
 def _closest_approaches(regime: Regime, path: Path, left: float, right: float) -> list[float]:
@@ -209,7 +212,7 @@ def _shifted(path: Path, start: float) -> Path:
 
 
 def integrate_regime(
-    interval: Interval, regime: Regime, start: float, state: Floats, elapsed: Floats
+    interval: Interval, regime: Regime, start: float, state: Floats, elapsed: Floats, steps: Steps | None
 ) -> tuple[list[Floats], float, Floats]:
     """Follow a regime from `start`, and return the states at those of the times `elapsed` that come before its end.
 
@@ -217,7 +220,7 @@ def integrate_regime(
     """
     passed: list[Floats] = []
     with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
-        for path, left, right in _steps(interval, regime, start, state):
+        for path, left, right in (steps or _steps)(interval, regime, start, state):
             end = _end_of_regime(regime, path, left, right)
             reached = right if end is None else end
             passed += [path(time) for time in elapsed[len(passed) : elapsed.searchsorted(reached)]]

@@ -6,7 +6,7 @@ import numpy as np
 
 from pinnbio.model.equations import Jump
 from pinnbio.ode.check.experiment import Experiment, Stop
-from pinnbio.ode.check.interval import Interval, Regime, integrate_regime, integrate_smooth
+from pinnbio.ode.check.interval import Interval, Regime, Steps, integrate_regime, integrate_smooth
 from pinnbio.ode.check.system import CannotCheck
 from pinnbio.shapes import Floats
 
@@ -20,29 +20,36 @@ LEAST_SETTLING = 4  # factors of ten times the span of the curves that slow proc
 LONGEST_SETTLING = 14
 
 
-def observed_curves(experiment: Experiment, times: Floats, typical: float, careful: bool) -> Floats:
-    """Return the outputs [T, N]. A state that starts at 0 is first taken to reach the size `typical`."""
+def observed_curves(
+    experiment: Experiment, times: Floats, typical: float, careful: bool, steps: Steps | None = None
+) -> Floats:
+    """Return the outputs [T, N]. A state that starts at 0 is first taken to reach the size `typical`.
+
+    `steps` takes the place of SciPy's integrator.
+    """
     system = experiment.system
     rtol, share = TOLERANCES["careful" if careful else "quick"]
     stops = experiment.stops(float(times[-1]))
     initial = np.abs(experiment.before_solving(system.initial))
     sizes = np.where(initial > 0, initial, typical)
-    states = _Walk(experiment, rtol, share * sizes).through(stops, times)
+    states = _Walk(experiment, rtol, share, sizes, steps).through(stops, times)
     peaks = np.abs(states).max(axis=0)
     overrated = (peaks > 0) & (peaks * OVERRATED < sizes)
     if overrated.any() and not careful:
         # Far down a chain, a state can be so small that only its neighbours' errors show.
         sizes = np.where(overrated, np.maximum(peaks, share * sizes), sizes)
-        states = _Walk(experiment, rtol, share * sizes).through(stops, times)
+        states = _Walk(experiment, rtol, share, sizes, steps).through(stops, times)
     return system.outputs.along(times, states.T, experiment.others(times))
 
 
 class _Walk:
-    def __init__(self, experiment: Experiment, rtol: float, atol: Floats) -> None:
+    def __init__(self, experiment: Experiment, rtol: float, share: float, sizes: Floats, steps: Steps | None) -> None:
         self._experiment = experiment
         self._system = experiment.system
         self._rtol = rtol
-        self._atol = atol
+        self._sizes = sizes
+        self._atol = share * sizes
+        self._steps = steps
         self._triggered: list[bool] | None = None  # whether each event's comparison holds, once events can fire
         self._crossings = 0
 
@@ -72,7 +79,7 @@ class _Walk:
             length = following.time - stop.time
             others = self._experiment.others
             interval = Interval(
-                self._system, others, stop.time, length, stop.time + slack, latest, self._rtol, self._atol
+                self._system, others, stop.time, length, stop.time + slack, latest, self._rtol, self._atol, self._sizes
             )
             path = self._integrate(interval, state, np.append(times[here:done] - stop.time, length))
             states[here:done] = path[:-1]
@@ -91,7 +98,9 @@ class _Walk:
         state = np.array(system.initial(origin, [0.0] * len(self._atol), others), dtype=float)
         for decade in range(LONGEST_SETTLING):
             length = span * 10.0**decade
-            standstill = Interval(system, lambda _: others, origin, length, origin, origin, self._rtol, self._atol)
+            standstill = Interval(
+                system, lambda _: others, origin, length, origin, origin, self._rtol, self._atol, self._sizes
+            )
             before = state
             state = self._integrate(standstill, state, np.array([length]))[-1]
             is_level = np.allclose(state, before, rtol=SETTLED, atol=NEGLIGIBLE * np.abs(state).max())
@@ -101,7 +110,7 @@ class _Walk:
 
     def _integrate(self, interval: Interval, state: Floats, elapsed: Floats) -> Floats:
         """Return the states at the times `elapsed`, the last of which ends the interval."""
-        if not self._system.surface_count:
+        if not self._system.surface_count and self._steps is None:
             return integrate_smooth(interval, state, elapsed)
         passed: list[Floats] = []
         regime = None
@@ -110,7 +119,9 @@ class _Walk:
             if regime is not None:
                 self._count_crossing()
             regime = Regime(interval, reached, state, regime)
-            more, reached, state = integrate_regime(interval, regime, reached, state, elapsed[len(passed) :])
+            more, reached, state = integrate_regime(
+                interval, regime, reached, state, elapsed[len(passed) :], self._steps
+            )
             passed += more
             state = self._fire(interval.clock(reached), state)
         return np.array([*passed, state])

@@ -4,7 +4,9 @@ from pinnbio.compiled.structs import Matrix, Vector, kernel
 
 
 @kernel
-def combine(result: Vector, base: Vector, factor: float, weights: Vector, rows: Matrix, count: int, length: int) -> None:
+def combine(
+    result: Vector, base: Vector, factor: float, weights: Vector, rows: Matrix, count: int, length: int
+) -> None:
     """Write `base` plus `factor` times the weighted sum of the first `count` rows.
 
     The length is a multiple of 4. Four sums side by side become one vector instruction.
