@@ -51,6 +51,7 @@ paper-amino-acids: install  # on a table of your own: make paper-amino-acids DAT
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,sbml,joblib,submitit]"
+	$(BIN)/python -m pinnbio.compiled.library
 	touch $@
 
 $(PEERS)/.installed: constraints.txt

@@ -82,7 +82,7 @@ def _address(array: np.ndarray, dtype: type) -> int:
     if array.dtype.type is not dtype or not array.flags.c_contiguous:
         raise TypeError(f"A kernel needs a contiguous array of {dtype.__name__}.")
     if array.size and array.flags.writeable:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # three times as fast as the line below
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))  # three times as fast as the line below
     return array.ctypes.data
 
 

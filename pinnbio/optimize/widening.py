@@ -53,7 +53,7 @@ def goes_on(members: Sequence[Member], seeds: Seeds) -> bool:
 
 def _parents(members: Sequence[Member]) -> list[Floats]:
     """Return the coordinates of the best distinct optima, the best first."""
-    parents = []
+    parents: list[Floats] = []
     last_value = -np.inf
     for member in sorted(members, key=lambda member: member.value):
         if member.parameters is not None and member.value >= last_value + DISTINCT and len(parents) < PARENTS:

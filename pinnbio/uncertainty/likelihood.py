@@ -60,6 +60,10 @@ class Likelihood:
         self._work += int(fits.work.sum())
         return Fits(fits.q, fits.value, fits.gradient, fits.curvature, converged, fits.target, fits.target_gradient)
 
+    def minimised(self, starts: Floats) -> Fits:
+        """Return the nearest optima to the `starts` [B, K]."""
+        return self.held(starts, np.full(len(starts), -1))
+
     def held(self, starts: Floats, coordinate: Ints) -> Fits:
         """Return the best fits near the `starts` [B, K] with one coordinate [B] of each held, which is their target."""
         is_held = np.arange(starts.shape[1]) == coordinate[:, None]

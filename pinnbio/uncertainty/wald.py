@@ -153,7 +153,7 @@ class Wald:
         slopes = noise.slopes(self.point.score)
         by_formula = np.flatnonzero(noise.by_formula)  # These measurements have a second row, for their SD.
         gradient = np.append(slopes.by_value * self.point.score.scale / self.scale, slopes.by_scale[by_formula])
-        weight = np.sqrt(np.append(slopes.value_information, slopes.scale_information[by_formula]))
+        weight: Floats = np.sqrt(np.append(slopes.value_information, slopes.scale_information[by_formula]))
         residuals = np.zeros(len(self.root))
         np.divide(-gradient, weight, out=residuals[: len(weight)], where=weight != 0)
         subject = np.append(data.subject, data.subject[by_formula])
