@@ -23,6 +23,7 @@ from pinnbio.report.findings import notes
 from pinnbio.run import planning
 from pinnbio.shapes import GRID_TIMES
 from tests.test_experiments import CASES
+from tests.test_network_doses import timed_by_a_column
 
 
 class HostOperations(TorchDispatchMode):
@@ -53,14 +54,14 @@ def formulas_may_import(monkeypatch):
 
 
 @pytest.mark.usefixtures("formulas_may_import")
-@pytest.mark.parametrize("case", ["renin", "infusions", "linear input", "per", "increments"])
+@pytest.mark.parametrize("case", ["renin", "infusions", "linear input", "per", "increments", "timed"])
 def test_an_epoch_never_exchanges_a_value_with_the_host(case, monkeypatch):
     """A CUDA graph can capture neither direction. Tensors on the meta device hold no values, so reading one raises."""
     if case == "renin":
         problem, settings = configure("method=paper", "seeds=2", "paper.dropout=0.1", "paper.validation=0.3")
         monkeypatch.setattr(paper, "pilot_curves", lambda _: np.ones((4, GRID_TIMES, 1)))
     else:
-        problem = load_problem(*CASES[case]()[:2])
+        problem = timed_by_a_column() if case == "timed" else load_problem(*CASES[case]()[:2])
         settings = Settings(seeds=2, paper={"activation": "gelu", "stopping": {"stalled": 5}})
     jobs, pilots = paper.prepare([problem], Run(settings))
     trainer = trainer_for(jobs, settings.paper, pilots, torch.empty(0, device="meta"))
@@ -105,7 +106,13 @@ def test_a_graph_is_warmed_up_and_captured_on_one_side_stream(monkeypatch):
     assert events == [*warm_up * WARM_UP, "capture", "step on side", "replay", "replay"]
 
 
-SHORT = {"seeds": 2, "baselines": [], "intervals": "none", "paper": {"epochs": 60, "width": 8}}
+SHORT = {
+    "seeds": 2,
+    "pinn": {"networks": "always"},
+    "baselines": [],
+    "intervals": "none",
+    "paper": {"epochs": 60, "width": 8},
+}
 ILLEGAL_ACCESS = RuntimeError("CUDA error: an illegal memory access was encountered\nCompile with TORCH_USE_CUDA_DSA.")
 
 

@@ -1,6 +1,6 @@
 """What an MLP's formulas need beyond its own inputs: the parameters of each level, and the measured inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -15,9 +15,30 @@ from pinnbio.shapes import Floats, padded
 INPUT_TIMES = 4097
 
 
-def _input_table(problem: Problem, conditions: Floats) -> Floats:
-    """Return one experiment's inputs at even times [INPUT_TIMES, inputs]."""
-    return with_inputs(np.empty(0), problem.signals(conditions), problem.times(INPUT_TIMES))
+def _input_tables(problem: Problem, experiments: Floats) -> list[Floats]:
+    """Return each experiment's inputs at even times [INPUT_TIMES, inputs]."""
+    times = problem.times(INPUT_TIMES)
+    return [with_inputs(np.empty(0), problem.signals(conditions), times) for conditions in experiments]
+
+
+class Experiments:
+    """Each member's experiments, given by their conditions [E, C]. Those with fewer repeat their last."""
+
+    def __init__(self, conditions: Mapping[Problem, Floats], problems: Sequence[Problem], like: Tensor) -> None:
+        most = max(map(len, conditions.values()))
+        self._conditions = {problem: padded(own, most, axis=0) for problem, own in conditions.items()}
+        self._problems = problems
+        self._stacked = like.new_tensor(self.stack(lambda _, own: own))
+
+    def stack(self, array_of: Callable[[Problem, Floats], object]) -> np.ndarray:
+        """Stack [B, E, ...] what a function makes of each member's problem and its experiments' conditions."""
+        arrays = {problem: array_of(problem, own) for problem, own in self._conditions.items()}
+        return np.array([arrays[problem] for problem in self._problems])
+
+    def nearest(self, places: Tensor) -> Tensor:
+        """Return the experiment [B, N] whose conditions are nearest to those of each place [1 + C, B, N]."""
+        differences = places[1:].permute(1, 2, 0)[:, :, None] - self._stacked[:, None]
+        return differences.abs().sum(-1).argmin(-1)
 
 
 class Arguments:
@@ -34,16 +55,13 @@ class Arguments:
         if not self.discrete:
             return
         known = {problem: self._known_experiments(problem) for problem in dict.fromkeys(problems)}
-        most = max(map(len, known.values()))
-        experiments = {problem: padded(conditions, most, axis=0) for problem, conditions in known.items()}
-        self._experiments = like.new_tensor(np.array([experiments[problem] for problem in problems]))  # [B, E, C]
+        self._experiments = Experiments(known, problems, like)
         if self._has_levels:
-            binding = np.array([problem.model.binding(equations, experiments[problem]) for problem in problems])
+            binding = self._experiments.stack(lambda problem, conditions: problem.model.binding(equations, conditions))
             self._binding = torch.as_tensor(binding, device=like.device).permute(2, 0, 1)  # [slots, B, E]
         if self._has_inputs:
-            tables = {problem: [_input_table(problem, one) for one in experiments[problem]] for problem in experiments}
-            stacked = like.new_tensor(np.array([tables[problem] for problem in problems]))
-            self._inputs = stacked.flatten(1, 2).permute(2, 0, 1)  # [inputs, B, E * INPUT_TIMES]
+            tables = like.new_tensor(self._experiments.stack(_input_tables))
+            self._inputs = tables.flatten(1, 2).permute(2, 0, 1)  # [inputs, B, E * INPUT_TIMES]
             self._origin = like.new_tensor([[problem.model.initial_time] for problem in problems])
             self._horizon = like.new_tensor([[problem.horizon] for problem in problems])
 
@@ -58,8 +76,7 @@ class Arguments:
         conditions = places[1:]
         if not self.discrete:
             return p, conditions
-        distances = (conditions.permute(1, 2, 0)[:, :, None] - self._experiments[:, None]).abs().sum(-1)
-        experiment = distances.argmin(-1)  # [B, N]
+        experiment = self._experiments.nearest(places)
         if self._has_levels:
             in_slot = self._binding.gather(2, experiment.expand(len(self._binding), -1, -1))
             p = p.expand(-1, -1, experiment.shape[1]).gather(0, in_slot)

@@ -89,13 +89,13 @@ class Batch:
         return Probe.fixed(self.per_member(places), along)
 
     def scattered(self, points: int, locate: Callable[[Tensor], Tensor], along: int | None = None) -> Probe:
-        """Return a probe at random places. Where levels or inputs tell experiments apart, none lies between them."""
+        """Return a probe at random places. In a discrete model, none lies between the experiments."""
         conditions = self.per_member(lambda problem: problem.data.experiments).permute(2, 0, 1)  # [C, B, E]
 
         def locate_in_experiments(random: Tensor) -> Tensor:
             return torch.cat([locate(random)[:1], pick_at_random(conditions, random[1])])
 
-        in_experiments = self.surrogate.arguments.discrete and len(conditions) > 0
+        in_experiments = self.surrogate.discrete and len(conditions) > 0
         return Probe(points, locate_in_experiments if in_experiments else locate, 1 + len(conditions), along)
 
     def outputs(self, response: Response) -> Tensor:

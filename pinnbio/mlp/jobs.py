@@ -10,6 +10,7 @@ import torch
 
 from pinnbio.device import TORCH_CPU, batches, choose_device, halving
 from pinnbio.mlp.batch import Batch
+from pinnbio.mlp.doses import timed_by_conditions
 from pinnbio.mlp.loss import RecipeLoss
 from pinnbio.mlp.monitor import ENDINGS
 from pinnbio.mlp.randomness import Purpose, generator
@@ -20,7 +21,7 @@ from pinnbio.ode.curves import Curves, predicted
 from pinnbio.optimize.member import Member, Run, Saved
 from pinnbio.problem.problem import Problem
 from pinnbio.recipe import Recipe
-from pinnbio.shapes import GRID_TIMES, Floats
+from pinnbio.shapes import GRID_TIMES, Floats, distinct_rows
 
 DROPOUT_PASSES = 100  # for each member's band, which leaves a few curves beyond either of its 95% limits
 FLOAT_BYTES = 4
@@ -115,10 +116,14 @@ class _Network:
 
     def __init__(self, job: NetworkJob, recipe: Recipe) -> None:
         self._job = job
-        self._dropout = recipe.dropout
-        like = torch.empty(0, dtype=torch.float64)
-        self._surrogate = Surrogate(job.equations, [job.seen], recipe, [job.scaling], like)
+        self._recipe = recipe
+        self._surrogate = self._surrogate_for(None)
         self._architecture = self._surrogate.architecture
+
+    def _surrogate_for(self, experiments: Floats | None) -> Surrogate:
+        job = self._job
+        like = torch.empty(0, dtype=torch.float64)
+        return Surrogate(job.equations, [job.seen], self._recipe, [job.scaling], like, experiments)
 
     def parameters(self, flat: np.ndarray) -> Floats:
         """Return the values of the ODE parameters, if it has any."""
@@ -142,10 +147,13 @@ class _Network:
             if dropout_pass is not None:
                 random = generator(self._job.seed, Purpose.DROPOUT_BANDS, dropout_pass)
                 numbers = torch.as_tensor(random.random((1, self._architecture.hidden_neurons)))
-                values = values * self._architecture.dropout(numbers, self._dropout, values)
+                values = values * self._architecture.dropout(numbers, self._recipe.dropout, values)
             p = torch.as_tensor(self.parameters(flat))[:, None, None]
             places = torch.as_tensor(np.column_stack([time, conditions]).T[:, None])
-            outputs = self._surrogate.evaluate(values, p, places)
+            surrogate = self._surrogate
+            if timed_by_conditions(self._job.equations):  # An experiment that it never saw has dose times of its own.
+                surrogate = self._surrogate_for(distinct_rows(conditions)[0])
+            outputs = surrogate.evaluate(values, p, places)
             curves = np.full((len(time), len(self._job.problem.model.variables)), np.nan)
             curves[:, -len(outputs) :] = outputs[:, 0].T.numpy()
             return curves

@@ -11,7 +11,7 @@ from torch.nn.functional import softplus
 
 from pinnbio.collocation.formulas import Formulas
 from pinnbio.mlp.arguments import Arguments
-from pinnbio.mlp.doses import Doses
+from pinnbio.mlp.doses import Doses, timed_by_conditions
 from pinnbio.mlp.network import Architecture, Passes
 from pinnbio.model.equations import Equations
 from pinnbio.problem.problem import Problem
@@ -66,12 +66,15 @@ class Surrogate:
         training: Training,
         scalings: Sequence[Scaling],
         like: Tensor,
+        experiments: Floats | None = None,
     ) -> None:
-        """Tensors take the precision and the device of `like`."""
+        """Tensors take the precision and the device of `like`. Any `experiments` [E, C] time the doses."""
         conditions = problems[0].model.conditions
         self.equations = equations
         self.arguments = Arguments(equations, problems, like)
-        self._doses = Doses(equations, problems, like) if equations.jumps else None
+        self._doses = Doses(equations, problems, like, experiments) if equations.jumps else None
+        # Whether the model holds only in real experiments, and not between their conditions.
+        self.discrete = self.arguments.discrete or timed_by_conditions(equations)
         self.outputs = Formulas(equations, equations.outputs, torch)
         self._output_kind = training.output
 

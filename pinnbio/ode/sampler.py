@@ -152,16 +152,21 @@ class Sampler:
         """Return the outputs [R, outputs] at any states [R, X], by their formulas alone."""
         return formulas_of(self.equations, self.equations.outputs)(self.time, states, p[self.binding], self._arguments)
 
-    def jumps(self, p: Floats) -> list[tuple[Floats, Ints]]:
-        """Return each experiment's timed jumps up to its last finite sample, in order.
+    @cached_property
+    def _finite_samples(self) -> list[Floats]:
+        """Each experiment's initial time, then its finite samples."""
+        first_sample = np.asarray(self.schedule.first_sample)
+        samples = np.split(np.asarray(self.schedule.sample_time), first_sample[1:-1])
+        return [np.append(self.schedule.origin, times[np.isfinite(times)]) for times in samples]
 
-        They are given by their times and their places in `equations.jumps`. One at a sample's time has that very time.
+    def timings(self, p: Floats) -> list[tuple[Floats, Ints]]:
+        """Return each experiment's records of timed jumps, in the order of their ranks.
+
+        They are given by their first times, periods and counts [records, 3], and their places in `equations.jumps`.
         """
         schedule = self.schedule
-        first_sample = np.asarray(schedule.first_sample)
         first_record = np.asarray(schedule.first_record)
-        samples = np.split(np.asarray(schedule.sample_time), first_sample[1:-1])
-        samples = [np.append(schedule.origin, times[np.isfinite(times)]) for times in samples]
+        samples = self._finite_samples
         timings = np.zeros((first_record[-1], 3))
         failures = np.zeros((len(samples), status.FAILURE_NUMBERS))
         system = system_of(self.equations, sensitivities=False)
@@ -177,12 +182,23 @@ class Sampler:
         if failures[:, 0].any():
             raise self.error(failures[failures[:, 0].argmax()])
         found = []
-        for experiment, times in enumerate(samples):
+        for experiment in range(len(samples)):
             records = np.arange(*first_record[experiment : experiment + 2])
             records = records[np.asarray(schedule.record_kind)[records] == JUMP]
-            time, which = _repeats(timings[records], times)
-            order = np.lexsort((np.asarray(schedule.record_rank)[records[which]], time))
-            found.append((time[order], np.asarray(schedule.record_jump)[records[which]][order]))
+            records = records[np.asarray(schedule.record_rank)[records].argsort(kind="stable")]
+            found.append((timings[records], np.asarray(schedule.record_jump)[records]))
+        return found
+
+    def jumps(self, p: Floats) -> list[tuple[Floats, Ints]]:
+        """Return each experiment's timed jumps up to its last finite sample, in order.
+
+        They are given by their times and their places in `equations.jumps`. One at a sample's time has that very time.
+        """
+        found = []
+        for (timings, places), samples in zip(self.timings(p), self._finite_samples, strict=True):
+            time, which = _repeats(timings, samples)
+            order = time.argsort(kind="stable")
+            found.append((time[order], places[which][order]))
         return found
 
 
