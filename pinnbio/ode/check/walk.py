@@ -64,13 +64,11 @@ class _Walk:
             state = self._fire(stop.time, state)
             state = self._jump([jump for jump in stop.jumps if jump.seen], stop.time, state)
             state = self._fire(stop.time, state)
-            if stop.time > self._system.origin:  # at the initial time, a comparison such as t > 0 does not hold yet
-                state = self._fire(stop.time + slack, state)
             here = times.searchsorted(stop.time + 4 * slack, side="right")
             states[done:here] = state
             if following is None:
                 break
-            state = self._fire(stop.time + slack, state)
+            state = self._fire(stop.time + slack, state)  # only now does a comparison such as t > 5 hold
             state = self._jump([jump for jump in stop.jumps if not jump.seen], stop.time, state)
             state = self._fire(stop.time + slack, state)
 
