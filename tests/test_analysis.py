@@ -79,7 +79,7 @@ def test_the_answer_is_a_baselines_only_where_that_is_better(decay):
 
 
 def test_members_in_a_worse_optimum_are_listed_but_not_averaged():
-    time = np.linspace(0.2, 6, 30)
+    time = np.linspace(0.2, 6, 30) + 0.05 * np.sin(np.arange(30) ** 2)  # at even times, an alias fits as well
     model = model_of({"x": "v", "v": "-k*x"}, [1, 0], {"k": 9}, {"x": "x"})
     result = fitted(model, pd.DataFrame({"time": time, "x": np.cos(3 * time)}), method="nls", seeds=32)
     assert result.members["accepted"].all()

@@ -52,8 +52,10 @@ def object_code() -> bytes:
             symbol.linkage = "internal"
     generator = target_machine(3)
     tuning = llvm.create_pipeline_tuning_options(speed_level=3)
-    tuning.loop_unrolling = False  # most loops here run a few times
-    tuning.loop_interleaving = False
+    # Most loops here run a few times, so the checks before an unrolled or vectorised one cost more than it saves.
+    tuning.loop_unrolling = False
+    tuning.loop_vectorization = False
+    tuning.slp_vectorization = True
     passes = llvm.create_pass_builder(generator, tuning)
     passes.getModulePassManager().run(module, passes)
     return bytes(generator.emit_object(module))

@@ -76,7 +76,17 @@ def copy(source: Vector, target: Vector, count: int) -> None:
 
 @kernel
 def add_multiple(target: Vector, factor: float, source: Vector, count: int) -> None:
-    for i in range(count):
+    in_fours = count - count % 4
+    for i in range(0, in_fours, 4):  # four sums side by side become one vector instruction
+        first = target[i] + factor * source[i]
+        second = target[i + 1] + factor * source[i + 1]
+        third = target[i + 2] + factor * source[i + 2]
+        fourth = target[i + 3] + factor * source[i + 3]
+        target[i] = first
+        target[i + 1] = second
+        target[i + 2] = third
+        target[i + 3] = fourth
+    for i in range(in_fours, count):
         target[i] += factor * source[i]
 
 

@@ -147,10 +147,15 @@ class Equations:
 
     @cached_property
     def magnified(self) -> set[Symbol]:
-        """What an output takes a logarithm or a root of, or divides by. A tiny value counts as much as a large one."""
+        """What an output divides by or takes a logarithm or a root of, and what a jump's comparison reads.
+
+        There a tiny value can count as much as a large one.
+        """
+        triggers = [jump.trigger for jump in self.jumps if jump.trigger is not None]
+        gaps = [choice.args[0] for formula in (*self.rates, *triggers) for choice in formula.atoms(switch)]
         arguments = [call.args[0] for output in self.outputs for call in output.atoms(sympy.log, power)]
         divisors = [call.base for output in self.outputs for call in output.atoms(sympy.Pow) if call.exp.is_negative]
-        return free_symbols([*arguments, *divisors])
+        return free_symbols([*arguments, *divisors, *gaps])
 
     @cached_property
     def _feeds(self) -> dict[Symbol, set[Symbol]]:

@@ -1,6 +1,6 @@
 """How large an error each state may have, in a way that does not depend on its units.
 
-A state is solved to the relative tolerance from a millionth of its peak upwards. One whose small values matter is
+A state is solved to the relative tolerance from a thousandth of its peak upwards. One whose small values matter is
 `deep`, and is followed much further down. Which states are far smaller than was guessed, and which fall into a trough
 and grow out of it again, shows only afterwards. The experiment is then solved again.
 """
@@ -11,13 +11,13 @@ from pinnbio.compiled.structs import Vector, kernel
 from pinnbio.compiled.workspace import all_finite, fill, larger, smaller
 from pinnbio.ode.kernels.structs import Solver
 
-SHALLOW = 1e-6  # of its peak, down to which an ordinary state has the full relative tolerance
+SHALLOW = 1e-3  # of its peak, down to which an ordinary state has the full relative tolerance
 DEEP = 1e-25  # and a deep one: further than any assay reaches, or than one cell is from a whole population
 ROUNDING = 1e-14  # of its peak: the least error asked of an ordinary state, whose rate may be a small difference
-LEAST_SHALLOW = 1e-6  # of the guessed size: the same for a state that is still rising from 0
+LEAST_SHALLOW = 1e-4  # of the guessed size: the same for a state that is still rising from 0
 LEAST_DEEP = 1e-9
 TOO_SMALL = 1e-2  # of what was resolved: a peak or a trough below this has lost too many digits
-REGROWN = 1e-3  # of its peak, at which a state that was in a trough matters again
+REGROWN = 1e-2  # of its peak, at which a state that was in a trough matters again
 LARGEST_REFINEMENT = 1e-12  # of the least size, in one pass. A state may be nothing but rounding.
 SENSITIVITY_SLACK = 100.0  # they mostly steer a search, and their errors mostly follow those of the states
 TINY = 1e-300

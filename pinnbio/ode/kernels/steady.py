@@ -9,7 +9,7 @@ import math
 from pinnbio.compiled.structs import kernel
 from pinnbio.compiled.workspace import add_multiple, copy, larger, smaller
 from pinnbio.ode.kernels import records, status, switches
-from pinnbio.ode.kernels.accuracy import SHALLOW, note_jump
+from pinnbio.ode.kernels.accuracy import note_jump
 from pinnbio.ode.kernels.follow import follow
 from pinnbio.ode.kernels.structs import ADDED_STEADY, EARLIER_DOSE, RESET, Solver
 
@@ -45,7 +45,7 @@ def _change(solver: Solver) -> float:
     system = solver.system
     largest = 0.0
     for i in range(system.states):
-        size = abs(solver.state[i]) + SHALLOW * solver.peak[i]
+        size = abs(solver.state[i]) + SETTLED * solver.peak[i]
         change = abs(solver.state[i] - solver.earlier_state[i]) / size
         row = system.first_sensitivity + i * system.width
         for j in range(row, row + system.width):

@@ -175,26 +175,31 @@ def _censored_slopes(data: Observations, match: Match, row: int) -> None:
 
 
 @kernel
+def _measured_slopes(data: Observations, match: Match, row: int, expected: bool) -> None:
+    family = data.family[row]
+    y = data.measured[row]
+    mean = match.mean[row]
+    scale = match.scale[row]
+    slope = families.slope(family, y, mean, scale)
+    curvature = families.information(family, mean, scale) if expected else families.curvature(family, y, mean, scale)
+    match.slope[row] = slope
+    match.curvature[row] = curvature
+    match.scale_slope[row] = 1.0 - (mean - y) * slope  # for the laws that only shift and scale
+    match.scale_curvature[row] = 1.0 if family == LAPLACE else 2.0
+
+
+@kernel
 def write_slopes(data: Observations, match: Match, expected: bool) -> None:
     """Write the slopes. With `expected`, the curvature is Fisher's information."""
     for row in range(data.count):
-        family = data.family[row]
-        y = data.measured[row]
-        mean = match.mean[row]
-        scale = match.scale[row]
         if data.censoring[row]:
             _censored_slopes(data, match, row)
         else:
-            match.slope[row] = families.slope(family, y, mean, scale)
-            if expected:
-                match.curvature[row] = families.information(family, mean, scale)
-            else:
-                match.curvature[row] = families.curvature(family, y, mean, scale)
-            match.scale_slope[row] = 1.0 - (mean - y) * match.slope[row]  # for the laws that only shift and scale
-            match.scale_curvature[row] = 1.0 if family == LAPLACE else 2.0
-        chain = _chain(data, match, row)
-        match.slope[row] *= chain
-        match.curvature[row] *= chain * chain
+            _measured_slopes(data, match, row, expected)
+        if data.is_logged[row]:
+            chain = _chain(data, match, row)
+            match.slope[row] *= chain
+            match.curvature[row] *= chain * chain
 
 
 @kernel
