@@ -65,6 +65,8 @@ def _note(quantity: Quantity, value: float, gradient: Floats, assessment: Assess
 def _standard_error(quantity: Quantity, wald: Wald, interval: Interval) -> float:
     """Return the linear standard error, or NaN if it would suggest a limit on a side that the data leave open."""
     value, gradient = quantity.at(wald.parameters)
+    if np.isnan(value):
+        return np.nan
     magnitude = 0 if isinstance(quantity, Parameter) else abs(value)
     se = float(wald.se(gradient, np.array(magnitude)))
     if wald.subjects is not None:

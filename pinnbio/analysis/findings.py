@@ -38,6 +38,8 @@ class Kind(StrEnum):
     PATTERN_UNTESTED = auto()
 
     # The estimates. Their subjects are parameters and definitions.
+    NOT_REPORTED = auto()
+    NO_VALUE = auto()
     NO_PATH = auto()
     NO_INTERVALS = auto()
     UNDETERMINED = auto()

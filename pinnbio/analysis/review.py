@@ -172,6 +172,10 @@ def _on_estimates(estimates: Sequence[Estimate], group: Group) -> Iterator[Findi
     assessment = group.assessment
     if answer is None or not answer.method.fitted:
         return
+    if answer.problem.model.unreported:
+        yield Finding(Kind.NOT_REPORTED, answer.problem.model.unreported)
+    yield from _naming(Kind.NO_VALUE, [one for one in estimates if np.isnan(one.estimate)])
+    estimates = [one for one in estimates if not np.isnan(one.estimate)]
     yield from _naming(Kind.NO_PATH, [one for one in estimates if one.note == "no_path"])
     if assessment is not None and not assessment.wald.available:
         yield Finding(Kind.NO_INTERVALS)

@@ -1,16 +1,17 @@
 """A parsed model, with its parameters laid out for the levels of one table."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from sympy import Expr, S
+from sympy import S, Symbol
 
 from pinnbio.errors import InputError, suggest
 from pinnbio.model.equations import TIME, Equations
 from pinnbio.model.parser import Parser
+from pinnbio.model.reported import MOST_VALUES, Derived, Instance, Summarised, is_estimate, symbols_behind
 from pinnbio.model.spec import ModelSpec
 from pinnbio.model.splines import coefficient_names
 from pinnbio.model.unknowns import ParameterSpec
@@ -20,13 +21,8 @@ Labels = Mapping[str, Mapping[float, str]]  # condition -> the number that stand
 MAX_PARAMETERS = 2000  # each step of a fit factorises a dense matrix of this order
 
 
-@dataclass(frozen=True)
-class Derived:
-    """A definition that is reported like a parameter, in one experiment."""
-
-    name: str  # in the model file
-    formula: Expr
-    conditions: Floats
+def _with_subscripts(name: str, subscripts: list[str]) -> str:
+    return f"{name}[{', '.join(subscripts)}]" if subscripts else name
 
 
 class Model:
@@ -60,12 +56,17 @@ class Model:
 
         self._symbol_of = dict(zip(self.slots, self.full.parameters, strict=True))
         self._per = {self._symbol_of[name]: slot.per for name, slot in self.slots.items()}
-        self._definitions = {name: one for name, one in parsed.definitions.items() if self._is_reported(one)}
+        self._definitions = {name: one for name, one in parsed.definitions.items() if is_estimate(one, self.full)}
+        self._unused = [name for name in spec.definitions if name not in parsed.used and name not in self._definitions]
+        self._summaries = {name: self.full.reaching([curve]) for name, curve in parsed.summaries.items()}
         self._lay_out({}, np.zeros((1, len(self.conditions))))
 
-    def _is_reported(self, definition: Expr) -> bool:
-        symbols = definition.free_symbols
-        return bool(symbols) and symbols <= set(self.full.parameters)
+    @property
+    def depends_on_levels(self) -> bool:
+        """Whether other experiments would give it other parameters, or other values to report."""
+        if self._codes or self._summaries:
+            return bool(self.conditions)
+        return any(formula.free_symbols & set(self.full.conditions) for formula in self._definitions.values())
 
     def at_levels(self, labels: Labels, settings: Floats) -> "Model":
         """Return the model for experiments with these conditions [E, C]."""
@@ -74,7 +75,7 @@ class Model:
         return model
 
     def _lay_out(self, labels: Labels, settings: Floats) -> None:
-        """List the parameters and the reported definitions that these experiments have."""
+        """List the parameters, definitions and summaries that these experiments have."""
         self.labels = labels
         per_columns = [slot.per for slot in self.slots.values() if slot.per]
         self._codes = {column: np.unique(settings[:, self.condition(column)]) for column in per_columns}
@@ -82,7 +83,8 @@ class Model:
         self.origins: list[tuple[str, dict[str, float]]] = []  # of each parameter: its slot, and its level if any
         for name, slot in self.slots.items():
             for level in self._levels_of(slot):
-                self.parameters[self._subscripted(name, level)] = slot
+                subscripts = [self.label(column, code) for column, code in level.items()]
+                self.parameters[_with_subscripts(name, subscripts)] = slot
                 self.origins.append((name, level))
         if len(self.parameters) > MAX_PARAMETERS:
             raise InputError(
@@ -90,28 +92,50 @@ class Model:
                 "To fit each level on its own, use each=COLUMN in place of 'per'."
             )
         self.searched = self.places(self.search)  # [K]
-        self.derived = self._derived(settings)
+        self._lay_out_reported(settings)
 
     def _levels_of(self, slot: ParameterSpec) -> list[dict[str, float]]:
         if not slot.per:
             return [{}]
         return [{slot.per: code} for code in self._codes[slot.per].tolist()]
 
-    def _derived(self, settings: Floats) -> dict[str, Derived]:
-        derived: dict[str, Derived] = {}
+    def _lay_out_reported(self, settings: Floats) -> None:
+        self.derived: dict[str, Derived] = {}
+        self.unreported = list(self._unused)  # the definitions that would otherwise vanish without a word
         for name, formula in self._definitions.items():
-            used = {self._per[symbol] for symbol in formula.free_symbols}
-            columns = [column for column in self._codes if column in used]
-            for conditions in settings if columns else settings[:1]:
-                level = {column: conditions[self.condition(column)] for column in columns}
-                derived.setdefault(self._subscripted(name, level), Derived(name, formula, conditions))
-        return derived
+            instances = self._instances(name, formula.free_symbols, settings)
+            if len(instances) > MOST_VALUES and formula.free_symbols & set(self.full.conditions):
+                self.unreported.append(name)
+                continue
+            for reported, instance in instances.items():
+                self.derived[reported] = Derived(**vars(instance), formula=formula)
+        self.summaries: dict[str, Summarised] = {}
+        for name, equations in self._summaries.items():
+            for reported, instance in self._instances(name, symbols_behind(equations), settings).items():
+                summary = self.spec.summaries[name]
+                self.summaries[reported] = Summarised(**vars(instance), spec=summary, equations=equations)
 
-    def _subscripted(self, name: str, level: Mapping[str, float]) -> str:
-        if not level:
-            return name
-        labels = [self.label(condition, code) for condition, code in level.items()]
-        return f"{name}[{', '.join(labels)}]"
+    def _instances(self, name: str, symbols: Iterable[Symbol], settings: Floats) -> dict[str, Instance]:
+        """Return the values of something that depends on these symbols, by their names: AUC[fat, dose=200]."""
+        behind = set(symbols)
+        used_per = {self._per.get(symbol) for symbol in behind}
+        per_columns = [column for column in self._codes if column in used_per]
+        other_columns = []
+        for place, column in enumerate(self.conditions):
+            if self.full.conditions[place] in behind and column not in per_columns and np.ptp(settings[:, place]) > 0:
+                other_columns.append(column)
+
+        instances: dict[str, Instance] = {}
+        for conditions in settings if per_columns or other_columns else settings[:1]:
+            label = {
+                column: self.label(column, code)
+                for column, code in zip(self.conditions, conditions.tolist(), strict=True)
+            }
+            levels = [label[column] for column in per_columns]
+            others = [f"{column}={label[column]}" for column in other_columns]
+            instance = Instance(name, conditions, level=", ".join(levels), family=_with_subscripts(name, others))
+            instances.setdefault(_with_subscripts(name, levels + others), instance)
+        return instances
 
     def label(self, condition: str, level: float) -> str:
         """Return a level of a condition as the table spells it."""

@@ -12,7 +12,7 @@ from pinnbio.model.equations import TIME, Equations, free_symbols
 from pinnbio.model.formula import parse_formula
 from pinnbio.model.jumps import with_jumps
 from pinnbio.model.operations import number
-from pinnbio.model.spec import ModelSpec, ObservableSpec
+from pinnbio.model.spec import ModelSpec, ObservableSpec, SummarySpec
 from pinnbio.model.splines import coefficient_names, spline
 from pinnbio.model.unknowns import ParameterSpec
 
@@ -34,6 +34,7 @@ class Parser:
         self.parameters: dict[str, ParameterSpec] = {}  # in the order of their symbols
         self.levels: dict[str, int] = {}  # parameter -> the observable whose control level it is
         self.unknown_initial: dict[str, int] = {}  # parameter -> the state whose initial value it is
+        self.used: set[str] = set()  # the names that some formula has
         self._open_definitions: list[str] = []  # those being parsed, outermost first
         self._controls: dict[frozenset[tuple[str, float]], dict[Expr, Expr]] = {}
         self._states = _symbols("x", len(spec.states))
@@ -48,7 +49,8 @@ class Parser:
         for place, (name, observable) in enumerate(spec.observables.items()):
             if observable.sd_formula:
                 self.sds[place] = self._sd(name, observable.sd_formula, observed[name])
-        self.definitions = {name: self._lookup(name, "definitions") for name in spec.definitions}
+        self.summaries = {name: self._summarised(name, summary, observed) for name, summary in spec.summaries.items()}
+        self.definitions = {name: self._defined(name) for name in spec.definitions}
         self.full = replace(
             self.full,
             parameters=tuple(self.meaning[name] for name in self.parameters),
@@ -82,10 +84,10 @@ class Parser:
         return parse_formula(text, lambda name: self._lookup(name, place), place)
 
     def _lookup(self, name: str, place: str) -> Expr:
-        if name in self.meaning:
-            return self.meaning[name]
+        self.used.add(name)
         if name in self.spec.definitions:
-            self.meaning[name] = self._definition(name)
+            return self._defined(name)
+        if name in self.meaning:
             return self.meaning[name]
         if name == "pi":
             return number(math.pi)
@@ -95,8 +97,10 @@ class Parser:
             f"definitions. {suggest(name, known)}"
         )
 
-    def _definition(self, name: str) -> Expr:
-        """Parse a definition. It may be infinite, as a threshold that is never reached is."""
+    def _defined(self, name: str) -> Expr:
+        """Return a definition, parsed once. It may be infinite, as a threshold that is never reached is."""
+        if name in self.meaning:
+            return self.meaning[name]
         if name in self._open_definitions:
             circle = " -> ".join([*self._open_definitions, name])
             raise InputError(f"Definitions refer to each other in a circle: {circle}.")
@@ -104,6 +108,7 @@ class Parser:
         self._open_definitions.append(name)
         value = parse_formula(self.spec.definitions[name], lambda one: self._lookup(one, place), place, finite=False)
         self._open_definitions.pop()
+        self.meaning[name] = value
         return value
 
     def _system(self) -> Equations:
@@ -202,3 +207,20 @@ class Parser:
             raise InputError(f"With increments, {place} cannot follow a state. Use noise: lognormal or poisson.")
         is_declared = name in self.meaning or name in self.spec.definitions
         return self._parse(text, place) if is_declared else parsed(value)
+
+    def _summarised(self, name: str, summary: SummarySpec, observed: dict[str, Expr]) -> Expr:
+        """Return a summary's curve, less any level. An observable hides a state of the same name."""
+        place = f"the summary {name}"
+
+        def lookup(one: str) -> Expr:
+            if one not in observed:
+                return self._lookup(one, place)
+            if self.spec.observables[one].increments:
+                raise InputError(
+                    f"In {place}, {one} is measured as increments, which make no single curve. Summarise its rate, or "
+                    "its running total under the name of a state or a definition that no observable has."
+                )
+            return observed[one]
+
+        curve = lookup(summary.of) if summary.of in observed else parse_formula(summary.of, lookup, place)
+        return curve - self._parse(summary.level or "0", f"the level of {place}")

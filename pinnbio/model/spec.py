@@ -140,6 +140,30 @@ class GateSpec(Schema):
         return self
 
 
+class SummarySpec(Schema):
+    """A number that is read off a curve, such as its peak or its area."""
+
+    kind: Literal["max", "min", "time_of_max", "area", "value", "time_of"]
+    of: str  # an observable, or any formula
+    between: tuple[float, float] | None = None  # by default, from the initial time to the horizon
+    at: float | None = None
+    level: str | None = None
+    unit: str = ""
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        for key, kind in (("at", "value"), ("level", "time_of")):
+            if getattr(self, key) is None and self.kind == kind:
+                raise ValueError(f"a summary of the kind {kind} needs '{key}'. Add it.")
+            if getattr(self, key) is not None and self.kind != kind:
+                raise ValueError(f"only a summary of the kind {kind} takes '{key}'. Remove it.")
+        if self.between and self.kind == "value":
+            raise ValueError("a summary of the kind value takes no 'between'. Remove it.")
+        if self.between and not self.between[0] < self.between[1]:
+            raise ValueError("'between' must be [earlier, later].")
+        return self
+
+
 class ModelSpec(Schema):
     """A whole model file. Its formulas are still text."""
 
@@ -156,6 +180,7 @@ class ModelSpec(Schema):
     events: list[EventSpec] = []
     equilibrate: Equilibration | None = None
     observables: dict[str, ObservableSpec] = Field(min_length=1)
+    summaries: dict[str, SummarySpec] = {}
     gates: dict[str, GateSpec] = {}
     initial_time: float | str | None = Field(default=None, union_mode="left_to_right")  # text is a date
     horizon: float | None = None
@@ -213,6 +238,7 @@ class ModelSpec(Schema):
         self._check_declared_names()
         self._check_named_conditions()
         self._check_named_states()
+        self._check_summaries()
         if len({one.noise for one in self.observables.values() if one.sd == "pooled"}) > 1:
             raise ValueError("observables with 'sd: pooled' share one estimate, so they need the same 'noise'.")
         return self
@@ -226,6 +252,16 @@ class ModelSpec(Schema):
                 if name in declared:
                     raise ValueError(f"'{name}' is declared in {section} and stands for {declared[name]}. Rename one.")
                 declared[name] = f"one of the {section}"
+
+    def _check_summaries(self) -> None:
+        for name, summary in self.summaries.items():
+            if name in self.estimated or name in self.definitions:
+                raise ValueError(f"'{name}' is a summary, and a parameter or a definition too. Rename one.")
+            if self.is_timeless:
+                raise ValueError(f"summary '{name}' is of a curve in time, and this model has none. Use a definition.")
+            first = summary.between[0] if summary.between else summary.at
+            if first is not None and first < self.origin:
+                raise ValueError(f"summary '{name}' needs the time {first:g}, before the initial time. Move one.")
 
     def _check_named_conditions(self) -> None:
         named = [("'levels'", name) for name in self.levels]

@@ -34,7 +34,7 @@ def split(problem: Problem) -> list[Problem]:
     headers = [table.headers[column] for column in columns]
     measured = _rows_by_group(table, problem.data.line, columns) | dict.fromkeys(problem.account.unmeasured, _NO_ROWS)
     fed = {} if problem.inputs is None else _rows_by_group(table, problem.inputs.line, columns)
-    has_levels = problem.model.spec.uses("per")
+    has_levels = problem.model.depends_on_levels
     groups = []
     for labels, rows in measured.items():
         data = problem.data[rows]

@@ -6,6 +6,7 @@ import numpy as np
 
 from pinnbio.analysis.findings import Finding, Kind, RunFinding
 from pinnbio.errors import listed
+from pinnbio.model.reported import MOST_VALUES
 from pinnbio.result import Result
 
 MOST_NAMED = 8  # groups or estimates in one sentence. The tables have the rest.
@@ -160,6 +161,14 @@ WORDS: dict[Kind, str | Callable[[Finding], str]] = {
     Kind.OUTLIERS: _outliers,
     Kind.PATTERN_UNTESTED: (
         "There are too few measurements to test the residuals for a pattern, so a wrong model would go unnoticed."
+    ),
+    Kind.NOT_REPORTED: (
+        "Defined, but not among the estimates: {subjects}. That takes a formula of estimated parameters, without "
+        f"states or t, and with at most {MOST_VALUES} values. For a curve, give it a summary."
+    ),
+    Kind.NO_VALUE: (
+        "There is no value for {subjects}: the fitted curve does not reach the level in time, or a formula is not "
+        "finite. A summary's 'between' sets the times that it looks at."
     ),
     Kind.NO_PATH: "Not identifiable, with no path to any observable: {subjects}. These are not estimates.",
     Kind.NO_INTERVALS: (

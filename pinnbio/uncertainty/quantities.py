@@ -8,10 +8,12 @@ from functools import cached_property, lru_cache
 import numpy as np
 import sympy
 
-from pinnbio.model.model import Derived
+from pinnbio.model.equations import TIME
+from pinnbio.model.reported import Derived, Summarised
 from pinnbio.ode.formulas import SolverError, linearised
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
+from pinnbio.uncertainty.summaries import SummaryReader
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ class Parameter(Quantity):
 
 @dataclass(frozen=True, eq=False)
 class Definition(Quantity):
-    """A formula of the parameters, from the model file."""
+    """A formula of the parameters and of one experiment's conditions, from the model file."""
 
     derived: Derived
 
@@ -119,7 +121,7 @@ class Definition(Quantity):
     def at_each(self, parameters: Floats) -> tuple[Floats, Floats]:
         full = self.problem.model.full
         states = np.zeros((len(parameters), len(full.states)))
-        conditions = np.zeros(len(full.conditions))
+        conditions = np.append(self.derived.conditions, np.zeros(len(full.inputs)))
         values, partials = linearised(full, (self.derived.formula,))(
             0.0, states, parameters[:, self._binding], conditions
         )
@@ -129,15 +131,52 @@ class Definition(Quantity):
 
     @cached_property
     def positive(self) -> bool:
-        symbols = self.problem.model.full.parameters
-        lows = self.problem.space.low[self._binding]
-        positive = frozenset(symbol for symbol, low in zip(symbols, lows, strict=True) if low >= 0)
-        return _is_nonnegative(self.derived.formula, positive)
+        return _is_nonnegative(self.derived.formula, _positive_symbols(self.problem, self.derived.conditions))
 
     @property
     def reaches_data(self) -> bool:
         model = self.problem.model
         return self.derived.formula.free_symbols & set(model.full.parameters) <= set(model.search.parameters)
+
+
+@dataclass(frozen=True, eq=False)
+class Summary(Quantity):
+    """A number that is read off a curve, such as its peak. It is NaN if the curve never reaches a `level`."""
+
+    summarised: Summarised
+
+    @cached_property
+    def _reader(self) -> SummaryReader:
+        return SummaryReader(self.problem, self.summarised)
+
+    def at(self, parameters: Floats) -> tuple[float, Floats]:
+        return self._reader.at(parameters)
+
+    @cached_property
+    def positive(self) -> bool:
+        """States count as positive, unless the curve is negative at the start of the search."""
+        problem = self.problem
+        if self.summarised.spec.kind in ("time_of", "time_of_max"):
+            return problem.model.initial_time >= 0
+        equations = self.summarised.equations
+        positive = _positive_symbols(problem, self.summarised.conditions) | frozenset(equations.states)
+        if problem.model.initial_time >= 0:
+            positive |= {TIME}
+        return _is_nonnegative(equations.outputs[0], positive) and not self._reader.dips_below_zero(problem.space.start)
+
+    @property
+    def reaches_data(self) -> bool:
+        equations = self.summarised.equations
+        behind = equations.upstream(equations.outputs) & set(equations.parameters)
+        return behind <= set(self.problem.model.search.parameters)
+
+
+def _positive_symbols(problem: Problem, conditions: Floats) -> frozenset[sympy.Symbol]:
+    """Return the parameters and the conditions that cannot be negative in the experiment with these conditions."""
+    full = problem.model.full
+    (binding,) = problem.model.binding(full, conditions[None])
+    lowest = np.append(problem.space.low[binding], conditions)
+    return frozenset(symbol for symbol, low in zip(full.parameters + full.conditions, lowest, strict=False) if low >= 0)
 
 
 @lru_cache(maxsize=1024)
@@ -161,5 +200,8 @@ def quantities(problem: Problem) -> list[Quantity]:
             found.append(Parameter(name, parameter.unit, problem, place, level=_level_in(name, slot), family=slot))
     for name, derived in model.derived.items():
         unit = model.spec.units.get(derived.name, "")
-        found.append(Definition(name, unit, problem, derived, level=_level_in(name, derived.name), family=derived.name))
+        found.append(Definition(name, unit, problem, derived, level=derived.level, family=derived.family))
+    for name, summary in model.summaries.items():
+        unit = summary.spec.unit or model.spec.units.get(summary.name, "")
+        found.append(Summary(name, unit, problem, summary, level=summary.level, family=summary.family))
     return found
