@@ -47,8 +47,6 @@ def reported(model, name, settings):
 
 @pytest.mark.parametrize("case", sorted(folder.name for folder in SUITE.glob("0*")))
 def test_a_case_is_right_or_refused_by_name(case, tmp_path):
-    if case in ("00953", "01811"):
-        pytest.xfail("the solver stops at 1,000 events, and gives no infinite output")
     lines = (SUITE / case / f"{case}-settings.txt").read_text().strip().splitlines()
     settings = {line.split(":")[0]: line.split(":")[1].replace(",", " ").split() for line in lines}
     expected = pd.read_csv(SUITE / case / f"{case}-results.csv").to_numpy(float)

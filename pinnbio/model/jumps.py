@@ -41,7 +41,8 @@ def with_jumps(full: Equations, spec: ModelSpec, parse: Callable[[str, str], Exp
         if event.time is not None:
             jumps.append(replace(jump, time=steady(event.time, "time", place)))
         else:
-            jumps.append(replace(jump, trigger=parse(f"where({event.when}, 1, 0)", place)))
+            trigger = parse(f"where({event.when}, 1, 0)", place)
+            jumps.append(replace(jump, trigger=trigger, fires_at_start=event.at_start))
     for rank, dose in enumerate(spec.doses, 1):
         place, state = f"dose {rank}", states[dose.state]
         time, amount = steady(dose.time, "time", place), steady(dose.amount, "amount", place)

@@ -95,12 +95,15 @@ class EventSpec(Schema):
 
     time: str | None = None
     when: str | None = None  # a comparison: the event happens each time that it turns true
+    at_start: bool = True  # whether it also happens if the comparison is true from the start
     set: dict[str, str] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _check_trigger(self) -> Self:
         if (self.time is None) == (self.when is None):
             raise ValueError("an event needs either 'time' or 'when'.")
+        if self.when is None and not self.at_start:
+            raise ValueError("'at_start' goes with 'when'. Remove it from an event that has a 'time'.")
         return self
 
 

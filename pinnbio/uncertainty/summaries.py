@@ -120,5 +120,7 @@ class SummaryReader:
         return _SEARCHES[kind](curve, window)
 
     def _jump_times(self, p: Floats) -> Floats:
-        ((block, course),) = self._sampler(np.empty(0)).courses(p)
-        return np.array(list(course.timetable(block.times)))
+        if not self._summary.equations.jumps:
+            return np.empty(0)
+        ((times, _),) = self._sampler(np.empty(0)).jumps(p)
+        return times

@@ -81,7 +81,7 @@ class EventWriter:
                 changes = _only_if(event.trigger, changes)
             applying.append(replace(event, changes=changes))
         added_states = [name for event in saving for name in event.changes]
-        return [entry for event in saving + applying for entry in _entries(event)], added_states
+        return [_entry(event) for event in saving + applying], added_states
 
     def _may_coincide(self, first: Event, second: Event) -> bool:
         if first.time is None or second.time is None:
@@ -96,15 +96,14 @@ def _only_if(condition: str, changes: dict[str, str]) -> dict[str, str]:
     return {state: f"where({condition}, {value}, {state})" for state, value in changes.items()}
 
 
-def _entries(event: Event) -> list[dict[str, Any]]:
+def _entry(event: Event) -> dict[str, Any]:
     """Return the event as in a model file. One whose time is known gets that time, which the solver meets exactly."""
     if event.time is None:
-        at_start = [{"time": "0", "set": _only_if(event.trigger, event.changes)}] if event.fires_at_start else []
-        return [*at_start, {"when": event.trigger, "set": event.changes}]
+        return {"when": event.trigger, "at_start": event.fires_at_start, "set": event.changes}
     time = f"max({event.time}, 0)"
     if event.strict:
         time = f"where({event.time} < 0, 0, {time}*(1 + {JUST_AFTER}) + {JUST_AFTER})"
     if event.fires_at_start:
-        return [{"time": time, "set": event.changes}]
+        return {"time": time, "set": event.changes}
     is_false_at_start = f"{event.time} >= 0" if event.strict else f"{event.time} > 0"
-    return [{"time": time, "set": _only_if(is_false_at_start, event.changes)}]
+    return {"time": time, "set": _only_if(is_false_at_start, event.changes)}
