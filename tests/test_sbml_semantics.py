@@ -155,3 +155,10 @@ def test_submodels_that_cannot_be_flattened_are_refused(inner, tmp_path):
     )
     with pytest.raises(InputError, match="submodels"):
         time_course(tmp_path / "m.xml", ["t"], TIME, tmp_path)
+
+
+@pytest.mark.parametrize(("was_true_before", "added"), [(True, 0), (False, 1)])
+def test_a_trigger_that_holds_from_the_start_fires_once_or_never(model, course, was_true_before, added):
+    event(model, "A > 0", A="A + 1")
+    model.getEvent(0).getTrigger().setInitialValue(was_true_before)
+    np.testing.assert_allclose(course("A")[0], DECAY * (1 + added / 3), rtol=1e-7)

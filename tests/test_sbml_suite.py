@@ -11,6 +11,8 @@ import yaml
 import pinnbio
 from pinnbio import InputError
 from pinnbio.model.sbml.reading import read_document
+from pinnbio.optimize.objective import Objective
+from scripts.bench.problems import reference_file
 from tests.test_petab import simulated
 
 SUITE = Path(os.environ.get("PINNBIO_REFERENCE_DATA", "")) / "sbml"
@@ -55,6 +57,10 @@ def test_a_case_is_right_or_refused_by_name(case, tmp_path):
         with pytest.raises(InputError, match=REFUSED[case]):
             time_course(path, ["t"], expected[:, 0], tmp_path)
         return
+    if case == "01811":  # Its last variable is infinite, and no measurement can be scored against that.
+        with pytest.raises(InputError, match="'d': a part of it has no finite value"):
+            time_course(path, [settings["variables"].pop()], expected[:, 0], tmp_path)
+        expected = expected[:, :-1]
     document = read_document(path)
     formulas = [reported(document.getModel(), name, settings) for name in settings["variables"]]
     np.testing.assert_allclose(
@@ -90,3 +96,18 @@ def test_petab_problems_that_are_easy_to_misread(name, expected):
 def test_a_missing_nominal_value_is_not_made_up(command):
     run = command(f"model={FAULTS / 'no_nominal' / 'problem.yaml'}", "task=evaluate")
     assert "The nominal value of k is unknown" in run.err
+
+
+@pytest.mark.parametrize("name", ["Armistead_CellDeathDis2024", "Isensee_JCB2018"])
+def test_further_published_problems_at_their_nominal_values(name):
+    path = reference_file(f"{name}.yaml", f"petab/more/{name}")
+    problem, _ = pinnbio.configure(f"model={path}", "task=evaluate")
+    score = Objective(problem).score(problem.model.nominal_values()[problem.model.searched])
+    values = score.predicted[problem.data.line.argsort()]
+    measured = pd.read_csv(path.with_name(f"measurementData_{name}.tsv"), sep="\t")
+    published = pd.read_csv(path.with_name(f"simulatedData_{name}.tsv"), sep="\t")
+    published["observableId"] = published["observableId"].str.split("__").str[0]  # less the overrides in its name
+    keys = ["observableId", "simulationConditionId", "time", "observableParameters"]  # Isensee's rows are reordered
+    keys = [key for key in keys if key in measured]
+    expected = measured[keys].merge(published.drop_duplicates(keys), on=keys, how="left")["simulation"]
+    np.testing.assert_allclose(values, expected, rtol=1e-3)

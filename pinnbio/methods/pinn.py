@@ -105,7 +105,7 @@ def _may_train(start: Start, run: Run) -> bool:
     """Tell whether a member may have networks. A temporary prior or an earlier optimum takes their place."""
     problem = start.problem
     states = len(problem.model.search.states)
-    if start.route != "start" or states == 0 or not RULES["networks"]:
+    if start.route != "start" or not problem.model.states or not RULES["networks"]:
         return False
     if run.settings.pinn.networks == "always":
         return True

@@ -46,6 +46,9 @@ def _with_ranges(spec: ModelSpec, data: Measurements) -> ModelSpec:
 
 def problem_of(spec: ModelSpec, table: Table, layout: Layout) -> Problem:
     """Return the problem that a table poses for a model."""
+    if layout.options.first_rules and spec.events:  # In runs of release 0.2, no `when` fired at the start.
+        events = [event.model_copy(update={"at_start": False}) if event.when else event for event in spec.events]
+        spec = spec.model_copy(update={"events": events})
     model = Model(spec)
     read = Reading(table, spec, layout)
     if spec.functions:
