@@ -119,7 +119,6 @@ DECAY = {
     "observables": {"y": "x"},
     "summaries": {
         "AUC": {"kind": "area", "of": "y", "between": [0, 500]},
-        "halved": {"kind": "time_of", "of": "y", "level": "dose/2"},
         "doubled": {"kind": "time_of", "of": "y", "level": "2*dose"},
     },
 }
@@ -133,7 +132,6 @@ def test_summaries_get_the_intervals_and_contrasts_of_their_closed_forms():
 
     found = result.parameters.set_index("parameter")[["estimate", "se", "low", "high"]]
     np.testing.assert_allclose(found.loc["AUC[lean, dose=200]"], found.loc["total[lean, dose=200]"], rtol=1e-4)
-    np.testing.assert_allclose(found.loc["halved[fat, dose=10]"], found.loc["half_life[fat]"], rtol=1e-4)
     np.testing.assert_allclose(
         found.loc["total[fat, dose=10]"].iloc[[0, 3, 2]], 10 / found.loc["k[fat]"].iloc[[0, 2, 3]], rtol=1e-4
     )

@@ -32,7 +32,7 @@ _LIST_KEYS = re.compile(r"each|replicates|table\.summary_rows|select\..*")
 _PATH_KEYS = ("data", "starts", "run")
 
 # The sections of a model file whose entries the user names.
-_NAMED_SECTIONS = ("states", "functions", "parameters", "constants", "definitions", "observables", "gates")
+_NAMED_SECTIONS = ("states", "functions", "parameters", "constants", "definitions", "observables", "summaries", "gates")
 
 
 def is_for_launcher(word: str) -> bool:

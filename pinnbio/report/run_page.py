@@ -28,7 +28,7 @@ CAPTIONS = {
     "residuals": "Observed minus predicted. A correct model leaves an even scatter, 95% of it between the dashes.",
 }
 # The sections of a model file that are shown as they are written, under the table of its formulas.
-SHOWN_AS_YAML = {"constants", "doses", "events", "inputs", "equilibrate", "functions"}
+SHOWN_AS_YAML = {"constants", "doses", "events", "inputs", "equilibrate", "summaries", "functions"}
 
 
 def run_page(result: Result, figures: Mapping[str, Path]) -> str:
