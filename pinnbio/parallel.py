@@ -5,7 +5,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import TypeVar
@@ -19,7 +19,8 @@ Output = TypeVar("Output")
 
 POLL = 0.2  # seconds of one wait for a result. On Windows, Ctrl-C cannot break into a wait.
 
-_in_thread_map = contextvars.ContextVar("in_thread_map", default=False)
+# On a thread of `parallel_map`, the event that is set once its caller wants no more results.
+_abandoned = contextvars.ContextVar[threading.Event | None]("abandoned", default=None)
 
 
 @cache
@@ -58,10 +59,19 @@ def awaited(future: Future[Output]) -> Output:
     return future.result()
 
 
-def _serve(work: Callable[[Item], Output], waiting: deque[tuple[Item, Future[Output]]]) -> None:
-    """Do waiting items until there are none."""
-    _in_thread_map.set(True)
-    while True:
+def stop_if_abandoned() -> None:
+    """End long work on a thread of `parallel_map` whose caller has left. Only the main thread hears Ctrl-C itself."""
+    abandoned = _abandoned.get()
+    if abandoned is not None and abandoned.is_set():
+        raise CancelledError
+
+
+def _serve(
+    work: Callable[[Item], Output], waiting: deque[tuple[Item, Future[Output]]], abandoned: threading.Event
+) -> None:
+    """Do waiting items until there are none, or none is wanted."""
+    _abandoned.set(abandoned)
+    while not abandoned.is_set():
         try:
             item, future = waiting.popleft()
         except IndexError:
@@ -72,25 +82,24 @@ def _serve(work: Callable[[Item], Output], waiting: deque[tuple[Item, Future[Out
             future.set_exception(error)
 
 
-def parallel_map(
-    work: Callable[[Item], Output], items: Sequence[Item], prepare: object = None, heavy: bool = False
-) -> Iterator[Output]:
+def parallel_map(work: Callable[[Item], Output], items: Sequence[Item]) -> Iterator[Output]:
     """Yield the results in order, working on a thread for each core. Only work that releases the GIL gains by it.
 
     A map inside another one stays on its thread. Once the caller stops, no further item begins. The threads are
     daemons, unlike those of the standard library's executor, so that Ctrl-C need not wait for the items under way.
     """
     threads = min(cores(), len(items))
-    if threads < 2 or _in_thread_map.get():
+    if threads < 2 or _abandoned.get() is not None:
         yield from map(work, items)
         return
     futures = deque(Future[Output]() for _ in items)
     waiting = deque(zip(items, futures, strict=True))
+    abandoned = threading.Event()
     try:
         for _ in range(threads):
             context = contextvars.copy_context()  # which holds NumPy's error state
-            threading.Thread(target=context.run, args=(_serve, work, waiting), daemon=True).start()
+            threading.Thread(target=context.run, args=(_serve, work, waiting, abandoned), daemon=True).start()
         while futures:
             yield awaited(futures.popleft())
     finally:
-        waiting.clear()
+        abandoned.set()

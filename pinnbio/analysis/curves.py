@@ -1,5 +1,7 @@
 """The rows of predictions.csv, dose_response.csv and snapshots.csv: a method's curves, with their bands."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from pinnbio.analysis.ensemble import Ensemble
@@ -111,11 +113,11 @@ def with_jumps(
     return np.concatenate([time for time, _ in rows]), np.concatenate([conditions for _, conditions in rows])
 
 
-def _times(problem: Problem, count: int, until: float | None) -> Floats:
+@lru_cache(maxsize=4)  # Groups mostly share their times.
+def _times(origin: float, horizon: float, samples: tuple[float, ...], count: int, until: float | None) -> Floats:
     """Return even times, with more near the start if the samples crowd there, and the measured ones if they are few."""
-    origin = problem.model.initial_time
-    times = problem.times(count)
-    measured = np.union1d(problem.data.times, problem.test.times) if problem.test else problem.data.times
+    times = np.linspace(origin, horizon, count)
+    measured = np.array(samples)
     if is_log_sampled(measured - origin):
         earliest = measured[measured > origin][0] - origin
         early = np.geomspace(earliest / 2, times[1] - origin, count // 2)[:-1]
@@ -123,8 +125,8 @@ def _times(problem: Problem, count: int, until: float | None) -> Floats:
     if 0 < len(measured) < count:
         apart = np.abs(times[:, None] - measured).min(axis=1) > SAME_TIME * (times - origin)
         times = np.union1d(times[apart], measured)
-    if until is not None and until > problem.horizon:
-        times = np.union1d(times, np.linspace(problem.horizon, until, count))
+    if until is not None and until > horizon:
+        times = np.union1d(times, np.linspace(horizon, until, count))
     return times
 
 
@@ -134,7 +136,10 @@ def _grid(fit: Ensemble, until: float | None = None, brief: bool = False) -> tup
     if problem.model.spec.is_timeless:
         return along_axis(problem, BRIEF_TIMES if brief else RESPONSE_LEVELS)
     count = GROUP_TIMES if problem.labels else CURVE_TIMES
-    times = _times(problem, BRIEF_TIMES if brief else count, until)
+    if brief:
+        count = BRIEF_TIMES
+    measured = np.union1d(problem.data.times, problem.test.times) if problem.test else problem.data.times
+    times = _times(problem.model.initial_time, problem.horizon, tuple(measured.tolist()), count, until)
     return with_jumps(problem, fit.parameters, times, problem.data.experiments)
 
 

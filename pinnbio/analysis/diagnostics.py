@@ -20,7 +20,7 @@ MOST_COSINES = 40  # for one curve. Finer wiggles are no pattern that a model co
 FULLY_FITTED = 1e-6  # residual degrees of freedom of a measurement that the fit follows wherever it lies
 LEAST_COUNT = 0.5  # an expected count below which a residual is nowhere near normal
 NEGLIGIBLE = 1e-8  # a singular value that only rounding keeps from 0, where columns have a length of about 1
-FAR_OFF = 2.0  # stated SDs, within which no point is an outlier
+FAR_OFF = 2.0  # SDs from the curve, within which no point is an outlier
 
 
 @dataclass(frozen=True)
@@ -199,17 +199,21 @@ class Diagnostics:
     def _outliers(self, name: str, rows: Ints, freedom: float) -> Check:
         """Test the externally studentised residuals, with Bonferroni's correction.
 
-        Among pooled subjects, a point must also be far off its own subject's curve.
+        A point near the curve counts only by its plain distance, however much the fit may lean on it. Among pooled
+        subjects, a point must also be far off its own subject's curve.
         """
         if freedom < LEAST_FREEDOM + 1:
             return Check("outlier", name)
         residuals = self.standardised[rows]
         spare = self._wald.spare[rows]
-        own = residuals**2 / spare
+        squares = residuals**2
         rest = _squares_without_each(residuals, spare, self._wald.directions.rows[rows])
-        t = np.sqrt(own / np.maximum(rest / (freedom - 1), NEGLIGIBLE**2))
+        t = np.sqrt(squares / spare / np.maximum(rest / (freedom - 1), NEGLIGIBLE**2))
+        variance_of_others = (squares.sum() - squares) / (freedom - 1)
+        least_variance = np.where(self._has_estimated_sd[rows], NEGLIGIBLE**2, 1)  # A stated SD is 1 here.
+        distance = np.sqrt(squares / np.maximum(variance_of_others, least_variance))
+        t = np.where(distance < FAR_OFF, distance, t)
         p = np.minimum(2 * len(rows) * stdtr(freedom - 1, -t), 1)
-        p[(own < FAR_OFF**2) & ~self._has_estimated_sd[rows]] = 1
         if self._wald.subjects is not None:
             p = np.maximum(p, self._wald.subjects.outlier_p_values(rows))
         self.outliers[rows] = p < self._level("outlier")

@@ -48,6 +48,8 @@ def _is_white_noise(gaps: Floats) -> bool:
     if not gaps.any():
         return True
     power = np.abs(np.fft.rfft(gaps)[1:]) ** 2
+    if len(gaps) % 2 == 0:  # The last frequency then has a cosine and no sine, and would reach large values too often.
+        power[-1] /= 2
     slow, fast = np.split(power, [math.isqrt(len(power) - 1)])
     largest_share = power.max() / power.sum()
     p = len(power) * (1 - largest_share) ** (len(power) - 1)

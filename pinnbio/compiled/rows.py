@@ -15,7 +15,7 @@ import numpy as np
 from pinnbio.compiled.library import compiled
 from pinnbio.compiled.structs import Struct
 from pinnbio.compiled.workspace import CACHE_LINE, LEAST_CAPACITY, Workspace
-from pinnbio.parallel import cores
+from pinnbio.parallel import cores, stop_if_abandoned
 
 # Python cannot hear Ctrl-C while its own thread is in a kernel. So work that outlasts this allowance, about a tenth of
 # a second, starts again on another thread. Handing over takes about 50 microseconds, which small work should not pay.
@@ -85,7 +85,7 @@ def _run_on_threads(function: Callable[..., int], job: Struct, rows: range) -> N
     try:
         workers = [_threads(threads).submit(work) for _ in range(min(threads, len(rows)))]
         while wait(workers, POLL_SECONDS).not_done:
-            pass
+            stop_if_abandoned()
     finally:
         interrupt.value = 1
     for worker in workers:
@@ -94,6 +94,7 @@ def _run_on_threads(function: Callable[..., int], job: Struct, rows: range) -> N
 
 def run_rows(entry: Callable[..., Any], job: Struct, count: int, is_small: bool) -> None:
     """Work out the first `count` rows of a job. One that `is_small` starts on the calling thread."""
+    stop_if_abandoned()
     function = compiled(entry)
     done = _run(function, job, range(count), ALLOWANCE, _NEVER) if is_small else 0
     if done < count:

@@ -7,7 +7,7 @@ import numpy as np
 from pinnbio.analysis.findings import Finding, Kind
 from pinnbio.data.measurements import Measurements
 from pinnbio.errors import InputError
-from pinnbio.model.equations import free_symbols
+from pinnbio.model.equations import Equations, free_symbols
 from pinnbio.ode.formulas import SolverError
 from pinnbio.ode.sampler import Sampler
 from pinnbio.problem.problem import Problem
@@ -19,9 +19,16 @@ PROBES = (-12, 0, 0.3)
 ROUGH = 1e-3  # the solver's tolerance where only an exact 0 matters
 
 
+def _estimates_a_dose_time(search: Equations) -> bool:
+    timings = free_symbols(part for jump in search.jumps for part in jump.timing)
+    return bool(timings & set(search.parameters))
+
+
 def check_doses(problem: Problem) -> None:
-    search, data = problem.model.search, problem.data
-    if not search.jumps or free_symbols(part for jump in search.jumps for part in jump.timing) & set(search.parameters):
+    """Refuse a schedule that cannot be followed. One that depends on a parameter may be right at other values."""
+    search = problem.model.search
+    data = problem.data
+    if not search.jumps or _estimates_a_dose_time(search):
         return
     try:
         Sampler(problem, search, data.time, data.conditions).jumps(problem.searched.start)
@@ -35,8 +42,7 @@ def _always_zero(problem: Problem) -> Flags:
     space = problem.searched
     search = problem.model.search
     zero = np.ones(len(data), dtype=bool)
-    timings = free_symbols(part for jump in search.jumps for part in jump.timing)
-    if timings & set(search.parameters) or search.has_moving_jump:  # A jump may move to any later time.
+    if _estimates_a_dose_time(search) or search.has_moving_jump:  # A jump may move to any later time.
         zero &= data.time == problem.model.initial_time
     sampler = Sampler(problem, search, *data.places)
     for shift in PROBES:

@@ -1,9 +1,9 @@
 """Fitting some groups together: each method fits all their folds in one batch, and then each group is judged."""
 
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import groupby
 
@@ -17,7 +17,6 @@ from pinnbio.checkpoints import Checkpoints, ShareDone
 from pinnbio.device import falling_back_to_cpu
 from pinnbio.methods import METHODS, Method
 from pinnbio.optimize.member import Member, Run
-from pinnbio.parallel import parallel_map
 from pinnbio.problem.problem import Problem
 from pinnbio.run.answer import Verdict
 from pinnbio.run.planning import Plan
@@ -27,6 +26,7 @@ from pinnbio.settings import Settings
 Progress = Callable[[str, float], None]  # hears a stage's name and a share of that stage's work
 
 MANY_GROUPS = 2000  # past which a run keeps no networks, histories or profiles, and fewer curves, to fit in memory
+JUDGING = 0.5  # the share of the progress bar's last stage that goes to the limits. The rest goes to bands and tables.
 
 
 @dataclass
@@ -39,7 +39,6 @@ class _GroupFits:
     fold_fits: list[Ensemble] = field(default_factory=list)
     # By fold. Later methods take the smoothness of unknown functions that the main method chose.
     fitted: dict[str, Problem] = field(default_factory=dict)
-    shot: dict[Hashable, list[Member]] = field(default_factory=dict)  # descents that the methods share
 
     @cached_property
     def search_settings(self) -> Settings:
@@ -75,25 +74,24 @@ def _members(method: Method, problems: Sequence[Problem], run: Run, is_main: boo
     return by_problem
 
 
-def _fit(
-    method: Method, groups: Sequence[_GroupFits], progress: Progress, checkpoints: Checkpoints, device: str
-) -> None:
-    """Add this method's ensembles to every group."""
+def _fit(method: Method, groups: Sequence[_GroupFits], progress: Progress, shared: Run, device: str) -> None:
+    """Add this method's ensembles to every group. Methods share the checkpoints and descents of `shared`."""
     settings = groups[0].plan.settings.model_copy(update={"device": device})
     owners = {problem: group for group in groups for problem in group.problems(method)}
     is_main = method.name == settings.method
     own_settings = {problem: group.search_settings for problem, group in owners.items()}
-    run = Run(settings, partial(progress, method.name), checkpoints, method.name, is_main, own_settings, groups[0].shot)
+    advance = partial(progress, method.name)
+    run = replace(shared, settings=settings, advance=advance, name=method.name, widen=is_main, own=own_settings)
     min_r2 = settings.paper.min_r2 if method.name == "paper" else None
     for group, members in zip(owners.values(), _members(method, list(owners), run, is_main), strict=True):
         group.add(Ensemble(method, members, min_r2))
 
 
-def _judged(seconds: dict[str, float], fitted: _GroupFits) -> GroupOutput:
+def _judged(fitted: _GroupFits, seconds: dict[str, float]) -> Group:
     settings = fitted.plan.settings
     verdict = Verdict(fitted.fits, settings)
     verdict.assess()
-    group = Group(
+    return Group(
         settings=settings,
         folds=fitted.folds,
         fits=verdict.fits,
@@ -104,7 +102,6 @@ def _judged(seconds: dict[str, float], fitted: _GroupFits) -> GroupOutput:
         assessment=verdict.assessment,
         is_flat=verdict.is_flat,
     )
-    return output_of(group, brief=len(fitted.plan.groups) > MANY_GROUPS)
 
 
 def fit_chunk(chunk: Sequence[tuple[Plan, Folds]], progress: Progress, checkpoints: Checkpoints) -> list[GroupOutput]:
@@ -115,11 +112,12 @@ def fit_chunk(chunk: Sequence[tuple[Plan, Folds]], progress: Progress, checkpoin
     if checkpoints.shard and plan.problem.model.functions:  # The baselines need the smoothness of all shards' best.
         methods = methods[:1]
 
+    shared = Run(plan.settings, checkpoints=checkpoints)
     seconds: dict[str, float] = {}
     gpu_failures: list[Finding] = []
     for name in methods:
         began = time.perf_counter()
-        fit_on = partial(_fit, METHODS[name], groups, progress, checkpoints)
+        fit_on = partial(_fit, METHODS[name], groups, progress, shared)
         device = "cpu" if gpu_failures else plan.device
         with suppress(ShareDone):
             _, cause = falling_back_to_cpu(fit_on, device, may_fall_back=plan.settings.device == "auto")
@@ -129,9 +127,15 @@ def fit_chunk(chunk: Sequence[tuple[Plan, Folds]], progress: Progress, checkpoin
     if checkpoints.shard:
         raise ShareDone
 
+    # Taking all groups through one step before the next keeps that step's code in the processor's cache.
+    judged = []
+    for group in groups:
+        judged.append(_judged(group, seconds))
+        progress("limits", JUDGING / len(groups))
     outputs = []
-    for output in parallel_map(partial(_judged, seconds), groups):
+    for finished in judged:
+        output = output_of(finished, brief=len(plan.groups) > MANY_GROUPS)
         output.findings.extend(gpu_failures)
         outputs.append(output)
-        progress("limits", 1 / len(groups))
+        progress("limits", (1 - JUDGING) / len(groups))
     return outputs

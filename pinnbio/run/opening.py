@@ -29,7 +29,7 @@ from pinnbio.settings import Settings
 SomeSchema = TypeVar("SomeSchema", bound=Schema)
 
 WORD_COLUMNS = {  # the columns, of any table, that hold words and not numbers
-    *("parameter", "verdict", "source", "unit", "note", "method", "fold", "status", "reason"),
+    *("parameter", "verdict", "source", "unit", "note", "method", "fold", "status", "reason", "route"),
     *("kind", "variable", "observable", "set", "name", "test", "noise", "limit", "function"),
 }
 

@@ -72,7 +72,14 @@ def smoothed(members: Sequence[Member]) -> list[Member]:
 
     def updated(old: Member) -> Member:
         new = again.get(old.seed, old)
-        kept = {"route": old.route, "before": old.before, "history": old.history, "weights": old.weights}
-        return replace(new, problem=problem, solves=old.solves + new.solves, **kept)  # type: ignore[arg-type]
+        return replace(
+            new,
+            problem=problem,
+            solves=old.solves + new.solves,
+            route=old.route,
+            before=old.before,
+            history=old.history,
+            weights=old.weights,
+        )
 
     return [updated(member) for member in members]

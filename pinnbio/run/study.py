@@ -16,7 +16,7 @@ from pinnbio.run.fitting import Progress, fit_chunk
 from pinnbio.run.planning import Plan
 from pinnbio.run.workers import here_until_long, in_workers
 
-MEMBERS = {"cpu": 200, "cuda": 20_000}  # of each method that are held at once, and between two checkpoints
+MEMBERS = {"cpu": 500, "cuda": 20_000}  # of each method that are held at once, and between two checkpoints
 LEAST_MEMBERS_PER_GROUP = 10  # Judging a group costs about as much as fitting this many members.
 COSTLY = 5  # a member of a large model, or of one with unknown functions, counts as this many
 
