@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import CancelledError
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,6 +20,8 @@ import yaml
 
 import pinnbio
 from pinnbio import checkpoints
+from pinnbio.ode.sampler import Sampler
+from pinnbio.optimize.starts import first_starts, first_values
 from pinnbio.parallel import cores, parallel_map
 from pinnbio.run import answer, study, workers
 
@@ -91,6 +94,27 @@ def test_an_error_on_a_thread_reaches_the_caller_and_stops_the_rest(two_cores):
     for thread in set(threading.enumerate()) - before:
         thread.join()
     assert len(begun) <= 3
+
+
+def test_the_solver_stops_on_a_thread_whose_caller_has_left(two_cores):
+    problem = pinnbio.load_problem(DECAY, simulated_decays(1))
+    sampler = Sampler(problem, problem.model.search, *problem.data.places)
+    solving = threading.Event()
+    stopped = threading.Event()
+
+    def work(is_endless):
+        try:
+            while is_endless:
+                sampler.values(np.ones(2))
+                solving.set()
+        except CancelledError:
+            stopped.set()
+
+    results = parallel_map(work, [False, True])
+    next(results)
+    assert solving.wait(120)
+    results.close()
+    assert stopped.wait(60)
 
 
 def test_results_are_the_same_on_one_core_on_threads_and_in_workers(monkeypatch):
@@ -241,3 +265,10 @@ def test_a_slow_disk_delays_only_the_saves_of_unfinished_work(tmp_path, monkeypa
         clock.now += 3
         kept.save(str(number), list, final)
     assert len(paths) == written
+
+
+def test_starts_drawn_together_are_those_of_each_seed_alone():
+    problem = pinnbio.load_problem(DECAY, simulated_decays(1))
+    seeds = pinnbio.Settings(seeds={"count": 5, "first": 3}).seeds
+    alone = [problem.coordinates(first_values(problem, seeds, seed)) for seed in seeds.all]
+    np.testing.assert_allclose([start.q for start in first_starts(problem, seeds)], alone, rtol=1e-14)

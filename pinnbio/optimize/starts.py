@@ -1,6 +1,7 @@
 """Where members start."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -59,8 +60,19 @@ def first_values(problem: Problem, seeds: Seeds, seed: int, spread: float | None
     return (space.start * (1 + seeds.scan * position)).clip(space.low, space.high)
 
 
+@lru_cache(maxsize=8)
+def _first_uniforms(seeds: range, count: int) -> Floats:
+    """Return each seed's first random numbers [B, count]. Groups share them, and a generator is slow to make."""
+    return np.array([np.random.default_rng(seed).random(count) for seed in seeds])
+
+
 def first_starts(problem: Problem, seeds: Seeds) -> list[Start]:
-    values = np.array([first_values(problem, seeds, seed) for seed in seeds.all])
+    model = problem.model
+    if seeds.scan is not None or model.functions or any(parameter.draw for parameter in model.parameters.values()):
+        values = np.array([first_values(problem, seeds, seed) for seed in seeds.all])
+    else:  # the same values, for all seeds at once
+        low, high = problem.space.box(seeds.spread)
+        values = problem.space.values(low + (high - low) * _first_uniforms(seeds.all, len(low)))
     return [
         Start(problem, seed, q, seeds.spread) for seed, q in zip(seeds.all, problem.coordinates(values), strict=True)
     ]

@@ -39,13 +39,15 @@ class Assessment:
 
 
 def _covering(intervals: Sequence[Interval]) -> Interval:
+    if len(intervals) == 1:
+        return intervals[0]
     return Interval(float(np.min([one.low for one in intervals])), float(np.max([one.high for one in intervals])))
 
 
-def _linear_interval(wald: Wald, quantity: Quantity, alpha: float) -> Interval | None:
+def _linear_interval(wald: Wald, quantity: Quantity, critical: float) -> Interval | None:
     """Return Wald's interval, or None where it would be too wide to be linear. A ratio's is on the log scale."""
     value, gradient = quantity.at(wald.parameters)
-    half_width = float(wald.freedom(gradient[None]).critical_value(alpha)[0] * wald.se(gradient, np.array(0.0)))
+    half_width = float(critical * wald.se(gradient, np.array(0.0)))
     if quantity.positive and half_width > value:
         return None
     low, high = value - half_width, value + half_width
@@ -74,13 +76,18 @@ class _Assessor:
         self._wanted = [*self._quantities, *self._contrasts]
         self._tests = np.append(np.ones(len(self._quantities)), family_sizes(self._contrasts))
         self._alpha = sidak(ALPHA, 1 / self._tests)
-        estimates = [quantity.at(wald.parameters) for quantity in self._wanted]
-        gradients = np.reshape([gradient for _, gradient in estimates], (len(estimates), len(wald.parameters)))
+        estimates, gradients = self._at(wald)
         self._freedom = wald.freedom(gradients)
         self._smoothing = Smoothing(wald)
-        self._has_limits = np.isfinite([value for value, _ in estimates]) & ~self._smoothing.decides(gradients)
+        self._has_limits = np.isfinite(estimates) & ~self._smoothing.decides(gradients)
         self._has_limits &= np.array([quantity.reaches_data for quantity in self._wanted], dtype=bool)
         self._is_large = len(wald.parameters) > MOST_PROFILED
+
+    def _at(self, wald: Wald) -> tuple[Floats, Floats]:
+        """Return the values [N] and the gradients [N, P] of all that is wanted, at an optimum."""
+        found = [quantity.at(wald.parameters) for quantity in self._wanted]
+        gradients = np.reshape([gradient for _, gradient in found], (len(found), len(wald.parameters)))
+        return np.array([value for value, _ in found]), gradients
 
     def assessment(self, rivals: Sequence[Member], seek: bool) -> Assessment:
         wald = self._wald
@@ -95,6 +102,10 @@ class _Assessor:
         profiled = np.flatnonzero([interval is None for interval in intervals])
         if self._settings.intervals == "bootstrap":  # The bands still set out from the profiles.
             profiled = np.flatnonzero(self._has_limits)
+        if self._settings.intervals == "wald" and not (len(profiled) or self._contrasts or wald.null.size):
+            # Even setting up no profiles takes a fifth of a small group's time.
+            bands = Bands(wald, self._smoothing, self._likelihood, None)
+            return Assessment(wald, self._quantities, list(filter(None, intervals)), bands, others=others)
         wanted = [self._wanted[place] for place in profiled]
         centres = np.vstack([wald.point.q, self._coordinates(others)])
         profiles = Profiles(wald, self._likelihood, centres, wanted, self._freedom[profiled], self._alpha[profiled])
@@ -117,8 +128,8 @@ class _Assessor:
 
     def _coordinates(self, members: Sequence[Member]) -> Floats:
         problem = self._wald.problem
-        q = [problem.coordinates(member.parameters) for member in members if member.parameters is not None]
-        return np.reshape(q, (len(q), len(problem.model.searched)))
+        values = [member.parameters for member in members if member.parameters is not None]
+        return problem.coordinates(np.reshape(values, (len(values), len(problem.model.parameters))))
 
     def _other_optima(self, rivals: Sequence[Member]) -> tuple[list[Member], list[Member]]:
         """Return the distinct rivals that the data do not reject, and those of them that are separate optima.
@@ -141,6 +152,8 @@ class _Assessor:
         walds = [self._wald]
         if settings.intervals != "profile" or self._is_large:
             walds += [Wald(one.problem, one.parameters) for one in others if one.parameters is not None]
+        freedoms = [self._freedom, *(wald.freedom(self._at(wald)[1]) for wald in walds[1:])]
+        critical = [freedom.critical_value(self._alpha) for freedom in freedoms]
         samples = []
         if settings.intervals == "bootstrap":
             samples = [bootstrap.draws(wald, settings.draws, settings.seeds.first) for wald in walds]
@@ -153,7 +166,9 @@ class _Assessor:
             elif samples and not is_contrast:
                 found = [bootstrap.percentiles(wald, quantity, own) for wald, own in zip(walds, samples, strict=True)]
             elif settings.intervals == "wald" or (self._is_large and (quantity.level or is_contrast)):
-                found = [_linear_interval(wald, quantity, self._alpha[place]) for wald in walds]
+                found = [
+                    _linear_interval(wald, quantity, own[place]) for wald, own in zip(walds, critical, strict=True)
+                ]
             known = [interval for interval in found if interval is not None]
             intervals.append(_covering(known) if len(known) == len(found) else None)
         return intervals

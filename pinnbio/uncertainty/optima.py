@@ -1,6 +1,7 @@
 """Other optima: where to look for them, and how to tell them from further points of one valley."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
@@ -19,6 +20,7 @@ PASSES = np.arange(1, 8) / 8  # where the way between two fits is searched for a
 MOST_EXCHANGED = 4  # rate constants, among which every exchange of two is tried
 
 
+@lru_cache(maxsize=1)  # Groups mostly share their model.
 def _rate_constants(model: Model) -> list[int]:
     """Return the places of the parameters by which the states of a linear model decay, and none for other models."""
     search = model.search
@@ -48,12 +50,17 @@ def exchanges(best: Member) -> Iterator[Member]:
 def distinct(q: Floats, best: Floats, curvature: Floats) -> list[int]:
     """Return the rows of `q` [N, K] that repeat neither the `best` fit, which has this curvature, nor each other."""
     kept: list[int] = []
-    for row, point in enumerate(q):
-        gaps = np.vstack([best, q[kept]]) - point
+    remaining = np.arange(len(q))
+    latest = best
+    while True:
+        gaps = q[remaining] - latest
         near = (np.abs(gaps).max(axis=1, initial=0) < SAME_POINT) & ((gaps @ curvature * gaps).sum(axis=1) < 1)
-        if not near.any():
-            kept.append(row)
-    return kept
+        remaining = remaining[~near]
+        if not len(remaining):
+            return kept
+        kept.append(int(remaining[0]))
+        latest = q[remaining[0]]
+        remaining = remaining[1:]
 
 
 def _behind_a_ridge(likelihood: Likelihood, optimum: Floats, rivals: Floats) -> Flags:
