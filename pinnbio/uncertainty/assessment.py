@@ -113,7 +113,7 @@ class _Assessor:
         for place, interval in zip(profiled, profiles.intervals, strict=True):
             intervals[place] = intervals[place] or interval
 
-        is_linear = True  # The range over accepted fits waits for a batched solver.
+        is_linear = self._settings.intervals == "wald" or self._is_large
         bands = Bands(wald, self._smoothing, self._likelihood, None if is_linear else profiles.extremes)
         found = Assessment(wald, self._quantities, intervals[:count], bands, others=others)
         if seek and profiles.better is not None:
