@@ -202,16 +202,18 @@ class BruteForce:
     def extremes(self, quantity):
         """Return the least and the largest value of a function of the parameters, over the accepted fits."""
         scale = np.asarray if self.case.signed else np.log
-        found = []
-        for sign, edges in product((1, -1), self.edges):
+        for sign, number in product((1, -1), range(len(self.edges))):
 
             def cost(x, sign=sign):
                 return sign * scale(quantity(**self.values(x)))
 
+            edges = self.edges[number]
             costs = np.array([cost(x) for x in edges])
             for start in edges[np.argsort(costs)[:2]]:
-                x = self.lowest(lambda x, cost=cost, spread=np.ptp(costs): cost(x) / spread, start, edges.std(axis=0))
-                found += [quantity(**self.values(one)) for one in (start, x) if self.deviance(one) < self.level + 1e-3]
+                x = self.lowest(lambda x, cost=cost, spread=np.ptp(costs): cost(x) / spread, start, edges[:RAYS].std(axis=0))
+                if self.deviance(x) < self.level + 1e-3:  # Later searches may start from here.
+                    self.edges[number] = np.vstack([self.edges[number], x])
+        found = [quantity(**self.values(x)) for x in np.vstack(self.edges)]
         return min(found), max(found)
 
     def fitted(self):
@@ -232,6 +234,8 @@ def disagreements(case, seed):
     result = brute.fitted()
     ours = result.parameters.set_index("parameter")
     parameters = {name: lambda name=name, **values: values[name] for name in case.truth}
+    for quantity in parameters.values():  # A first round finds the far ends of the accepted fits.
+        brute.extremes(quantity)
     for name, quantity in (parameters | case.definitions).items():
         limits = np.array(brute.extremes(quantity))
         true = quantity(**case.truth)

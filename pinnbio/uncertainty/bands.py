@@ -88,7 +88,7 @@ class Bands:
         return np.where(self.smoothing.decides(gradients), np.nan, limits)
 
     def _range(self, curves: CurveTargets, values: Floats, accepted: Fits, freedom: Freedom) -> Floats:
-        self._likelihood.renew()
+        self._likelihood.allow_for_bands()
         envelope = Envelope(curves, self._likelihood, accepted, freedom.threshold(), freedom.count)
         low, high = envelope.limits()
         self.cut_short |= not envelope.is_settled

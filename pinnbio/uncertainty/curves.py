@@ -1,17 +1,21 @@
 """Curves as the targets of walks. A curve's targets are its rows [R] times its columns [V], in one flat sequence."""
 
 from abc import ABC, abstractmethod
-from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
-from pinnbio.ode.curves import solved_curves, windowed
-from pinnbio.ode.formulas import SolverError, linearised
+from pinnbio.ode.curves import windowed
+from pinnbio.ode.formulas import linearised
 from pinnbio.ode.sampler import Sampler
+from pinnbio.optimize.targets import NONE, Source
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints
 from pinnbio.uncertainty.fits import Fits, Pulls
-from pinnbio.uncertainty.likelihood import Likelihood
+from pinnbio.uncertainty.likelihood import Likelihood, Outputs
+from pinnbio.uncertainty.pulling import pulled
+
+GRADIENT_TOLERANCE = 1e-8  # of the solver: tight enough to tell a parameter without effect from a weak one
 
 
 def gradients(problem: Problem, parameters: Floats, time: Floats, conditions: Floats) -> Floats:
@@ -20,7 +24,7 @@ def gradients(problem: Problem, parameters: Floats, time: Floats, conditions: Fl
 
     def raw(time: Floats, conditions: Floats) -> Floats:
         sampler = Sampler(problem, problem.model.full, time, conditions)
-        return sampler.by_parameter(sampler.linearise(parameters, slope, 1e-8)[1], len(parameters)) / slope
+        return sampler.by_parameter(sampler.linearise(parameters, slope, GRADIENT_TOLERANCE)[1], len(parameters)) / slope
 
     return windowed(problem, raw)(time, conditions)
 
@@ -46,42 +50,42 @@ class ModelCurves(CurveTargets):
 
     def __init__(self, problem: Problem, time: Floats, conditions: Floats, columns: Ints) -> None:
         self._problem = problem
-        self._time = time
-        self._conditions = conditions
         self._columns = columns
+        self._rows = len(time)
+        # An observable with increments is its change over a window. Each such window adds a block of earlier rows.
+        first_observable = len(problem.model.states)
+        windows = {first_observable + place: window for place, window in problem.windows.items()}
+        self._windowed = [place for place, column in enumerate(columns.tolist()) if column in windows]
+        earlier = [np.maximum(time - windows[columns[place]], problem.model.initial_time) for place in self._windowed]
+        every_condition = np.tile(conditions, (1 + len(earlier), 1))
+        self._sampler = Sampler(problem, problem.model.full, np.concatenate([time, *earlier]), every_condition)
 
-    def _values(self, own, rows):
-        from functools import partial
-
-        return windowed(self._problem, partial(solved_curves, self._problem, own))(
-            self._time[rows], self._conditions[rows]
-        )[:, self._columns]
+    def _shown(self, outputs: Floats) -> Floats:
+        """Return the curves [B, R, V, ...], given all outputs at all of the sampler's rows."""
+        curves = outputs[:, : self._rows, self._columns]
+        for block, place in enumerate(self._windowed, 1):
+            curves[:, :, place] -= outputs[:, block * self._rows : (block + 1) * self._rows, self._columns[place]]
+        return curves
 
     def values(self, parameters: Floats) -> Floats:
-        return np.array([self._values(own, slice(None)) for own in parameters])
+        return self._shown(self._sampler.batch(parameters, rtol=GRADIENT_TOLERANCE).values)
 
     def gradients(self, parameters: Floats) -> Floats:
-        found = np.full((len(parameters), len(self._time), len(self._columns), parameters.shape[1]), np.nan)
-        for row, own in enumerate(parameters):
-            with suppress(SolverError):
-                found[row] = gradients(self._problem, own, self._time, self._conditions)[:, self._columns]
-        return found
+        slope = self._problem.space.slope(parameters)
+        by_slot = self._shown(self._sampler.batch(parameters, slope, GRADIENT_TOLERANCE).derivatives)
+        by_parameter = self._sampler.by_parameter(by_slot.swapaxes(0, 1), parameters.shape[1])
+        return np.asarray((by_parameter / slope[:, None]).swapaxes(0, 1))
+
+    @cached_property
+    def _outputs(self) -> Outputs:
+        samples = self._sampler.sample.reshape(-1, self._rows)
+        earlier = np.full((self._rows, len(self._columns)), NONE)
+        earlier[:, self._windowed] = samples[1:].T
+        source = Source(self._problem, self._sampler)
+        return Outputs([source], np.tile(self._columns, self._rows), samples[0].repeat(len(self._columns)), earlier.ravel())
 
     def descend(self, likelihood: Likelihood, pulls: Pulls) -> Fits:
-        def at(targets, q):
-            parameters = likelihood.parameters(q)
-            values = np.full(len(q), np.nan)
-            slopes = np.full(parameters.shape, np.nan)
-            for place, (target, own) in enumerate(zip(targets, parameters)):
-                row, column = divmod(target, len(self._columns))
-                with suppress(SolverError):
-                    values[place] = self._values(own, [row])[0, column]
-                    slopes[place] = gradients(self._problem, own, self._time[[row]], self._conditions[[row]])[
-                        0, self._columns[column]
-                    ]
-            return values, likelihood.by_coordinates(slopes, q)
-
-        return likelihood.pulled(pulls, at)
+        return likelihood.pulled(pulls, self._outputs)
 
 
 class FunctionCurve(CurveTargets):
@@ -108,4 +112,4 @@ class FunctionCurve(CurveTargets):
             weights = self._weights[targets]
             return (weights * likelihood.parameters(q)).sum(axis=1), likelihood.by_coordinates(weights, q)
 
-        return likelihood.pulled(pulls, at)
+        return pulled(likelihood, pulls, at)

@@ -26,10 +26,12 @@ INVISIBLE = 1e-4  # a relative error that four printed digits hardly show
 NOISE = 1e-6  # of a curve's size: the solver's error
 LOG_RANGE = 100.0  # A curve that is never negative is walked on a log scale, down to this many times less.
 OPEN = 1e5  # times a curve's size, past which a side is open
+RUNAWAY = 5.0  # times that size, past which it is open if rounding hides how much further it could go
 OVERSHOOT = 100.0  # A walk goes this many times further, so that its fit opens the neighbouring points too.
 FIRST_WALKS = 128  # in the first pass. Each further pass may have twice as many.
 WALKS_PER_FIT = 4  # in the first pass, of the points that one fit holds, since those mostly need the same next fit
 SAMPLED_ROWS = 64  # In the first pass, every such row is walked if it is unsettled, even if it has little to gain.
+SOLVES_PER_WALK = 20  # about, by which a pass is kept within the effort
 MOST_PASSES = 12
 CHUNK = 4_000_000  # numbers in the largest temporary array
 
@@ -63,7 +65,7 @@ class Envelope:
         self._gradient = np.tile(self._best_gradient, (2, 1))  # of each side's target at its holder
         self._limit = self._best.copy()
         self._shortfall = np.zeros(2 * targets)  # the predicted gain over what may be left, so 1 or less if settled
-        self._walked = np.zeros(2 * targets, dtype=bool)
+        self._to_beat = np.zeros(2 * targets)  # the distance from the best curve that a new holder must exceed
         self._offer(values, 0)
         self._predict(np.flatnonzero(np.isfinite(self._best)))
 
@@ -81,7 +83,7 @@ class Envelope:
                 break
             self._walk(self._most_promising(2**number))
         limit = np.maximum(self._limit, self._best)
-        stays_positive = (self._sign < 0) & self._nonnegative & (self._reached <= NOISE * self._size)
+        stays_positive = self._is_floored(np.arange(len(limit)))
         limit = np.where(stays_positive, np.minimum(limit, np.maximum(self._best, 0)), limit)
         limit = np.where(limit < OPEN * self._size, self._sign * limit + 0.0, np.nan)
         return limit.reshape(2, *self._shape)
@@ -104,18 +106,19 @@ class Envelope:
     def _offer(self, values: Floats, first: int) -> Ints:
         """Let the fits from number `first` on, which have these curves, take over the sides that they take further."""
         outward = self._sign * np.tile(values.reshape(len(values), -1), 2)
-        leeway = np.where(self._walked, 0, NEAR_LEVEL * self._allowed)
-        accepted = self._fits.objective[first:, None] <= self._level + leeway
-        outward = np.where(accepted & ~np.isnan(outward), outward, -np.inf)
-        to_beat = self._reached.copy()
-        to_beat[self._walked] = self._limit[self._walked] + self._tolerance(self._walked, NEGLIGIBLE)
-        sides = np.flatnonzero(outward.max(axis=0) > to_beat)
-        self._holder[sides] = first + outward.argmax(axis=0)[sides]
-        self._reached[sides] = outward.max(axis=0)[sides]
+        excess = np.maximum(self._fits.objective[first:, None] - self._level, 0) / self._allowed
+        with np.errstate(invalid="ignore"):  # A fit that ended just outside the accepted ones counts for a little less.
+            merit = (outward - self._best) / (1 + excess)
+        merit = np.where((excess < NEAR_LEVEL) & ~np.isnan(merit), merit, -np.inf)
+        sides = np.flatnonzero(merit.max(axis=0) > self._to_beat)
+        winners = merit.argmax(axis=0)[sides]
+        self._holder[sides] = first + winners
+        self._reached[sides] = outward[winners, sides]
+        self._to_beat[sides] = merit[winners, sides]
         self._gradient[sides] = self._gradients(self._holder[sides], sides % len(self._best_gradient))
         return sides
 
-    def _tolerance(self, sides: Ints | Flags, share: Floats | float) -> Floats:
+    def _tolerance(self, sides: Ints, share: Floats | float) -> Floats:
         """Return how far these limits may be off, which is mostly this share of their distance from the best curve."""
         size = np.abs(self._reached[sides])
         distance = self._reached[sides] - self._best[sides]
@@ -130,15 +133,27 @@ class Envelope:
         slope = self._sign[sides, None] * self._gradient[sides]
         gain = np.empty(len(sides))
         length = np.empty(len(sides))
+        resolved = np.empty(len(sides), dtype=bool)
         for rows in np.array_split(np.arange(len(sides)), 1 + slope.size * slope.shape[1] // CHUNK):
             steps = models.steps(place[rows], slope[rows], self._level[sides[rows]], self._count[sides[rows]])
-            gain[rows] = steps.gain
+            gain[rows] = np.where(steps.resolved, steps.gain, np.nan)
+            resolved[rows] = steps.resolved
             length[rows] = np.abs(steps.step).max(axis=1, initial=0)
         tolerance = self._tolerance(sides, np.interp(length, STEP_LENGTHS, GAINS_BELIEVED))
         shortfall = np.nan_to_num(np.abs(gain) / tolerance, nan=np.inf)
         reached = self._reached[sides]
-        self._shortfall[sides] = np.where(reached < OPEN * self._size[sides], shortfall, 0)
-        self._limit[sides] = reached + np.where((length < STEP_LENGTHS[-1]) | (shortfall > 1), gain, 0)
+        limit = reached + np.where((length < STEP_LENGTHS[-1]) | (shortfall > 1), gain, 0)
+
+        # A side that has run far down a valley, until rounding blurs it, runs on to infinity or to zero.
+        is_open = reached > np.where(resolved, OPEN, RUNAWAY) * self._size[sides]
+        vanishes = ~resolved & self._is_floored(sides) & (RUNAWAY * reached > self._best[sides])
+        self._limit[sides] = np.where(is_open, np.inf, np.where(vanishes, 0, limit))
+        self._shortfall[sides] = np.where(is_open | vanishes, 0, shortfall)
+
+    def _is_floored(self, sides: Ints) -> Flags:
+        """Return which sides are lower ones of a curve that no fit has taken below zero."""
+        is_lower = self._sign[sides] < 0
+        return np.asarray(is_lower & self._nonnegative[sides] & (self._reached[sides] <= NOISE * self._size[sides]))
 
     def _most_promising(self, factor: int) -> Ints:
         """Return the unsettled sides that have more to gain than those at the rows before and after them.
@@ -155,7 +170,8 @@ class Envelope:
         holder = self._holder[sides]
         rank = np.arange(len(sides)) - np.searchsorted(holder, holder)  # among the sides of one holder
         sides = sides[np.argsort(rank, kind="stable")][: (rank < WALKS_PER_FIT * factor).sum()]
-        return sides[: FIRST_WALKS * factor]
+        affordable = int(self._likelihood.affordable_solves / SOLVES_PER_WALK)
+        return sides[: max(min(FIRST_WALKS * factor, affordable), 1)]
 
     def _sides(self, sides: Ints) -> Sides:
         best = np.abs(self._best[sides])
@@ -185,11 +201,11 @@ class Envelope:
         ended = walk.outcome != Outcome.CUT_SHORT
         closed = (walk.outcome == Outcome.LIMIT) | (walk.outcome == Outcome.EXTREME)
         limit = sides.sign * sides.value(walk.limit)
-        vanishes = (walk.outcome == Outcome.UNBOUNDED) & self._nonnegative[chosen] & (sides.sign < 0) & (limit <= 0)
+        vanishes = self._is_floored(chosen) & (limit <= 0)
         self._limit[chosen[ended]] = np.select([closed, vanishes], [limit, 0], np.inf)[ended]
         self._reached[chosen[closed]] = self._limit[chosen[closed]]
         self._shortfall[chosen[ended]] = 0
-        self._walked[chosen[ended]] = True
+        self._to_beat[chosen[ended]] = (self._limit[chosen] - self._best[chosen] + self._tolerance(chosen, NEGLIGIBLE))[ended]
 
         first = len(self._fits)
         self._fits = Fits.joined([self._fits, walk.farthest])

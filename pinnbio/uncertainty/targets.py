@@ -1,17 +1,26 @@
 """Quantities as the targets of walks: their scales, their ends, and the descents that hold them."""
 
 from collections.abc import Sequence
+from functools import cached_property, lru_cache
 
 import numpy as np
 
+from pinnbio.model.equations import Equations
+from pinnbio.ode.sampler import Sampler
+from pinnbio.optimize.targets import NONE, Source
 from pinnbio.shapes import Floats, Ints
 from pinnbio.uncertainty.fits import Fits, Pulls, Scales
-from pinnbio.uncertainty.likelihood import Likelihood
-from pinnbio.uncertainty.quantities import Parameter, Quantity
+from pinnbio.uncertainty.likelihood import Likelihood, Outputs
+from pinnbio.uncertainty.pulling import pulled
+from pinnbio.uncertainty.quantities import Definition, Parameter, Quantity
 from pinnbio.uncertainty.wald import Wald
 from pinnbio.uncertainty.walk import Sides
 
 REACH = 14.0  # a factor of a million beyond both the estimate and the start, past which there is no limit
+KINDS = {Parameter: 0, Definition: 1}  # Each kind of quantity has its own way of being held.
+OTHER_KIND = 2
+
+_reaching = lru_cache(maxsize=128)(Equations.reaching)
 
 
 def _at_starts(quantities: Sequence[Quantity]) -> Floats:
@@ -51,6 +60,7 @@ class QuantityTargets:
     def __init__(self, likelihood: Likelihood, quantities: Sequence[Quantity]) -> None:
         self._likelihood = likelihood
         self._quantities = quantities
+        self._kind = np.array([KINDS.get(type(quantity), OTHER_KIND) for quantity in quantities])
         self._coordinate = np.array([one.coordinate if isinstance(one, Parameter) else -1 for one in quantities])
 
     def values(self, q: Floats) -> Floats:
@@ -73,13 +83,32 @@ class QuantityTargets:
 
     def descend(self, pulls: Pulls) -> Fits:
         """Hold each parameter exactly, and pull any other quantity by a penalty."""
-        exact = self._coordinate[pulls.target] >= 0
-        parts = []
-        if exact.any():
-            parts.append(self._held(pulls[exact]))
-        if not exact.all():
-            parts.append(self._likelihood.pulled(pulls[~exact], self.at))
-        return Fits.joined(parts)[np.argsort(np.argsort(~exact, kind="stable"))]
+        kind = self._kind[pulls.target]
+        ways = (self._held, self._pulled_in_kernels, self._pulled_in_python)
+        if (kind == kind[0]).all():
+            return ways[kind[0]](pulls)
+        parts = [ways[one](pulls[kind == one]) for one in sorted(set(kind.tolist()))]
+        return Fits.joined(parts)[np.argsort(np.argsort(kind, kind="stable"))]
+
+    def _pulled_in_python(self, pulls: Pulls) -> Fits:
+        return pulled(self._likelihood, pulls, self.at)
+
+    def _pulled_in_kernels(self, pulls: Pulls) -> Fits:
+        return self._likelihood.pulled(pulls, self._definitions)
+
+    @cached_property
+    def _definitions(self) -> Outputs:
+        """The definitions, as outputs at the initial time. Other quantities get places that are never used."""
+        problem = self._likelihood.problem
+        derived = {place: one.derived for place, one in enumerate(self._quantities) if isinstance(one, Definition)}
+        formulas = tuple(dict.fromkeys(one.formula for one in derived.values()))
+        time = np.full(len(derived), problem.model.initial_time)
+        conditions = np.array([one.conditions for one in derived.values()])
+        sampler = Sampler(problem, _reaching(problem.model.search, formulas), time, conditions)
+        output, sample, earlier_sample = np.full((3, len(self._quantities)), NONE)
+        output[list(derived)] = [formulas.index(one.formula) for one in derived.values()]
+        sample[list(derived)] = sampler.sample
+        return Outputs([Source(problem, sampler)], output, sample, earlier_sample)
 
     def _held(self, pulls: Pulls) -> Fits:
         space = self._likelihood.space

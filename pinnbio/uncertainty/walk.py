@@ -30,7 +30,7 @@ NARROWING = 1e3  # the growth in curvature that shows a valley to narrow without
 CLOSE = 0.02  # A side that is given up still has a limit if a fit this close to its last accepted one was rejected.
 MOST_LOST = 8  # descents on one side that fail or stop early, after which it is given up
 LEAST_ROUNDS = 4  # which settle a regular limit, and are taken whatever the effort
-MOST_ROUNDS = 45
+MOST_ROUNDS = 30
 
 
 class Outcome(IntEnum):
@@ -68,7 +68,7 @@ class Sides(Rows):
     def pulls(self, start: Floats, position: Floats, step: Floats) -> Pulls:
         """Return the requests for the best fits at these positions, which are a `step` from the nearest known."""
         return Pulls(
-            self.target, start, self.sign * position, SLACK * np.abs(step) + LEAST_SLACK, self.signed, self.unit
+            self.target, start, self.sign * position, SLACK * step + LEAST_SLACK, self.signed, self.unit
         )
 
 
@@ -126,7 +126,8 @@ class Walk:
             if not len(rows) or (number >= LEAST_ROUNDS and should_stop()):
                 break
             aim = self._aim[rows]
-            fits = self._descend(self.sides[rows].pulls(self._start[rows], aim, aim - self._from[rows]))
+            step = np.maximum(np.abs(aim - self._from[rows]), LAST_STEP * self._yardstick(rows, aim))
+            fits = self._descend(self.sides[rows].pulls(self._start[rows], aim, step))
             self.trail.append(Trail(rows, fits.q, fits.objective, fits.target))
             self._take(rows, fits)
         else:
@@ -172,7 +173,7 @@ class Walk:
         advances = accepted & (position > inner)
         rejected = trusted & ~accepted
         stuck = accepted & ~followed & np.isinf(self._outer[rows])
-        stalled = stuck & (fits.converged | (self._was_stuck[rows] & steps.resolved))
+        stalled = stuck & steps.resolved & (fits.converged | self._was_stuck[rows])
         lost = ~(accepted & followed) & ~rejected & ~stalled
         arrived = trusted & (np.abs(excess) < NEAR_LEVEL)
         arrived &= np.abs(steps.gain) < LAST_STEP * self._yardstick(rows, position)
