@@ -14,7 +14,8 @@ from pinnbio import Settings, fit, load_problem
 from scripts.bench.problems import model_of
 
 EDGE = 16  # of the search, in the logarithm of a parameter over its true value
-RAYS = 30  # from each optimum, whose ends are the starts of the searches
+CROWD = 20
+STEPS = 1200
 SIGNED = {"start": 1, "bounds": [None, None]}
 
 
@@ -119,6 +120,7 @@ CASES = {
         [3, 4, 6, 8, 12],
         [0.05, 0.4, 1.5, 14],
         sd=0.25,
+        other_starts=({"ka": 0.5, "ke": 0.35},),
     ),
     "small counts": Case(DECAY, {"k": 0.4, "x0": 8}, decay, [0, 1, 2, 3, 4, 6, 8], [0.5, 3, 8, 16], "poisson"),
     "censored": Case(
@@ -152,24 +154,30 @@ class BruteForce:
         }
         self.y = draws[case.noise]()
         self.reach = np.array([np.inf if name in case.signed else EDGE for name in case.truth])
-        bounds = optimize.Bounds(-self.reach, self.reach)
         starts = [np.log(np.divide(list(start.values()), list(case.truth.values()))) for start in case.other_starts]
         starts.append(np.zeros(len(case.truth)))
-        optima = [optimize.minimize(self.deviance, x, method="SLSQP", bounds=bounds, tol=1e-12) for x in starts]
+        optima = [self.optimum(x + random.normal(0, 0.3, (5, len(x)))) for x in starts]
         spare = len(true) - len(case.truth)
         from_f = len(true) * np.log1p(stats.f.ppf(0.95, 1, spare) / spare)
         self.level = min(one.fun for one in optima) + (stats.chi2.ppf(0.95, 1) if case.stated else from_f)
-        accepted = [one.x for one in optima if one.fun < self.level]
-        self.edges = [np.array([self.edge(x, way) for way in random.normal(size=(RAYS, len(x)))]) for x in accepted]
+        self.accepted = [self.wander(one.x, random) for one in optima if one.fun < self.level]
 
-    def edge(self, x, direction):
-        """Return a fit at which a ray from `x` leaves the accepted ones."""
-        x = x.clip(-4, 4) if self.deviance(x.clip(-4, 4)) < self.level else x  # where every parameter still matters
-        direction = 3 * direction / np.linalg.norm(direction)
-        if self.deviance(x + direction) < self.level:
-            return x + direction
-        share = optimize.brentq(lambda share: self.deviance(x + share * direction) - self.level, 0, 1, xtol=1e-6)
-        return x + share * direction
+    def optimum(self, starts):
+        bounds = optimize.Bounds(-self.reach, self.reach)
+        descents = [optimize.minimize(self.deviance, x, method="L-BFGS-B", bounds=bounds) for x in starts]
+        return min(descents, key=lambda descent: np.nan_to_num(descent.fun, nan=np.inf))
+
+    def wander(self, x, random):
+        """Return the fits that a crowd meets, which spreads from `x` in random steps and never leaves the accepted."""
+        crowd = np.tile(x, (CROWD, 1))
+        met = [x]
+        for member in np.resize(np.arange(CROWD), STEPS):
+            first, second = crowd[random.choice(CROWD, 2, replace=False)]
+            trial = crowd[member] + random.uniform(0, 1.5) * (first - second) + random.normal(0, 0.01, len(x))
+            if (np.abs(trial) < self.reach).all() and self.deviance(trial) < self.level:
+                crowd[member] = trial
+                met.append(trial)
+        return np.array(met)
 
     def values(self, x):
         truth = self.case.truth.items()
@@ -195,25 +203,31 @@ class BruteForce:
         bounds = optimize.Bounds((-self.reach - start) / unit, (self.reach - start) / unit)
         accepted = {"type": "ineq", "fun": lambda z: self.level - self.deviance(start + unit * z)}
         search = optimize.minimize(
-            lambda z: 100 * cost(start + unit * z), 0 * start, method="SLSQP", bounds=bounds, constraints=accepted, tol=1e-4
+            lambda z: 100 * cost(start + unit * z),
+            0 * start,
+            method="SLSQP",
+            bounds=bounds,
+            constraints=accepted,
+            tol=1e-4,
         )
         return start + unit * search.x
 
     def extremes(self, quantity):
         """Return the least and the largest value of a function of the parameters, over the accepted fits."""
         scale = np.asarray if self.case.signed else np.log
-        for sign, number in product((1, -1), range(len(self.edges))):
+        for sign, number in product((1, -1), range(len(self.accepted))):
 
             def cost(x, sign=sign):
                 return sign * scale(quantity(**self.values(x)))
 
-            edges = self.edges[number]
-            costs = np.array([cost(x) for x in edges])
-            for start in edges[np.argsort(costs)[:2]]:
-                x = self.lowest(lambda x, cost=cost, spread=np.ptp(costs): cost(x) / spread, start, edges[:RAYS].std(axis=0))
+            fits = self.accepted[number]
+            costs = np.array([cost(x) for x in fits])
+            # A parameter that has run off to 0 cannot come back, so one start is a fit in which none has.
+            for start in fits[[costs.argmin(), np.where(np.abs(fits).max(axis=1) < 3, costs, np.inf).argmin()]]:
+                x = self.lowest(lambda x, cost=cost, spread=np.ptp(costs): cost(x) / spread, start, fits.std(axis=0))
                 if self.deviance(x) < self.level + 1e-3:  # Later searches may start from here.
-                    self.edges[number] = np.vstack([self.edges[number], x])
-        found = [quantity(**self.values(x)) for x in np.vstack(self.edges)]
+                    self.accepted[number] = np.vstack([self.accepted[number], x])
+        found = [quantity(**self.values(x)) for x in np.vstack(self.accepted)]
         return min(found), max(found)
 
     def fitted(self):

@@ -24,7 +24,9 @@ def gradients(problem: Problem, parameters: Floats, time: Floats, conditions: Fl
 
     def raw(time: Floats, conditions: Floats) -> Floats:
         sampler = Sampler(problem, problem.model.full, time, conditions)
-        return sampler.by_parameter(sampler.linearise(parameters, slope, GRADIENT_TOLERANCE)[1], len(parameters)) / slope
+        return (
+            sampler.by_parameter(sampler.linearise(parameters, slope, GRADIENT_TOLERANCE)[1], len(parameters)) / slope
+        )
 
     return windowed(problem, raw)(time, conditions)
 
@@ -82,7 +84,9 @@ class ModelCurves(CurveTargets):
         earlier = np.full((self._rows, len(self._columns)), NONE)
         earlier[:, self._windowed] = samples[1:].T
         source = Source(self._problem, self._sampler)
-        return Outputs([source], np.tile(self._columns, self._rows), samples[0].repeat(len(self._columns)), earlier.ravel())
+        return Outputs(
+            [source], np.tile(self._columns, self._rows), samples[0].repeat(len(self._columns)), earlier.ravel()
+        )
 
     def descend(self, likelihood: Likelihood, pulls: Pulls) -> Fits:
         return likelihood.pulled(pulls, self._outputs)

@@ -23,7 +23,8 @@ GAINS_BELIEVED = (0.15, 0.05, 0.04, 0.015)
 NEGLIGIBLE = GAINS_BELIEVED[-1]
 OWN_SIZE = 0.2  # of a limit near zero: the most that it may be off, so that it is right on a log axis too
 INVISIBLE = 1e-4  # a relative error that four printed digits hardly show
-NOISE = 1e-6  # of a curve's size: the solver's error
+LEAST_ERROR = 2e-8  # of a curve's size: the solver's error
+NOISE = 1e-6  # of a curve's size, within which of zero a value has no sign
 LOG_RANGE = 100.0  # A curve that is never negative is walked on a log scale, down to this many times less.
 OPEN = 1e5  # times a curve's size, past which a side is open
 RUNAWAY = 5.0  # times that size, past which it is open if rounding hides how much further it could go
@@ -124,7 +125,7 @@ class Envelope:
         distance = self._reached[sides] - self._best[sides]
         near_zero = np.maximum(OWN_SIZE * size, INVISIBLE * distance)
         tolerance = np.minimum(share * distance, np.where(self._nonnegative[sides], near_zero, np.inf))
-        return np.maximum(tolerance, NOISE * self._size[sides] + INVISIBLE * size)
+        return np.maximum(tolerance, LEAST_ERROR * self._size[sides] + INVISIBLE * size)
 
     def _predict(self, sides: Ints) -> None:
         """Estimate the limits of these sides by the quadratic models at their holders."""
@@ -205,7 +206,9 @@ class Envelope:
         self._limit[chosen[ended]] = np.select([closed, vanishes], [limit, 0], np.inf)[ended]
         self._reached[chosen[closed]] = self._limit[chosen[closed]]
         self._shortfall[chosen[ended]] = 0
-        self._to_beat[chosen[ended]] = (self._limit[chosen] - self._best[chosen] + self._tolerance(chosen, NEGLIGIBLE))[ended]
+        self._to_beat[chosen[ended]] = (self._limit[chosen] - self._best[chosen] + self._tolerance(chosen, NEGLIGIBLE))[
+            ended
+        ]
 
         first = len(self._fits)
         self._fits = Fits.joined([self._fits, walk.farthest])

@@ -67,7 +67,9 @@ class Likelihood:
         self._solves += int(found.solves.sum())
         self._work += int(found.work.sum())
         converged = found.converged != 0
-        return Fits(found.q, found.value, found.gradient, found.curvature, converged, found.target, found.target_gradient)
+        return Fits(
+            found.q, found.value, found.gradient, found.curvature, converged, found.target, found.target_gradient
+        )
 
     def at(self, q: Floats) -> Fits:
         """Return the fits at these very coordinates [B, K], without a target."""
@@ -76,10 +78,6 @@ class Likelihood:
     def minimised(self, starts: Floats) -> Fits:
         """Return the nearest optima to the `starts` [B, K], without a target."""
         return self._counted(descend(self._objectives, starts, self._precision))
-
-    def minimised(self, starts: Floats) -> Fits:
-        """Return the nearest optima to the `starts` [B, K]."""
-        return self.held(starts, np.full(len(starts), -1))
 
     def held(self, starts: Floats, coordinate: Ints) -> Fits:
         """Return the best fits near the `starts` [B, K] with one coordinate [B] of each held, which is their target."""

@@ -25,6 +25,7 @@ SLACK = 0.05  # of a step. A stiffer penalty slows the descent, and a softer one
 LEAST_SLACK = 1e-12  # keeps the penalty finite after a step of nothing
 STALLED = 0.1  # the share of a step that a target must follow, or else it can go no further
 FAR_OUTSIDE = 3.0  # times the allowed rise. A worse fit may be on another branch, so no step starts from it.
+REPEATED = 0.05  # of a bracket. A step from inside that ends this near its outer end would only repeat that fit.
 RETEST_AFTER = 2  # advances that cast doubt on a rejected fit, which may only have lost the valley in a long step
 NARROWING = 1e3  # the growth in curvature that shows a valley to narrow without end, once rounding blurs it
 CLOSE = 0.02  # A side that is given up still has a limit if a fit this close to its last accepted one was rejected.
@@ -67,9 +68,7 @@ class Sides(Rows):
 
     def pulls(self, start: Floats, position: Floats, step: Floats) -> Pulls:
         """Return the requests for the best fits at these positions, which are a `step` from the nearest known."""
-        return Pulls(
-            self.target, start, self.sign * position, SLACK * step + LEAST_SLACK, self.signed, self.unit
-        )
+        return Pulls(self.target, start, self.sign * position, SLACK * step + LEAST_SLACK, self.signed, self.unit)
 
 
 @dataclass(frozen=True)
@@ -217,7 +216,7 @@ class Walk:
         aim = np.fmin(advanced(base, steps.gain, sides.signed), np.minimum(inner + self._stride[rows], sides.end))
         aim = np.where((aim > inner) & steps.resolved, aim, np.minimum(inner + self._stride[rows], sides.end))
 
-        overshoots = aim >= outer
+        overshoots = (base < outer) & (aim > outer - REPEATED * (np.minimum(outer, sides.end) - inner))
         retest = overshoots & (self._advances[rows] >= RETEST_AFTER)
         aim = np.where(overshoots & ~retest, (inner + outer) / 2, np.minimum(aim, outer))
         self._outer[rows[retest]] = np.inf
