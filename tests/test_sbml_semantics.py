@@ -162,3 +162,17 @@ def test_a_trigger_that_holds_from_the_start_fires_once_or_never(model, course, 
     event(model, "A > 0", A="A + 1")
     model.getEvent(0).getTrigger().setInitialValue(was_true_before)
     np.testing.assert_allclose(course("A")[0], DECAY * (1 + added / 3), rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("trigger", "times"),
+    [
+        ("tan(time) > 2", np.arctan(2) + np.pi * np.arange(2)),
+        ("sec(time) < 0", [np.pi / 2]),
+        ("1/(time - 2.5) > 1", [2.5]),
+    ],
+)
+def test_a_trigger_may_turn_at_a_pole(model, course, trigger, times):
+    parameter(model, "count", 0, constant=False)
+    event(model, trigger, count="count + 1")
+    np.testing.assert_allclose(course("count")[0], np.searchsorted(times, TIME))

@@ -20,6 +20,7 @@ from pinnbio.model.operations import (
     number,
     raise_to,
     with_whole_powers_only,
+    without_poles,
 )
 from pinnbio.model.primitives import switch
 from pinnbio.model.tokens import TOKEN
@@ -162,7 +163,7 @@ class _Formula:
             case ast.Compare(left=left, ops=ops, comparators=others) if all(type(op) in _COMPARISONS for op in ops):
                 sides = [self.value(side) for side in (left, *others)]
                 for op, first, second in zip(ops, sides, sides[1:], strict=False):
-                    if_true = _COMPARISONS[type(op)](first - second, if_true, if_false)
+                    if_true = _COMPARISONS[type(op)](without_poles(first - second), if_true, if_false)
                 return if_true
         raise _Unsupported("the first argument of where must be a comparison, such as t < 5.")
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import sympy
 from sympy import Expr, S
 
-from pinnbio.model.primitives import factorial, floor, kink, power
+from pinnbio.model.primitives import factorial, floor, kink, power, switch
 
 LARGEST_WHOLE_EXPONENT = 1000  # SymPy works out whole powers exactly, which takes too long beyond this
 ROUNDING = 1e-12  # SymPy multiplies by the reciprocal, and 49*(1/49) falls just short of 1
@@ -50,6 +50,23 @@ def divide(top: Expr, bottom: Expr) -> Expr:
         return top / bottom
     cleared = sympy.Add(*(term * divisors[0] for term in terms))
     return top * divisors[0] / cleared
+
+
+def _may_change_sign(divisor: Expr) -> bool:
+    is_difference = divisor.is_Add and any(term.could_extract_minus_sign() for term in divisor.args)
+    return not _is_of_parameters(divisor) and (is_difference or divisor.has(sympy.sin, sympy.cos))
+
+
+def without_poles(gap: Expr) -> Expr:
+    """Return an expression with the sign of `gap`, which does not change its sign by passing through infinity.
+
+    The solver finds where a comparison turns by its roots. At the pole of tan(t) it would go on to the wrong side.
+    """
+    divisors = [part.base for part in gap.atoms(sympy.Pow) if part.exp.is_negative]
+    if not any(map(_may_change_sign, divisors)):
+        return gap
+    top, bottom = gap.as_numer_denom()
+    return switch(-bottom, -top, top)
 
 
 def exponential(exponent: Expr) -> Expr:
