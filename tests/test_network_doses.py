@@ -42,11 +42,11 @@ def test_an_mlp_jumps_at_each_dose_and_nowhere_else_also_past_the_data(first):
 
 def test_segments_begin_at_each_experiments_own_doses():
     segments, _ = cut_into_segments(timed_by_a_column())
-    dosed = [(segment.conditions[0], segment.warp.origin) for segment in segments if segment.jump_counts == (1,)]
+    dosed = [(segment.conditions[0], segment.warp.origin) for segment in segments if segment.start.jump_counts == (1,)]
     assert dosed == [(1, 1), (1, 5), (1, 9), (3, 3), (3, 7)]
 
 
 def test_a_dose_that_is_listed_twice_is_given_twice():
     dose = {"time": 2, "state": "A", "amount": 5}
     segments, _ = cut_into_segments(dosed_problem([dose, dose], pd.DataFrame({"time": TIME, "A": 3.0})))
-    assert [sum(segment.jump_counts) for segment in segments] == [0, 2]
+    assert [sum(segment.start.jump_counts) for segment in segments] == [0, 2]

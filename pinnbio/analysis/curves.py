@@ -100,15 +100,15 @@ def with_jumps(
         return grid_rows(times, experiments)
     sampler = Sampler.grid(problem, equations, times, experiments)
     try:
-        jumps = sampler.jumps(problem.space.start if parameters is None else parameters)
+        timetables = sampler.timetables(problem.space.start if parameters is None else parameters)
     except SolverError:
         return grid_rows(times, experiments)
     gap = BESIDE_A_JUMP * np.abs(times).max()
-    other_side = np.array([-gap if jump.seen else gap for jump in equations.jumps])
     rows = []
     for conditions, experiment in zip(experiments, sampler.experiment[:: len(times)], strict=True):
-        jump_times, places = jumps[experiment]
-        sides = np.append(jump_times, jump_times + other_side[places]).clip(times[0], times[-1])
+        timetable = timetables[experiment]
+        other_side = np.where(timetable.is_seen, -gap, gap)
+        sides = np.append(timetable.time, timetable.time + other_side).clip(times[0], times[-1])
         rows.append(grid_rows(np.union1d(times, sides), conditions[None]))
     return np.concatenate([time for time, _ in rows]), np.concatenate([conditions for _, conditions in rows])
 

@@ -115,7 +115,9 @@ def _short_inputs(problem: Problem) -> list[str]:
     for experiment, conditions in enumerate(data.experiments):
         last = data.time[data.experiment == experiment].max()
         for name, signal in zip(spec.inputs, problem.signals(conditions), strict=True):
-            if signal.times[0] > spec.origin or (signal.linear and signal.times[-1] < last):
+            starts_late = signal.kind != "next" and signal.times[0] > spec.origin
+            ends_early = signal.kind != "hold" and signal.times[-1] < last
+            if starts_late or ends_early:
                 short.append(name)
     return list(dict.fromkeys(short))
 

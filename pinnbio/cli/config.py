@@ -149,7 +149,7 @@ class Config(Settings, TableSettings):
                     states[name] = state.model_copy(update={"initial": known})
         return self.spec.model_copy(update={"states": states})
 
-    def problem(self) -> "Problem":
+    def problem(self, values_needed: bool = True) -> "Problem":
         """Join the model with its measurements: a PEtab problem's, the user's table, or a built-in model's own."""
         from pinnbio.data.layout import Layout
 
@@ -157,7 +157,7 @@ class Config(Settings, TableSettings):
         if self.petab is not None:
             return self._petab_problem(Path(self.petab), layout)
         if self.data is not None:
-            return self._user_problem(Path(self.data), layout)
+            return self._user_problem(Path(self.data), layout, values_needed)
         if self.bundled is None:
             raise InputError("A model of your own needs a table of measurements. Add data=PATH.csv.")
         return self._bundled_problem(layout)
@@ -170,13 +170,13 @@ class Config(Settings, TableSettings):
             raise InputError("A PEtab problem brings its own measurements. Drop data=.")
         return problem_of(self.spec, table_of(path), layout)
 
-    def _user_problem(self, path: Path, layout: "Layout") -> "Problem":
+    def _user_problem(self, path: Path, layout: "Layout", values_needed: bool) -> "Problem":
         from pinnbio.problem.loading import problem_of
 
         table = layout.read(path, self.spec)
         # A built-in model offers every observable, and the user need not have measured them all.
         spec = layout.present(self.spec, table) if self.bundled else self.spec
-        return problem_of(spec, table, layout)
+        return problem_of(spec, table, layout, planned=not (values_needed or layout.has_values(table, spec)))
 
     def _bundled_problem(self, layout: "Layout") -> "Problem":
         from pinnbio.problem.loading import problem_of

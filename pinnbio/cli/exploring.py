@@ -15,16 +15,21 @@ from pinnbio.cli.outcome import Outcome, as_text
 from pinnbio.problem.problem import Problem
 from pinnbio.report.folder import write_inputs
 from pinnbio.run.record import RunRecord
+from pinnbio.tasks.dose_table import at_own_samples
 from pinnbio.tasks.simulate import layout_of, simulate, true_values
 
 
 def explore(config: Config, record: RunRecord) -> None:
     """Carry out one of these tasks. Nothing is written until it has succeeded."""
     has_table = config.data or config.bundled_file or config.petab
-    measured = config.problem() if has_table else None
+    measured = config.problem(values_needed=False) if has_table else None
     spec = measured.model.spec if measured else config.own_spec
     problem = layout_of(spec, config.simulate, measured)
     if config.task == "simulate":
+        plan = config.simulate
+        has_grid = plan.times or plan.span or plan.conditions or spec.uses("increments")
+        if measured and measured.doses is not None and not has_grid:
+            problem = at_own_samples(problem, measured)
         outcome = _simulate(problem, config, record.folder)
     elif config.task == "solve":
         outcome = _solve(problem, config)

@@ -52,9 +52,9 @@ class Batch:
         self.data_conditions = device.permute(at_data, 3, 0, 1, 2)
         flags = device.permute(per_segment(lambda segment, _: _start_flags(segment)), 2, 0, 1)
         self.start_conditions = device.xp.concatenate([self.grid_conditions[..., :1], flags[..., None]])
-        # 1 if a segment's start is tied to a value. An equilibrated experiment starts wherever its data say, since
-        # its initial values only lead there.
-        self.tied = per_segment(lambda segment, _: [float(not (segment.is_first and equations.pre_equilibration))])
+        # 1 if a segment's start is tied to a value. A steady state is wherever the data say, since
+        # the initial values only lead there.
+        self.tied = per_segment(lambda segment, _: [float(not segment.start.is_steady)])
 
         value = per_member(lambda one: padded(one.value, most_times))
         weight = per_member(lambda one: padded(one.weight, most_times) * (np.arange(most_times) < one.time.shape[1]))
@@ -80,10 +80,11 @@ class Batch:
 
 
 def _start_flags(segment: Segment) -> Floats:
-    """Return whether a segment is its experiment's first, then how often each jump starts it. Uncut ones need none."""
+    """Return the numbers that say how a segment starts. Uncut ones need none."""
     if segment.is_whole:
         return np.empty(0)
-    return np.array([segment.is_first, *segment.jump_counts], dtype=float)
+    start = segment.start
+    return np.array([start.is_initial, *start.jump_counts, *start.record_numbers], dtype=float)
 
 
 def _binding(targets: Targets) -> Array:

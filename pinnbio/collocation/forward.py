@@ -117,7 +117,7 @@ def forward_outputs(problem: Problem, equations: Equations, p: Floats, condition
     """Return the outputs [T, N] of the experiment with these conditions, at rising times from the initial one."""
     system = system_of(equations, problem.model.initial_time)
     own_p = p[problem.model.binding(equations, conditions[None])[0]]
-    experiment = Experiment(system, own_p, conditions, problem.signals(conditions))
+    experiment = Experiment.of(problem, system, own_p, conditions)
     try:
         return observed_curves(experiment, times, problem.typical, careful=False, steps=_windows)
     except CannotCheck:

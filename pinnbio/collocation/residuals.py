@@ -42,15 +42,22 @@ TERMS = Terms._fields
 def _with_segment_starts(equations: Equations) -> Equations:
     """Return equations whose `initial` gives a segment's first state from the last one of the segment before it.
 
-    Further conditions say whether the segment is its experiment's first, and how often each jump starts it.
+    Further conditions say whether the segment starts from the initial values, how often each jump starts it, and
+    what the jumps of dose records read.
     """
     is_first, *jump_counts = sympy.symbols(f"e:{1 + len(equations.jumps)}", real=True)
     before = {x: switch(is_first, value, x) for x, value in zip(equations.states, equations.initial, strict=True)}
     after = dict(before)
+    record_numbers: list[sympy.Symbol] = []
     for count, jump in zip(jump_counts, equations.jumps, strict=True):
-        for state, value in jump.changes:
+        own = {}
+        if jump.route:
+            own = {column: sympy.Symbol(f"{column}_{count}", real=True) for column in equations.record_columns}
+        record_numbers += own.values()
+        for state, value in jump.xreplace(own).changes:
             after[state] += count * (value - state).xreplace(before)
-    return replace(equations, conditions=(*equations.conditions, is_first, *jump_counts), initial=tuple(after.values()))
+    conditions = (*equations.conditions, is_first, *jump_counts, *record_numbers)
+    return replace(equations, conditions=conditions, initial=tuple(after.values()))
 
 
 class Collocation:

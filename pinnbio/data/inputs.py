@@ -11,48 +11,67 @@ from pinnbio.shapes import Floats
 
 
 class Signal:
-    """One input in one experiment. It keeps its first value before its samples, and its last one after them."""
+    """One input in one experiment. It keeps its first value before its samples, and its last one after them.
 
-    def __init__(self, times: Floats, values: Floats, linear: bool) -> None:
+    Between two samples it is `linear`, or it has the earlier one's value (`hold`) or the later one's (`next`).
+    """
+
+    def __init__(self, times: Floats, values: Floats, kind: str) -> None:
         self.times, rank = np.unique(times, return_inverse=True)
         self.values = np.bincount(rank, values) / np.bincount(rank)
-        self.linear = linear
-        self.slopes = np.zeros(len(self.times))  # after each sample
-        if linear:
+        self.kind = kind
+        self.levels = self.values  # just after each sample
+        self.slopes = np.zeros(len(self.times))
+        if kind == "next":
+            self.levels = np.append(self.values[1:], self.values[-1])
+        if kind == "linear":
             self.slopes[:-1] = np.diff(self.values) / np.diff(self.times)
             turns = np.diff(self.slopes, prepend=0)
         else:
-            turns = np.diff(self.values, prepend=self.values[0])
+            turns = np.diff(self.levels, prepend=self.values[0])
         self.is_corner = turns != 0
         self.corners = self.times[self.is_corner]
         self._sharpness = np.abs(turns[self.is_corner])
+
+    def delayed(self, lag: float) -> "Signal":
+        """Return the signal as it is felt so much later."""
+        return Signal(self.times + lag, self.values, self.kind) if lag else self
 
     def sharpest(self, count: int) -> Floats:
         """Return the times of the sharpest corners."""
         return self.corners[np.argsort(-self._sharpness)[:count]]
 
     def at(self, times: Floats) -> Floats:
-        if self.linear:
+        if self.kind == "linear":
             return np.interp(times, self.times, self.values)
+        if self.kind == "next":
+            coming = np.searchsorted(self.times, times, "left")
+            return self.values[coming.clip(max=len(self.times) - 1)]
         latest = np.searchsorted(self.times, times, "right") - 1
         return self.values[latest.clip(0)]
 
 
+def samples_in(model: Model, inputs: Measurements, conditions: Floats) -> Measurements:
+    """Return the inputs' samples in the experiment with these conditions [C]. Dose records go by the subject alone."""
+    records = model.spec.records
+    columns = [model.condition(name) for name in (records.schedules if records else model.conditions)]
+    return inputs[(inputs.conditions[:, columns] == conditions[columns]).all(axis=1) & np.isfinite(inputs.time)]
+
+
 def signals_in(model: Model, inputs: Measurements | None, conditions: Floats) -> list[Signal]:
-    """Return the inputs of the experiment with these conditions [C]. One that has none may share those of all others."""
+    """Return the inputs of the experiment with these conditions [C]. One without any may share those of all others."""
     if inputs is None:
         return []
-    in_experiment = (inputs.conditions == conditions).all(axis=1) & np.isfinite(inputs.time)
+    own = samples_in(model, inputs, conditions)
     signals = []
-    for place, (name, kind) in enumerate(model.spec.inputs.items()):
-        rows = inputs.observable == place
-        samples = inputs[rows & in_experiment] or _shared(inputs[rows])
+    for place, (name, spec) in enumerate(model.spec.inputs.items()):
+        samples = own[own.observable == place] or _shared(inputs[inputs.observable == place])
         if not samples:
             levels = zip(model.conditions, conditions, strict=True)
             experiment = ", ".join(f"{condition} {model.label(condition, level)}" for condition, level in levels)
             where = f" for {experiment}" if experiment else ""
             raise InputError(f"The input '{name}' has no values{where}. Add them to the table.")
-        signals.append(Signal(samples.time, samples.value, kind == "linear"))
+        signals.append(Signal(samples.time, samples.value, spec.kind))
     return signals
 
 

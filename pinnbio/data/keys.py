@@ -28,7 +28,10 @@ def complete(table: Table, column: int, lines: pd.Index, values: Floats) -> Floa
 class Keys:
     """The times, conditions and subjects of the `needed` lines, and of the `marks`: empty rows that mark a time."""
 
-    def __init__(self, table: Table, spec: ModelSpec, layout: Layout, needed: pd.Index, marks: pd.Index) -> None:
+    def __init__(
+        self, table: Table, spec: ModelSpec, layout: Layout, needed: pd.Index, marks: pd.Index, with_doses: bool
+    ) -> None:
+        self._with_doses = with_doses
         self._table = table
         self._spec = spec
         self.time_column = layout.time_column(table, spec)
@@ -38,9 +41,9 @@ class Keys:
         self.labels: dict[str, dict[float, str]] = {}  # for each condition with levels, the label of each code
         self.lines = needed.union(marks)
 
-        groups = table.labels(self.each, needed)
-        for column in self.each:
-            blank = needed[groups[column] == ""]
+        # A row without its subject could take another subject's doses.
+        for column in self.each + self.replicates if with_doses else self.each:
+            blank = needed[table.labels([column], needed)[column] == ""]
             if len(blank):
                 raise InputError(f"{table.where(blank[0])} has no '{table.headers[column]}'. Fill that cell in.")
         headers = [table.headers[column] for column in self.replicates]
@@ -48,17 +51,21 @@ class Keys:
         self.times = read_times(table, self.time_column, self.lines, spec, self.each)
         self.conditions = np.empty((len(self.lines), len(spec.settings)))
         for place, (name, column) in enumerate(zip(spec.settings, self.condition_columns, strict=True)):
-            is_number = name in spec.conditions and name not in spec.levels
-            self.conditions[:, place] = table.numbers(column, self.lines) if is_number else self._codes(name, column)
+            if name in spec.conditions and name not in spec.levels:
+                self.conditions[:, place] = table.numbers(column, self.lines)
+            else:
+                self.conditions[:, place], self.labels[name] = self.coded(name, column, self.lines)
+        if with_doses and spec.settings:
+            self.conditions = self._filled_within_subjects()
 
     @property
     def columns(self) -> set[int | None]:
         return {self.time_column, *self.condition_columns, *self.each, *self.replicates}
 
-    def _codes(self, name: str, column: int) -> Floats:
-        """Return the number that stands for each line's level, and keep the labels."""
-        cells = self._table.labels([column], self.lines)[column]
-        spellings = [label for label in cells.unique() if label]
+    def coded(self, name: str, column: int, lines: pd.Index) -> tuple[Floats, dict[float, str]]:
+        """Return the number that stands for each line's level, and the label of each number."""
+        cells = self._table.labels([column], lines)[column]
+        spellings = [label for label in cells.unique() if label and not (self._with_doses and label == ".")]
         levels = self._spec.levels.get(name) or sorted(spellings, key=natural_order)
         codes = {label: float(code) for code, label in enumerate(levels)}
         for label in spellings:
@@ -68,21 +75,43 @@ class Keys:
             if len(found) != 1:
                 raise InputError(f"{self._table.origin}: '{label}' is no level of {name}. {suggest(label, levels)}")
             codes[label] = float(found[0])
-        self.labels[name] = {float(code): label for code, label in enumerate(levels)}
-        return np.asarray(cells.map(codes), dtype=float)
+        return np.asarray(cells.map(codes), dtype=float), {float(code): label for code, label in enumerate(levels)}
 
-    def places(self, lines: pd.Index, observable: int) -> Measurements:
-        """Return blank measurements at the times and conditions of these lines, which must have them all."""
-        table = self._table
+    def subject_of(self, lines: pd.Index) -> pd.Series:
+        """Return a number for each line's combination of group and subject."""
+        columns = list(dict.fromkeys([*self.each, *self.replicates]))
+        if not columns:
+            return pd.Series(0, lines)
+        return self._table.cells.loc[lines].groupby(columns).ngroup()
+
+    def _filled_within_subjects(self) -> Floats:
+        """Return the conditions, with a blank cell filled in if its subject has only one value in that column."""
+        by_subject = pd.DataFrame(self.conditions, self.lines).groupby(self.subject_of(self.lines))
+        fill = np.isnan(self.conditions) & (by_subject.transform("nunique").to_numpy() == 1)
+        return np.where(fill, by_subject.transform("first").to_numpy(), self.conditions)
+
+    def rows(self, lines: pd.Index) -> pd.DataFrame:
+        """Return the conditions of these lines, by their places, and the `time`, which they must all have."""
         rows = self.lines.get_indexer(lines)
         time = self.times.elapsed[rows]
         if self.time_column is not None:
-            complete(table, self.time_column, lines, time)
-        conditions = self.conditions[rows]
+            complete(self._table, self.time_column, lines, time)
+        return pd.DataFrame(self.conditions[rows], lines).assign(time=time)
+
+    def places(self, lines: pd.Index, observable: int) -> Measurements:
+        """Return blank measurements at the times and conditions of these lines, which must have them all."""
+        rows = self.rows(lines)
+        time = rows.pop("time").to_numpy()
+        if self._with_doses and rows.isna().any(axis=None):
+            # A column about the doses may be blank in the other rows, which then take it from the row above.
+            subject = self.subject_of(self.lines)
+            known = pd.DataFrame(self.conditions, self.lines).groupby(subject).ffill().groupby(subject).bfill()
+            rows = known.loc[lines]
+        conditions = rows.to_numpy(dtype=float)
         for column, values in zip(self.condition_columns, conditions.T, strict=True):
-            complete(table, column, lines, values)
+            complete(self._table, column, lines, values)
         blank = Measurements.blank(time, conditions, np.full(len(lines), observable))
-        subject = self.subjects.codes(table.cells.loc[lines, self.replicates])
+        subject = self.subjects.codes(self._table.cells.loc[lines, self.replicates])
         return replace(blank, line=np.asarray(lines), subject=subject)
 
     def previous_times(self, lines: pd.Index, among: pd.Index) -> Floats:

@@ -32,7 +32,7 @@ class Source:
 def names_in(spec: ModelSpec) -> list[str]:
     """Return the names of all that a table may give this model."""
     own = ["time", "variable", "value", *spec.observables, *spec.settings, *spec.inputs]
-    return [*own, "dv", *RECORD_COLUMNS]
+    return [*own, "dv", *RECORD_COLUMNS, *spec.dosing_columns]
 
 
 @dataclass(frozen=True)
@@ -111,6 +111,12 @@ class Layout:
             return not self._lines_labelled(table, name).empty
         return bool(matches(self.header(name), table.headers))
 
+    def has_values(self, table: Table, spec: ModelSpec) -> bool:
+        """Return whether the table has any measurement other than 0, which a plan of an experiment has not."""
+        headers = [self.header(name) for name in (*spec.observables, "value", "dv")]
+        columns = [table.cells[column] for header in headers for column in matches(header, table.headers)]
+        return bool(self.across) or any(np.nan_to_num(table.number_format.loosely(one)).any() for one in columns)
+
     def selections(self, table: Table) -> dict[int, Flags]:
         """Return, for each column that `select` names, the rows that have one of the chosen labels."""
         selections: dict[int, Flags] = {}
@@ -128,6 +134,8 @@ class Layout:
 
     def sources(self, table: Table, names: Sequence[str]) -> list[Source]:
         """Return where the values of each of these observables are."""
+        if not names:
+            return []
         if self.is_long(table):
             return self._long_sources(table, names)
         stated = {"variable", "value"} & set(self.columns) - set(names)

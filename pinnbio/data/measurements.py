@@ -9,6 +9,17 @@ import numpy as np
 from pinnbio.shapes import Flags, Floats, Ints, distinct_rows
 
 
+def just_after(time: Floats, steps: Ints) -> Floats:
+    """Return each time, moved up by so many of the smallest steps that a number can take.
+
+    A time that is moved by k steps stands for the instant after the first k dose records at that time.
+    """
+    moved = time.copy()
+    for step in range(steps.max(initial=0)):
+        moved[steps > step] = np.nextafter(moved[steps > step], np.inf)
+    return moved
+
+
 @dataclass(frozen=True)
 class Measurements:
     """Arrays over the measurements [R]."""
@@ -22,6 +33,7 @@ class Measurements:
     censoring: Floats  # -1 if the truth is only known to be below `value`, 1 if above it, and 0 if it was measured
     since: Floats  # the time from which an increment counts, or NaN
     subject: Ints  # a code of `Account.subjects`, and 0 throughout if the table names no subjects
+    order: Ints  # how many dose records at its own time come before it
 
     @classmethod
     def blank(cls, time: Floats, conditions: Floats, observable: Ints) -> "Measurements":
@@ -37,19 +49,20 @@ class Measurements:
             censoring=np.zeros(count),
             since=np.full(count, np.nan),
             subject=np.zeros(count, dtype=np.intp),
+            order=np.zeros(count, dtype=np.intp),
         )
 
     @classmethod
     def joined(cls, parts: Sequence["Measurements"]) -> "Measurements":
         """Return all the parts as one, in an order that does not depend on the order of the table's rows."""
         data = cls(*(np.concatenate([getattr(part, one.name) for part in parts]) for one in fields(cls)))
-        keys = [data.subject, data.censoring, data.sd, data.value, data.observable, data.time, *data.conditions.T]
-        return data[np.lexsort(keys)]
+        within_time = [data.subject, data.censoring, data.sd, data.value, data.observable, data.order]
+        return data[np.lexsort([*within_time, data.time, *data.conditions.T])]
 
     def __len__(self) -> int:
         return len(self.time)
 
-    def __getitem__(self, rows: Flags | Ints) -> "Measurements":
+    def __getitem__(self, rows: Flags | Ints | slice) -> "Measurements":
         return Measurements(*(getattr(self, one.name)[rows] for one in fields(self)))
 
     @cached_property
@@ -72,10 +85,15 @@ class Measurements:
         return np.unique(self.time[np.isfinite(self.time)])
 
     @cached_property
+    def instants(self) -> Floats:
+        """The times at which to read a model, so that each measurement follows the dose records above it."""
+        return just_after(self.time, self.order)
+
+    @cached_property
     def places(self) -> tuple[Floats, Floats]:
         """The times and conditions at which a model is needed: each measurement's, then each increment's start."""
         is_increment = ~np.isnan(self.since)
-        time = np.append(self.time, self.since[is_increment])
+        time = np.append(self.instants, self.since[is_increment])
         conditions = np.concatenate([self.conditions, self.conditions[is_increment]])
         return time, conditions
 

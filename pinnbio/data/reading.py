@@ -9,13 +9,15 @@ import pandas as pd
 
 from pinnbio.data.account import Account
 from pinnbio.data.arranging import arranged
+from pinnbio.data.doses import gives_doses, read_doses
 from pinnbio.data.keys import Keys, complete
 from pinnbio.data.layout import Layout, Source
 from pinnbio.data.measurements import Measurements
 from pinnbio.data.names import quoted
 from pinnbio.data.numbers import flagged, is_starred
-from pinnbio.data.records import Events, Records, read_events, record_columns
-from pinnbio.data.series import refuse_mixed_series
+from pinnbio.data.records import Events, Records, has_value, read_events, record_columns
+from pinnbio.data.schedules import Scheduled, scheduled
+from pinnbio.data.series import refuse_mixed_compartments, refuse_mixed_series
 from pinnbio.data.subcolumns import is_empty, standard_errors, subcolumns_of
 from pinnbio.data.table import Table
 from pinnbio.errors import InputError
@@ -45,67 +47,112 @@ def stated_sd(table: Table, name: str, observable: ObservableSpec, lines: pd.Ind
 
 
 class Reading:
-    """One table, read for one model. The results are `table`, `data`, `inputs`, `labels` and `account`."""
+    """One table, read for one model.
 
-    def __init__(self, table: Table, spec: ModelSpec, layout: Layout, pooling: bool = False) -> None:
-        """With `pooling`, repeated times are replicates whatever the other columns say."""
+    The results are `table`, `data`, `inputs`, `labels`, `account`, and `scheduled` if the table gives the doses.
+    """
+
+    def __init__(
+        self, table: Table, spec: ModelSpec, layout: Layout, needs_doses: bool = False, planned: bool = False
+    ) -> None:
+        """A model `needs_doses` if it would stay at 0 without them.
+
+        A `planned` table lists samples that have not been taken. Each of its rows gives one blank measurement.
+        """
         self.table = arranged(table, spec, layout)
         self._spec = spec
         self._layout = layout
         self._left_out = Counter(self.table.left_out)
         self._used: set[int] = set()  # columns
-
         self._time_column = layout.time_column(self.table, spec)
-        sources = dict(zip(spec.observables, layout.sources(self.table, list(spec.observables)), strict=True))
+
+        names = [] if planned else list(spec.observables)
+        sources = dict(zip(names, layout.sources(self.table, names), strict=True))
         signals = {name: layout.input_source(self.table, name) for name in spec.inputs}
         self._events = self._selected_rows(list(sources.values()))
-        self._count_rows([*sources.values(), *signals.values()])
+        self._with_doses = gives_doses(self._events, spec, needs_doses)
+        self._count_rows([*sources.values(), *signals.values()], planned)
         observed = {name: self._observed(name, source) for name, source in sources.items()}
         fed = [self._input(name, source) for name, source in signals.items()]
 
-        needed = pd.Index(np.unique(np.concatenate([cells.index for cells in (*observed.values(), *fed)])))
-        self._keys = Keys(self.table, spec, layout, needed, self._marks(needed))
+        samples = [self._events.samples] if planned else [cells.index for cells in observed.values()]
+        records = self._events.records.lines[self._events.changes_states & self._with_doses]
+        needed = pd.Index(np.unique(np.concatenate([*samples, *(cells.index for cells in fed), records])))
+        self._keys = Keys(self.table, spec, layout, needed, self._marks(needed), self._with_doses)
         self.labels = self._keys.labels
-        self.data = Measurements.joined([self._measured(name, observed[name], sources[name]) for name in sources])
+        measured = [self._measured(name, observed[name], sources[name]) for name in sources]
+        self.data = Measurements.joined([self._keys.places(samples[0], 0)] if planned else measured)
         inputs = [self._placed(place, cells) for place, cells in enumerate(fed)]
         self.inputs = Measurements.joined(inputs) if inputs else None
+        self.scheduled = self._scheduled(records) if self._with_doses else None
 
-        self._count_columns(pooling)
+        self._count_columns(planned)
+        self.account = self._account(list(sources.values()))
+
+    def _account(self, sources: list[Source]) -> Account:
         stacking = self.table.stacking
-        self.account = Account(
+        return Account(
             left_out=dict(+self._left_out),
             origin=self._keys.times.origin,
-            unmeasured=self._unmeasured(list(sources.values())),
+            unmeasured=self._unmeasured(sources),
             subjects=self._keys.subjects,
             rows=len(np.unique(stacking.line)) if stacking else len(self.table.cells),
             minutes_first=self._keys.times.minutes_first,
         )
 
     def _selected_rows(self, sources: list[Source]) -> Events:
+        """Return what the selected rows are. Choosing times or variables leaves a subject's doses in place."""
         table = self.table
         columns = record_columns(table, self._spec, self._layout)
         self._used.update(columns[name] for name in ("evid", "mdv", "cens") if name in columns)
+        about_samples = {self._time_column, *map(columns.get, ("cmt", "evid", "mdv"))}
+        if self._layout.is_long(table):
+            about_samples.add(self._layout.column(table, "variable"))
         selected = np.ones(len(table.cells), dtype=bool)
-        for chosen in self._layout.selections(table).values():
+        selected_if_dose = selected.copy()
+        for column, chosen in self._layout.selections(table).items():
             selected &= chosen
+            if column not in about_samples:
+                selected_if_dose &= chosen | table.missing(column)
+        if "amt" in columns and (selected_if_dose != selected).any():
+            candidates = Records(table, columns, table.cells.index[selected_if_dose])
+            selected[selected_if_dose] |= read_events(candidates, sources).changes_states
         self._left_out["value not selected" if table.stacking else "row not selected"] = int((~selected).sum())
         return read_events(Records(table, columns, table.cells.index[selected]), sources)
 
-    def _count_rows(self, sources: list[Source]) -> None:
+    def _count_rows(self, sources: list[Source], planned: bool) -> None:
         """Count the selected rows that give no measurement, whatever their cells hold."""
         events = self._events
-        lines = events.records.lines
-        self._left_out["dose row"] = int(events.changes_states.sum())
-        self._left_out["row that evid or mdv marks as no measurement"] = int(
-            (~events.measured & ~events.changes_states).sum()
-        )
+        records = events.records
+        if self._with_doses:
+            ignored = has_value(records, sources[: len(self._spec.observables)]) & events.changes_states
+            self._left_out["value in the row of a dose"] = 0 if planned else int(ignored.sum())
+            not_given = (records.numbers("amt") != 0) & ~events.is_dose
+            self._left_out["amount in a row whose evid is no dose"] = int(not_given.sum())
+        else:
+            self._left_out["row of a dose or reset that is not applied"] = int(events.changes_states.sum())
+        if planned:
+            return
+        unmeasured = ~events.measured & ~events.changes_states
+        self._left_out["row that evid or mdv marks as no measurement"] = int(unmeasured.sum())
         if self._layout.is_long(self.table):
             variable = self._layout.column(self.table, "variable")
             value = self._layout.column(self.table, "value")
             self._used.add(variable)
             read = np.concatenate([source.lines for source in sources if source.column == value])
-            others = self.table.cells[variable].loc[lines[events.measured].difference(read)]
+            others = self.table.cells[variable].loc[records.lines[events.measured].difference(read)]
             self._left_out[f"other variable: {quoted(others.unique().tolist())}"] = len(others)
+
+    def _scheduled(self, lines: pd.Index) -> Scheduled:
+        """Read the dose records in these lines, and join them with the measurements."""
+        records = self._events.records
+        self._used.update(records.columns.values())
+        if len(self._spec.observables) == 1 and not self._layout.is_long(self.table):
+            refuse_mixed_compartments(replace(records, lines=pd.Index(self.data.line)))
+        rows = self._keys.rows(lines)
+        time = rows.pop("time").to_numpy()
+        doses = read_doses(self._events, self._spec, time, rows.to_numpy(dtype=float))
+        return scheduled(self.table, self._spec, self._keys, self.data, self.inputs, doses)
 
     def _unstarred(self, column: int, lines: pd.Index) -> pd.Index:
         starred = flagged(self.table.cells[column].loc[lines], is_starred)
@@ -210,10 +257,10 @@ class Reading:
             return replace(data, since=self._keys.previous_times(cells.index, source.lines))
         return data
 
-    def _count_columns(self, pooling: bool) -> None:
+    def _count_columns(self, planned: bool) -> None:
         table = self.table
         unused = sorted(set(table.cells) - self._used - self._keys.columns)
-        if not pooling:
+        if not planned:
             refuse_mixed_series(table, self.data, self._keys.each, unused)
         selecting = self._layout.selections(table)
         unused = [column for column in unused if column not in selecting]
@@ -224,7 +271,7 @@ class Reading:
 
     def _unmeasured(self, sources: list[Source]) -> tuple[tuple[str, ...], ...]:
         """Return the labels of the groups that have rows for an observable, but no value in them."""
-        if not self._keys.each:
+        if not (self._keys.each and sources):
             return ()
         labels = self.table.cells[self._keys.each]
         about = self._events.records.lines.intersection(np.concatenate([source.lines for source in sources]))

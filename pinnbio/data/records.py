@@ -93,6 +93,12 @@ class Events:
     def changes_states(self) -> Flags:
         return self.is_dose | (self.kind == Event.RESET)
 
+    @property
+    def samples(self) -> pd.Index:
+        """The lines at which a plan asks for the model: those without a dose or reset, or all if there are none."""
+        is_sample = ~self.changes_states
+        return self.records.lines[is_sample] if is_sample.any() else self.records.lines
+
 
 def has_value(records: Records, sources: list[Source]) -> Flags:
     """Return which rows have a number other than 0 where a measurement would stand."""

@@ -3,6 +3,9 @@
 import pandas as pd
 
 from pinnbio.data.measurements import Measurements
+from pinnbio.data.names import quoted
+from pinnbio.data.numbers import is_missing
+from pinnbio.data.records import Records
 from pinnbio.data.table import Table
 from pinnbio.errors import InputError
 
@@ -37,6 +40,23 @@ def refuse_mixed_series(table: Table, data: Measurements, each: list[int], unuse
         filled = rows["label"] != ""
         if splits.mean() >= _SPLITS and recurs.mean() >= _RECURS and filled.mean() >= _FILLED:
             raise _mixed(table, table.headers[column])
+
+
+def refuse_mixed_compartments(measured: Records) -> None:
+    """Refuse to take measurements of several compartments as values of a model's only observable."""
+    if "cmt" not in measured.columns:
+        return
+    table = measured.table
+    column = measured.columns["cmt"]
+    labels = table.cells[column].loc[measured.lines].unique()
+    compartments = sorted(label for label in labels if not is_missing(label) and label != "0")
+    if len(compartments) > 1:
+        header = table.headers[column]
+        raise InputError(
+            f"{table.origin} has measurements in the compartments {quoted(compartments)}, and the model has one "
+            f"observable. Keep one, as in select.{header}={compartments[0]}, or give the model an observable for "
+            f"each, with columns.variable={header}."
+        )
 
 
 def _mixed(table: Table, header: str) -> InputError:

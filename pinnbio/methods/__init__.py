@@ -29,6 +29,12 @@ class Method:
                 raise InputError(f"The method {self.name} needs a model with states. Use pinn, nls or de.")
             ignored += [f"{one.noise} noise" for one in model.spec.observables.values() if "laplace" in one.noise]
             ignored += ["a measurement at the steady state"] * bool(np.isinf(problem.data.time).any())
+            if problem.doses is not None:
+                ignored.append("dose records")
+            if any(dose.steady for dose in model.spec.doses):
+                ignored.append("a dose at its steady state")
+            if model.full.input_lags:
+                ignored.append("an input with a lag")
             timings = free_symbols(part for jump in model.full.jumps for part in jump.timing)
             ignored += ["a dose whose time is estimated"] * bool(timings & set(model.full.parameters))
         if ignored:

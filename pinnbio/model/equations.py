@@ -41,6 +41,7 @@ class Jump:
     seen: bool = False  # by a sample at the same time
     fires_at_start: bool = True  # if its trigger holds at the initial time
     steady: bool = False  # whether it has also repeated for ever before its first time
+    route: tuple[str, str] | None = None  # the state and the route of the dose records that alone make it happen
 
     @property
     def timing(self) -> tuple[Expr, ...]:

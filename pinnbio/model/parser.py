@@ -123,9 +123,21 @@ class Parser:
             rates=tuple(rates),
             initial=self._without_states(initial),
             outputs=(),
-            inputs=tuple(kind == "linear" for kind in self.spec.inputs.values()),
+            inputs=tuple(one.kind == "linear" for one in self.spec.inputs.values()),
+            input_lags=self._input_lags(),
             pre_equilibration=self._pre_equilibration(),
         )
+
+    def _input_lags(self) -> tuple[Expr, ...]:
+        """Return how late each input acts, or nothing if all act at once."""
+        if not any(one.lag for one in self.spec.inputs.values()):
+            return ()
+        varying = (TIME, *self._states, *self._conditions[len(self.spec.settings) :])
+        lags = {name: self._parse(one.lag or "0", f"the lag of {name}") for name, one in self.spec.inputs.items()}
+        for name, lag in lags.items():
+            if lag.has(*varying):
+                raise InputError(f"The lag of {name} may use parameters and conditions, but no state, input or t.")
+        return tuple(lags.values())
 
     def _initial_value(self, name: str) -> Expr:
         initial = self.spec.states[name].initial

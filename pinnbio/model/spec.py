@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from pinnbio.errors import suggest
+from pinnbio.model.dosing import DosingSpec, InputSpec, RecordsSpec
 from pinnbio.model.tokens import names_used
 from pinnbio.model.unknowns import FunctionSpec, ParameterSpec, Shape
 from pinnbio.schema import Schema, read_yaml
@@ -82,9 +83,12 @@ class DoseSpec(Schema):
     duration: str | None = None
     every: str | None = None
     count: str | None = None  # with `every`, by default to the end
+    steady: bool = False  # whether it has also been given for ever before `time`
 
     @model_validator(mode="after")
     def _check_repeats(self) -> Self:
+        if self.steady and self.every is None:
+            raise ValueError("'steady' needs 'every', the time between two doses.")
         if self.count not in (None, "1") and self.every is None:
             raise ValueError("'count' needs 'every', the time between two doses.")
         return self
@@ -178,8 +182,10 @@ class ModelSpec(Schema):
     functions: dict[str, FunctionSpec] = {}
     conditions: list[str] = []
     levels: dict[str, list[str]] = {}  # conditions that the table gives as labels, which count from 0
-    inputs: dict[str, Literal["linear", "hold"]] = {}
+    inputs: dict[str, InputSpec] = {}
     doses: list[DoseSpec] = []
+    dosing: dict[str, DosingSpec] = {}
+    records: RecordsSpec | None = None  # filled in from a table that gives the doses
     events: list[EventSpec] = []
     equilibrate: Equilibration | None = None
     observables: dict[str, ObservableSpec] = Field(min_length=1)
@@ -217,9 +223,16 @@ class ModelSpec(Schema):
 
     @property
     def settings(self) -> list[str]:
-        """The columns that tell experiments apart: the conditions, then those that only `per` names."""
+        """The columns that tell experiments apart: the conditions, those of `per`, and those of the dose records."""
         per_columns = [parameter.per for parameter in self.estimated.values() if parameter.per]
-        return list(dict.fromkeys([*self.conditions, *per_columns]))
+        schedules = self.records.schedules if self.records else []
+        return list(dict.fromkeys([*self.conditions, *per_columns, *schedules]))
+
+    @property
+    def dosing_columns(self) -> list[str]:
+        """The names that `dosing` uses and nothing declares, which a table's columns may supply."""
+        declared = {"t", "pi", *(name for section in _NAMED_SECTIONS for name in getattr(self, section))}
+        return list(dict.fromkeys(name for one in self.dosing.values() for name in one.names if name not in declared))
 
     @property
     def is_timeless(self) -> bool:
@@ -230,6 +243,10 @@ class ModelSpec(Schema):
         for observable in self.observables.values():
             formulas += [observable.value, observable.sd_formula or ""]
         return all("t" not in names_used(formula) for formula in formulas)
+
+    def with_records(self, records: RecordsSpec | None) -> "ModelSpec":
+        """Return the model for a table with these dose records, or for one without any."""
+        return self if records == self.records else self.model_copy(update={"records": records})
 
     def uses(self, key: str) -> bool:
         """Return whether the model, or one of its parameters or observables, has this key."""
@@ -284,6 +301,7 @@ class ModelSpec(Schema):
             if gate.of is not None and gate.of not in variables:
                 raise ValueError(f"gate '{name}': '{gate.of}' is no state or observable. {suggest(gate.of, variables)}")
         named = [("a dose", dose.state) for dose in self.doses]
+        named += [("'dosing'", name) for name in self.dosing]
         named += [("an event", name) for event in self.events for name in event.set]
         named += [(f"function '{name}'", one.of) for name, one in self.functions.items() if one.of != "t"]
         for user, name in named:

@@ -12,10 +12,10 @@ from pinnbio.ode.failures import solver_error
 from pinnbio.ode.formulas import SolverError, formulas_of
 from pinnbio.ode.kernels import status
 from pinnbio.ode.kernels.batch import Solves, Timings, solve_rows, time_rows
-from pinnbio.ode.kernels.interpolant import SAME_TIME
 from pinnbio.ode.kernels.structs import JUMP
-from pinnbio.ode.schedule import schedule_of
+from pinnbio.ode.schedule import Records, schedule_of
 from pinnbio.ode.system import system_of
+from pinnbio.ode.timetable import Timetable, timetable_of
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints, grid_rows
 
@@ -47,13 +47,11 @@ class Sampler:
     arguments alone. The methods that take one set of parameters raise `SolverError` where the solver fails.
     """
 
-    def __init__(
-        self, problem: Problem, equations: Equations, time: Floats, conditions: Floats, rank: Ints | None = None
-    ) -> None:
+    def __init__(self, problem: Problem, equations: Equations, time: Floats, conditions: Floats) -> None:
         self.equations = equations
         self.time = time
         self.conditions = conditions
-        self.schedule, self.sample = schedule_of(problem, equations, time, conditions, rank)
+        self.schedule, self.sample = schedule_of(problem, equations, time, conditions)
         self.experiments = np.asarray(self.schedule.conditions)
         self._model = problem.model
         self._signals = [problem.signals(one) for one in self.experiments] if equations.inputs else []
@@ -159,11 +157,8 @@ class Sampler:
         samples = np.split(np.asarray(self.schedule.sample_time), first_sample[1:-1])
         return [np.append(self.schedule.origin, times[np.isfinite(times)]) for times in samples]
 
-    def timings(self, p: Floats) -> list[tuple[Floats, Ints]]:
-        """Return each experiment's records of timed jumps, in the order of their ranks.
-
-        They are given by their first times, periods and counts [records, 3], and their places in `equations.jumps`.
-        """
+    def _timed_records(self, p: Floats) -> list[tuple[Records, Floats]]:
+        """Return each experiment's records, with their first times, periods and counts [records, 3]."""
         schedule = self.schedule
         first_record = np.asarray(schedule.first_record)
         samples = self._finite_samples
@@ -181,38 +176,22 @@ class Sampler:
         run_rows(time_rows, job, len(samples), is_small=True)
         if failures[:, 0].any():
             raise self.error(failures[failures[:, 0].argmax()])
-        found = []
-        for experiment in range(len(samples)):
-            records = np.arange(*first_record[experiment : experiment + 2])
-            records = records[np.asarray(schedule.record_kind)[records] == JUMP]
-            records = records[np.asarray(schedule.record_rank)[records].argsort(kind="stable")]
-            found.append((timings[records], np.asarray(schedule.record_jump)[records]))
-        return found
+        arrays = (schedule.record_kind, schedule.record_jump, schedule.record_rank, schedule.record_numbers)
+        records = Records(*map(np.asarray, arrays))
+        return [(records[own], timings[own]) for own in map(slice, first_record[:-1], first_record[1:])]
+
+    def timings(self, p: Floats) -> list[tuple[Floats, Ints]]:
+        """Return each experiment's records of timed jumps.
+
+        They are given by their first times, periods and counts [records, 3], and their places in `equations.jumps`.
+        """
+        return [(timings[own.kind == JUMP], own.jump[own.kind == JUMP]) for own, timings in self._timed_records(p)]
+
+    def timetables(self, p: Floats) -> list[Timetable]:
+        """Return all that happens to the states at a known time in each experiment, up to its last finite sample."""
+        timed = zip(self._timed_records(p), self._finite_samples, strict=True)
+        return [timetable_of(records, timings, samples) for (records, timings), samples in timed]
 
     def jumps(self, p: Floats) -> list[tuple[Floats, Ints]]:
-        """Return each experiment's timed jumps up to its last finite sample, in order.
-
-        They are given by their times and their places in `equations.jumps`. One at a sample's time has that very time.
-        """
-        found = []
-        for (timings, places), samples in zip(self.timings(p), self._finite_samples, strict=True):
-            time, which = _repeats(timings, samples)
-            order = time.argsort(kind="stable")
-            found.append((time[order], places[which][order]))
-        return found
-
-
-def _repeats(timings: Floats, samples: Floats) -> tuple[Floats, Ints]:
-    """Return every time of some records up to the last of the rising `samples`, and whose each is.
-
-    A record's timing is its first time, its period and its count.
-    """
-    first, period, count = timings.T
-    slack = SAME_TIME * np.abs(samples).max()
-    within = (samples[-1] + slack - first) // np.where(period > 0, period, np.inf) + 1
-    counts = np.minimum(count, within).clip(0).astype(np.intp)
-    which = np.arange(len(timings)).repeat(counts)
-    number = np.arange(len(which)) - (counts.cumsum() - counts)[which]
-    times = first[which] + period[which] * number
-    nearest = samples[samples.searchsorted(times - slack).clip(max=len(samples) - 1)]
-    return np.where(np.abs(nearest - times) <= slack, nearest, times), which
+        """Return the times of each experiment's timetable, and the kinds of record that act at them."""
+        return [(timetable.time, timetable.records.kind) for timetable in self.timetables(p)]

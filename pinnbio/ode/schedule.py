@@ -13,11 +13,13 @@ from functools import lru_cache
 import numpy as np
 from sympy import Expr
 
+from pinnbio.data.doses import NO_STATE, Doses, Steady
 from pinnbio.data.inputs import Signal
+from pinnbio.data.measurements import just_after
 from pinnbio.model.equations import Equations, free_symbols
-from pinnbio.ode.kernels.structs import CORNER, EARLIER_DOSE, INPUT_NUMBERS, JUMP, STEADY, Schedule
+from pinnbio.ode.kernels.structs import ADDED_STEADY, CORNER, EARLIER_DOSE, INPUT_NUMBERS, JUMP, RESET, STEADY, Schedule
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats, Ints, distinct_rows
+from pinnbio.shapes import Flags, Floats, Ints, distinct_rows, rows_of
 
 # A reset cancels the doses whose ranks are lower than its own, from 0 up. That leaves out all that a model file gives.
 CORNER_RANK = -3
@@ -25,6 +27,10 @@ STEADY_RANK = -2
 EVENT_RANK = -1
 SAMPLE_RANK = 0
 DOSE_RANK = 2**40
+NEXT_VALUE_RANK = 2**41  # An input of the kind `next` has a row's value up to and including that row's time.
+# In a table's dose records, the row j has the rank 2j + 1, and a sample that follows k rows has the rank 2k.
+
+_STEADY_KINDS = {Steady.REPLACING: STEADY, Steady.ADDED: ADDED_STEADY}
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,13 @@ class Records:
     def __len__(self) -> int:
         return len(self.kind)
 
+    @property
+    def is_jump(self) -> Flags:
+        return (self.kind == JUMP) | (self.kind == EARLIER_DOSE)
+
+    def __getitem__(self, rows: Flags | Ints | slice) -> "Records":
+        return Records(self.kind[rows], self.jump[rows], self.rank[rows], self.numbers[rows])
+
 
 def record_width(equations: Equations) -> int:
     return 1 + max(len(equations.record_columns), INPUT_NUMBERS)
@@ -53,7 +66,7 @@ def record_width(equations: Equations) -> int:
 @lru_cache(maxsize=256)
 def _model_records(equations: Equations, origin: float) -> Records:
     """Return the records of the model file's own doses and timed events, which every experiment has."""
-    timed = [(place, jump) for place, jump in enumerate(equations.jumps) if jump.trigger is None]
+    timed = [(place, jump) for place, jump in enumerate(equations.jumps) if jump.trigger is None and not jump.route]
     rows = [(EARLIER_DOSE, place, DOSE_RANK) for place, jump in timed if jump.steady]
     if rows:
         rows.insert(0, (STEADY, 0, STEADY_RANK))
@@ -67,19 +80,61 @@ def _corners(equations: Equations, place: int, signal: Signal) -> Records:
     corners = np.flatnonzero(signal.is_corner)
     numbers = np.zeros((1 + len(corners), record_width(equations)))
     numbers[0, :2] = (-np.inf, signal.values[0])
-    for column, values in enumerate([signal.times, signal.values, signal.slopes, signal.times]):
+    for column, values in enumerate([signal.times, signal.levels, signal.slopes, signal.times]):
         numbers[1:, column] = values[corners]
     count = len(numbers)
-    return Records(
-        np.full(count, CORNER), np.full(count, len(equations.jumps) + place), np.full(count, CORNER_RANK), numbers
-    )
+    rank = NEXT_VALUE_RANK if signal.kind == "next" else CORNER_RANK
+    return Records(np.full(count, CORNER), np.full(count, len(equations.jumps) + place), np.full(count, rank), numbers)
+
+
+def _table_records(equations: Equations, states: Sequence[str], doses: Doses) -> Records:
+    """Return the records of one experiment's rows of doses and resets."""
+    templates: dict[tuple[str, str] | None, list[int]] = {}
+    for place, jump in enumerate(equations.jumps):
+        templates.setdefault(jump.route, []).append(place)
+    entries: list[tuple[int, int, int]] = []  # each record's kind, jump and row
+    columns = (doses.state.tolist(), doses.route.tolist(), doses.steady.tolist(), doses.reset.tolist())
+    for row, (state, route, steady, reset) in enumerate(zip(*columns, strict=True)):
+        jumps = [] if state == NO_STATE else templates.get((states[state], route), [])
+        if reset:
+            entries.append((RESET, 0, row))
+        if steady:
+            entries.append((_STEADY_KINDS[steady], 0, row))
+            entries += [(EARLIER_DOSE, jump, row) for jump in jumps]
+        entries += [(JUMP, jump, row) for jump in jumps]
+    kinds, places, rows = np.array(entries, dtype=np.int64).reshape(-1, 3).T.copy()
+
+    own = doses[rows]
+    ends_constant_infusion = (kinds == JUMP) & (own.steady > 0) & (own.interval == 0)
+    pace = np.where(ends_constant_infusion, -own.pace, own.pace)
+    numbers = np.column_stack([own.time, own.time, own.amount, pace, own.interval, own.count, own.columns])
+    return Records(kinds, places, 2 * rows + 1, numbers)
+
+
+def _among_doses(problem: Problem, experiments: Floats, experiment: Ints, time: Floats) -> tuple[Floats, Ints]:
+    """Return the samples' own times, and their ranks among the dose records. See `just_after` for what a time says."""
+    time = time.astype(float)
+    rank = np.full(len(time), SAMPLE_RANK)
+    for conditions, rows in zip(experiments, rows_of(experiment), strict=True):
+        doses = problem.doses_in(conditions)
+        if doses is None:
+            continue
+        earlier_at_its_time = np.arange(len(doses)) - doses.time.searchsorted(doses.time)
+        after = just_after(doses.time, earlier_at_its_time + 1)
+        passed = after.searchsorted(time[rows], side="right")
+        is_at_record = (passed > 0) & (time[rows] == after[passed - 1])
+        time[rows] = np.where(is_at_record, doses.time[passed - 1], time[rows])
+        rank[rows] = 2 * passed
+    return time, rank
 
 
 def _records(problem: Problem, equations: Equations, conditions: Floats) -> Records:
     """Return the records of the experiment with these conditions [C]."""
     signals = problem.signals(conditions) if equations.inputs else []
     corners = [_corners(equations, place, signal) for place, signal in enumerate(signals)]
-    return Records.joined([_model_records(equations, problem.model.initial_time), *corners])
+    doses = problem.doses_in(conditions)
+    from_table = [] if doses is None else [_table_records(equations, problem.model.states, doses)]
+    return Records.joined([_model_records(equations, problem.model.initial_time), *from_table, *corners])
 
 
 @lru_cache(maxsize=256)
@@ -111,13 +166,13 @@ def _distinct_samples(experiment: Ints, time: Floats, rank: Ints) -> tuple[Ints,
     return order[is_new], sample
 
 
-def schedule_of(
-    problem: Problem, equations: Equations, time: Floats, conditions: Floats, rank: Ints | None = None
-) -> tuple[Schedule, Ints]:
+def schedule_of(problem: Problem, equations: Equations, time: Floats, conditions: Floats) -> tuple[Schedule, Ints]:
     """Return the schedule of samples at these times [R] and conditions [R, C], and each row's sample in it."""
     model = problem.model
     experiments, experiment = distinct_rows(conditions)
-    rank = np.full(len(time), SAMPLE_RANK) if rank is None else rank
+    rank = np.full(len(time), SAMPLE_RANK)
+    if problem.doses and len(time):
+        time, rank = _among_doses(problem, experiments, experiment, time)
     rows, sample = _distinct_samples(experiment, time, rank)
     own_records = [_records(problem, equations, one) for one in experiments]
     records = Records.joined(own_records or [_model_records(equations, model.initial_time)])

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from pinnbio.data.inputs import samples_in
 from pinnbio.data.measurements import Measurements
 from pinnbio.errors import InputError
 from pinnbio.model.dates import is_clock
+from pinnbio.problem.dosing import rests_at_zero
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints
 
@@ -33,6 +35,7 @@ def check(problem: Problem) -> None:
     if problem.data.censoring.all():
         raise InputError("Every value lies beyond a detection limit, so there is nothing to fit. Add measured ones.")
     check_inputs(problem)
+    _check_equilibration(problem)
 
 
 def check_inputs(problem: Problem) -> None:
@@ -41,7 +44,7 @@ def check_inputs(problem: Problem) -> None:
     if inputs is None:
         return
     for conditions in problem.data.experiments:
-        own = inputs[(inputs.conditions == conditions).all(axis=1)]
+        own = samples_in(problem.model, inputs, conditions)
         signals = problem.signals(conditions)
         for place, name in enumerate(problem.model.spec.inputs):
             samples = own[own.observable == place]
@@ -51,6 +54,17 @@ def check_inputs(problem: Problem) -> None:
                     f"The input '{name}' has quite different values at the same times, as separate subjects would. "
                     "Tell them apart with each=COLUMN, or name that column under 'conditions' and 'levels'."
                 )
+
+
+def _check_equilibration(problem: Problem) -> None:
+    """Refuse an `equilibrate` that would do nothing, where a steady state under repeated doses must be meant."""
+    spec = problem.model.spec
+    repeats = any(dose.every and not dose.steady for dose in spec.doses)
+    if spec.equilibrate and repeats and not problem.table.options.first_rules and rests_at_zero(problem.model):
+        raise InputError(
+            "'equilibrate' finds the steady state before any dose, and in this model that is 0. If the doses have "
+            "been given for long, remove it and add 'steady: true' to the dose. Otherwise just remove it."
+        )
 
 
 def _check_times(problem: Problem) -> None:
@@ -67,8 +81,8 @@ def _check_times(problem: Problem) -> None:
         if is_clock(problem.account.origin):
             message += " Clock times that cross midnight need their dates."
         raise InputError(message)
-    if model.spec.initial_time is not None or model.spec.is_timeless:
-        return
+    if model.spec.initial_time is not None or model.spec.is_timeless or problem.doses:
+        return  # Something says when the experiment began.
     if last == origin and not model.full.pre_equilibration:
         raise InputError(f"{source} has no measurement after the initial time {origin:g}. Add some.")
     if np.isfinite(first) and last > first > FARTHEST_ORIGIN * (last - first):

@@ -35,6 +35,7 @@ def split(problem: Problem) -> list[Problem]:
     measured = _rows_by_group(table, problem.data.line, columns) | dict.fromkeys(problem.account.unmeasured, _NO_ROWS)
     fed = {} if problem.inputs is None else _rows_by_group(table, problem.inputs.line, columns)
     has_levels = problem.model.depends_on_levels
+    dosed = _rows_by_group(table, problem.doses.line, columns) if problem.doses else {}
     groups = []
     for labels, rows in measured.items():
         data = problem.data[rows]
@@ -42,8 +43,9 @@ def split(problem: Problem) -> list[Problem]:
         if has_levels and data:
             model = model.at_levels(model.labels, data.experiments)
         inputs = None if problem.inputs is None else problem.inputs[fed.get(labels, _NO_ROWS)]
+        doses = None if problem.doses is None else problem.doses[dosed.get(labels, _NO_ROWS)]
         named = dict(zip(headers, labels, strict=True))
-        groups.append(replace(problem, model=model, data=data, inputs=inputs, labels=named))
+        groups.append(replace(problem, model=model, data=data, inputs=inputs, doses=doses, labels=named))
     return groups
 
 

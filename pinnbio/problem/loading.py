@@ -10,12 +10,14 @@ import pandas as pd
 from pinnbio.data.layout import Layout
 from pinnbio.data.measurements import Measurements
 from pinnbio.data.reading import Reading
+from pinnbio.data.schedules import Scheduled
 from pinnbio.data.settings import TableSettings
 from pinnbio.data.table import Table
 from pinnbio.errors import InputError
 from pinnbio.model.model import Model
 from pinnbio.model.spec import ModelSpec, read_model
 from pinnbio.problem.checks import check
+from pinnbio.problem.dosing import checked_for, rests_at_zero, with_dosing_columns
 from pinnbio.problem.problem import Problem
 
 
@@ -44,23 +46,40 @@ def _with_ranges(spec: ModelSpec, data: Measurements) -> ModelSpec:
     return spec.model_copy(update={"functions": functions})
 
 
-def problem_of(spec: ModelSpec, table: Table, layout: Layout) -> Problem:
-    """Return the problem that a table poses for a model."""
+def problem_of(spec: ModelSpec, table: Table, layout: Layout, planned: bool = False) -> Problem:
+    """Return the problem that a table poses for a model. A `planned` one has samples, but no values yet."""
     if layout.options.first_rules and spec.events:  # In runs of release 0.2, no `when` fired at the start.
         events = [event.model_copy(update={"at_start": False}) if event.when else event for event in spec.events]
         spec = spec.model_copy(update={"events": events})
+    spec = with_dosing_columns(spec.with_records(None), table, layout)
     model = Model(spec)
-    read = Reading(table, spec, layout)
+    read = Reading(table, spec, layout, rests_at_zero(model), planned)
     if spec.functions:
-        model = Model(_with_ranges(spec, read.data))
-    # With `each`, every group lays out its own levels later.
-    experiments = read.data.experiments[:1] if layout.each else read.data.experiments
-    problem = Problem(
-        model.at_levels(read.labels, experiments), read.data, read.table, layout, read.account, read.inputs
-    )
-    if not layout.each:
+        spec = _with_ranges(spec, read.data)
+    if read.scheduled:
+        spec = spec.with_records(read.scheduled.records)
+    if spec is not model.spec:
+        model = Model(spec)
+    problem = _joined(model, read, layout)
+    if not (layout.each or planned):
         check(problem)
     return problem
+
+
+def _joined(model: Model, read: Reading, layout: Layout) -> Problem:
+    """Return the problem of a model and what was read for it."""
+    contents = checked_for(model, read.table, read.scheduled) if read.scheduled else read
+    # With `each`, every group lays out its own levels later.
+    experiments = contents.data.experiments[:1] if layout.each else contents.data.experiments
+    return Problem(
+        model=model.at_levels(contents.labels, experiments),
+        data=contents.data,
+        table=read.table,
+        layout=layout,
+        account=read.account,
+        inputs=contents.inputs,
+        doses=contents.doses if isinstance(contents, Scheduled) else None,
+    )
 
 
 def load_problem(

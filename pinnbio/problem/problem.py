@@ -9,18 +9,20 @@ import pandas as pd
 from sympy import Expr
 
 from pinnbio.data.account import Account
+from pinnbio.data.doses import Doses
 from pinnbio.data.inputs import Signal, signals_in
 from pinnbio.data.layout import Layout
 from pinnbio.data.measurements import Measurements
 from pinnbio.data.reading import stated_sd
 from pinnbio.data.table import Table
 from pinnbio.errors import InputError
-from pinnbio.model.model import Model
+from pinnbio.model.dosing import RecordsSpec
+from pinnbio.model.model import Labels, Model
 from pinnbio.model.spec import ModelSpec, ObservableSpec
 from pinnbio.problem.noise import Noise
 from pinnbio.problem.priors import Priors
 from pinnbio.problem.space import Space
-from pinnbio.shapes import Flags, Floats
+from pinnbio.shapes import Flags, Floats, distinct_rows, rows_of
 
 SIMULATED = ("origin", "simulated")  # the column and the label that mark a simulated table
 
@@ -41,6 +43,7 @@ class Problem:
     starts: Mapping[str, float] = field(default_factory=dict)  # in place of the model file's
     roughness: Mapping[str, float] = field(default_factory=dict)  # the SD of each unknown function's differences
     units: Mapping[str, float] = field(default_factory=dict)  # the sizes of signed parameters whose starts give none
+    doses: Doses | None = None  # if the table gives them
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out what is cached, since it holds addresses in this process."""
@@ -119,6 +122,22 @@ class Problem:
     def signals(self, conditions: Floats) -> list[Signal]:
         return signals_in(self.model, self.inputs, conditions)
 
+    @cached_property
+    def _schedule_columns(self) -> list[int]:
+        records = self.model.spec.records
+        return [self.model.condition(name) for name in records.schedules] if records else []
+
+    @cached_property
+    def _doses_by_schedule(self) -> dict[tuple[float, ...], Doses]:
+        if not self.doses:
+            return {}
+        levels, schedule = distinct_rows(self.doses.conditions[:, self._schedule_columns])
+        return {tuple(one): self.doses[rows] for one, rows in zip(levels.tolist(), rows_of(schedule), strict=True)}
+
+    def doses_in(self, conditions: Floats) -> Doses | None:
+        """Return the dose records of the experiment with these conditions [C], or None if it has none."""
+        return self._doses_by_schedule.get(tuple(conditions[self._schedule_columns].tolist()))
+
     def measured(self, state: Expr) -> Measurements:
         """The measurements that are of this state itself."""
         direct = np.array([output == state for output in self.model.search.outputs])
@@ -143,6 +162,20 @@ class Problem:
             self,
             model=_parsed(spec.model_dump_json(exclude_unset=True)).at_levels(self.model.labels, self.data.experiments),
         )
+
+    def with_schedules(self, records: RecordsSpec, labels: Labels) -> "Problem":
+        """Return the problem with equations for other dose records, and so with the conditions that those need.
+
+        Its parameters stay as they are. Its measurements serve only as a guide to the sizes of the states.
+        """
+        spec = self.model.spec.with_records(records)
+        shared = len(spec.with_records(None).settings)
+        conditions = np.zeros((len(self.data), len(spec.settings)))
+        conditions[:, :shared] = self.data.conditions[:, :shared]
+        data = replace(self.data, conditions=conditions)
+        own_labels = {name: levels for name, levels in labels.items() if name in spec.settings}
+        model = _parsed(spec.model_dump_json(exclude_unset=True)).at_levels(own_labels, data.experiments)
+        return replace(self, model=model, data=data, doses=None)
 
     def observing(self, observables: Mapping[str, ObservableSpec]) -> "Problem":
         """The same measurements, as values of other formulas."""

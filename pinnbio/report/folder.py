@@ -29,7 +29,7 @@ def write_inputs(folder: Path, spec: ModelSpec | None, problem: Problem | None, 
     """Write the model as it was used, the files as they were read, and a config that runs them again."""
     config = dict(settings)
     if spec is not None:
-        _write_yaml(folder / "model.yaml", spec.model_dump(exclude_unset=True))
+        _write_yaml(folder / "model.yaml", spec.model_dump(exclude_unset=True, exclude={"records"}))
         config = {"model": "model.yaml", **config}
     if problem is not None:
         stem = "layout" if config["task"] in TASKS_WITHOUT_DATA else "data"

@@ -38,6 +38,8 @@ def describe_input(problem: Problem) -> str:
     censored = np.count_nonzero(problem.data.censoring)
     if censored:
         sentences.append(f"Beyond a detection limit: {censored}.")
+    if problem.doses is not None:
+        sentences.append(f"The table gives the doses, in {counted(len(problem.doses), 'record')}.")
     if problem.inputs is not None:
         sentences.append(f"The input {listed(list(model.spec.inputs))} has {counted(len(problem.inputs), 'value')}.")
     if account.left_out:

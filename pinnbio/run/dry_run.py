@@ -66,7 +66,7 @@ def without_impossible(problem: Problem) -> tuple[Problem, list[Finding]]:
     data = problem.data
     spec = problem.model.spec
     logged = np.array([observable.logged for observable in spec.observables.values()])[data.observable]
-    if not (spec.doses or logged.any()):
+    if not (spec.doses or spec.records or logged.any()):
         return problem, []
     zero = _always_zero(problem)
     if not zero.any():

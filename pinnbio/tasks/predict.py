@@ -93,11 +93,26 @@ def _predict_group(result: Result, wanted: Prediction, group: _Group) -> list[Pa
 def _scenario(group: _Group, wanted: Prediction) -> Problem:
     """Return the fitted problem with the doses and the inputs that the prediction is for."""
     problem = group.fitted
-    if wanted.doses is not None:
+    planned = group.planned
+    if planned and planned.doses is not None:
+        if wanted.doses is not None:
+            raise InputError("The table has dose records, and predict.doses gives doses too. Drop one of the two.")
+        assert planned.model.spec.records is not None
+        problem = replace(problem.with_schedules(planned.model.spec.records, planned.model.labels), doses=planned.doses)
+    elif wanted.doses is not None:
+        records = problem.model.spec.records
+        if records and not planned:  # The subjects no longer differ in their doses.
+            shared = records.model_copy(update={"schedules": records.schedules if problem.inputs else []})
+            problem = problem.with_schedules(shared, problem.model.labels)
+        problem = replace(problem, doses=None)
         spec = problem.model.spec.model_dump(exclude_unset=True) | {"doses": wanted.doses}
         problem = problem.with_spec(ModelSpec.parse(spec, "predict.doses"))
-    if group.planned:
-        problem = replace(problem, inputs=group.planned.inputs)
+    if planned:
+        problem = replace(problem, inputs=planned.inputs)
+    unfitted = np.setdiff1d(problem.model.searched, group.fitted.model.searched)
+    if len(unfitted):
+        name = list(problem.model.parameters)[unfitted[0]]
+        raise InputError(f"These doses need '{name}', about which the fit says nothing. Fit a table with such doses.")
     return problem
 
 
@@ -109,7 +124,7 @@ def _rows_to_predict(problem: Problem, group: _Group, wanted: Prediction) -> tup
     if wanted.times:
         return grid_rows(np.unique(wanted.times), experiments)
     if planned and wanted.until is None and not wanted.conditions:
-        rows = np.unique(np.column_stack([planned.data.conditions, planned.data.time]), axis=0)
+        rows = np.unique(np.column_stack([planned.data.conditions, planned.data.instants]), axis=0)
         return rows[:, -1], rows[:, :-1]
     if problem.model.spec.is_timeless and wanted.conditions:
         return grid_rows(np.array([problem.model.initial_time]), experiments)

@@ -10,21 +10,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pinnbio.data.layout import Layout
+from pinnbio.data.layout import RECORD_COLUMNS, Layout
 from pinnbio.data.names import matches
 from pinnbio.data.reading import Reading
-from pinnbio.data.table import Table, read_table
+from pinnbio.data.settings import TableOptions
+from pinnbio.data.table import Table
 from pinnbio.errors import InputError, suggest
 from pinnbio.model import dates
+from pinnbio.model.dosing import RecordsSpec
 from pinnbio.model.model import Model
-from pinnbio.model.spec import ModelSpec, ObservableSpec
+from pinnbio.model.spec import ModelSpec
 from pinnbio.problem.checks import check_inputs
+from pinnbio.problem.dosing import checked_for
 from pinnbio.problem.groups import split
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
 
 MAX_EXPERIMENTS = 10_000  # more than anyone would read, so it is taken for a mistake in the levels
-_PLACEHOLDER = "\0"  # the name of a made-up observable, which no table can have as a header
 
 
 def combined(model: Model, known: Floats, levels: Mapping[str, Sequence[Any]], key: str) -> Floats:
@@ -70,46 +72,58 @@ def _code(model: Model, condition: str, level: object, key: str) -> float:
 
 
 def planned_in(problem: Problem, source: Path | pd.DataFrame) -> list[Problem]:
-    """Read the times, conditions and inputs of a table that needs no observables, as the problem's own were read.
+    """Read the times, conditions, inputs and doses of a table that needs no observables, as the problem's own were.
 
     If the table has the columns of `each`, there is a problem for each of its groups.
     """
     spec = problem.model.spec
-    needed = {"time", *spec.settings, *spec.inputs}
-    layout = Layout({name: header for name, header in problem.layout.columns.items() if name in needed})
-    table = read_table(source, layout.wanted(spec))
-    layout = replace(layout, each=[name for name in problem.layout.each if table.find(name) is not None])
-    table = _with_placeholder(table)
+    needed = {"time", *spec.settings, *spec.inputs, *RECORD_COLUMNS}
+    options = TableOptions(clock="m:ss" if problem.account.minutes_first else problem.layout.options.clock)
+    layout = Layout(
+        {name: header for name, header in problem.layout.columns.items() if name in needed}, options=options
+    )
+    table = layout.read(source, spec)
+    absent = {name for name in RECORD_COLUMNS if table.find(layout.header(name)) is None}
+    columns = {name: header for name, header in layout.columns.items() if name not in absent}
+    each = [name for name in problem.layout.each if table.find(name) is not None]
+    layout = replace(layout, columns=columns, each=each)
+    has_doses = bool(spec.records or spec.dosing) and not spec.doses and layout.find(table, "amt") is not None
+    table = replace(table, options=options.model_copy(update={"doses": has_doses}))
+    if has_doses:
+        subjects = [name for name in problem.layout.replicates or ["id"] if table.find(name) is not None]
+        layout = replace(layout, replicates=[name for name in subjects if not matches(name, layout.each)])
 
-    read = Reading(table, _placeholder_spec(problem, table, layout), layout, pooling=True)
-    planned = replace(problem, data=read.data, table=table, layout=layout, account=read.account, inputs=read.inputs)
-    groups = split(planned)
+    read = Reading(table, _counting_as_fitted(problem, table, layout, has_doses), layout, planned=True)
+    if read.scheduled:
+        model = problem.with_schedules(_with_fitted_routes(read.scheduled.records, spec), read.scheduled.labels).model
+        contents = checked_for(model, read.table, read.scheduled)
+        planned = replace(problem, model=model, data=contents.data, inputs=contents.inputs, doses=contents.doses)
+    else:
+        planned = replace(problem, data=read.data, inputs=read.inputs, doses=None)
+    groups = split(replace(planned, table=read.table, layout=layout, account=read.account))
     for group in groups:
         check_inputs(group)
     return groups
 
 
-def _with_placeholder(table: Table) -> Table:
-    """Give every row a made-up measurement, since the reader drops the rows that have none."""
-    headers = [*table.headers, _PLACEHOLDER]
-    cells = table.cells.assign(**{_PLACEHOLDER: "1"}).set_axis(range(len(headers)), axis=1)
-    return replace(table, headers=headers, cells=cells)
+def _with_fitted_routes(records: RecordsSpec, fitted: ModelSpec) -> RecordsSpec:
+    """Add the routes of the fit's doses, so that the equations keep every parameter that was fitted."""
+    routes = dict(fitted.records.routes) if fitted.records else {}
+    for state, own in records.routes.items():
+        routes[state] = list(dict.fromkeys([*routes.get(state, []), *own]))
+    return records.model_copy(update={"routes": routes})
 
 
-def _placeholder_spec(problem: Problem, table: Table, layout: Layout) -> ModelSpec:
-    """Return a model that observes only the placeholder, and codes levels and counts time as the fitted one does."""
+def _counting_as_fitted(problem: Problem, table: Table, layout: Layout, has_doses: bool) -> ModelSpec:
+    """Return a model that codes levels and counts time as the fitted one does. New doses may be for new subjects."""
     model = problem.model
+    spec = model.spec.with_records(None) if has_doses else model.spec
     origin = problem.account.origin  # the date or the clock time that the fit counted from, if any
-    time_column = layout.time_column(table, model.spec)
+    time_column = layout.time_column(table, spec)
     times = pd.Series([], dtype=str) if time_column is None else table.cells[time_column]
     has_dates = times.map(dates.is_date).any()
     if has_dates and not dates.is_date(origin):
         raise InputError(f"{table.origin} has dates, but the fit has no single date to count from. Give elapsed times.")
     counts_from_origin = origin and (has_dates or times.map(dates.is_clock).any())
-    return model.spec.model_copy(
-        update={
-            "observables": {_PLACEHOLDER: ObservableSpec(value="0")},
-            "levels": {name: list(labels.values()) for name, labels in model.labels.items()},
-            "initial_time": origin if counts_from_origin else model.spec.origin,
-        }
-    )
+    levels = {name: list(labels.values()) for name, labels in model.labels.items() if name in spec.settings}
+    return spec.model_copy(update={"levels": levels, "initial_time": origin if counts_from_origin else spec.origin})

@@ -22,7 +22,8 @@ from pinnbio.model.spec import ModelSpec
 from pinnbio.ode.formulas import SolverError
 from pinnbio.ode.sampler import Sampler
 from pinnbio.problem.problem import SIMULATED, Problem
-from pinnbio.shapes import Floats, grid_rows
+from pinnbio.shapes import Floats, grid_rows, rows_of
+from pinnbio.tasks.dose_table import with_dose_rows
 from pinnbio.tasks.scenario import combined
 from pinnbio.tasks.settings import Simulation
 
@@ -53,7 +54,7 @@ def layout_of(spec: ModelSpec, plan: Simulation, measured: Problem | None) -> Pr
     data = _blank_measurements(model, times, experiments)
     table = Table("the plan", [], pd.DataFrame(), b"")
     inputs = measured.inputs if measured else None
-    return Problem(model, data, table, Layout(), Account(), inputs)
+    return Problem(model, data, table, Layout(), Account(), inputs, doses=measured.doses if measured else None)
 
 
 def _planned_times(spec: ModelSpec, plan: Simulation, measured: Problem | None) -> Floats:
@@ -169,7 +170,11 @@ def simulate(problem: Problem, plan: Simulation) -> tuple[pd.DataFrame, pd.DataF
         except SolverError as error:
             raise InputError(f"The model cannot be simulated: {error}. Check simulate.truth and the starts.") from None
         measured_columns = _measured_columns(problem, plan, clean, random)
-        tables.append({**labels, **design_columns, **measured_columns} | dict([SIMULATED]))
+        table = {**labels, **design_columns, **measured_columns} | dict([SIMULATED])
+        if problem.doses is not None:
+            rows = with_dose_rows(problem, pd.DataFrame(table), labels, list(plan.conditions))
+            table = {name: rows[name].to_numpy() for name in rows}
+        tables.append(table)
         truths.append({**labels, "parameter": list(model.parameters), "value": truth})
     return stacked(tables), stacked(truths)
 
@@ -194,7 +199,10 @@ def _design_columns(problem: Problem) -> Part:
     count = len(model.observables)
     columns: Part = {"time": data.time[::count]}
     columns.update(zip(model.conditions, model.written(data.conditions[::count]), strict=True))
-    inputs = [with_inputs(conditions[:0], problem.signals(conditions), data.times) for conditions in data.experiments]
+    inputs = [
+        with_inputs(conditions[:0], problem.signals(conditions), data.time[rows][::count])
+        for conditions, rows in zip(data.experiments, rows_of(data.experiment), strict=True)
+    ]
     columns.update(zip(model.spec.inputs, np.concatenate(inputs).T, strict=True))
     return columns
 

@@ -32,7 +32,7 @@ def independent_curves(
     curves = np.empty((len(settings), len(times), len(model.observables)))
     try:
         for place, conditions in enumerate(settings):
-            experiment = Experiment(system, values[place], conditions, problem.signals(conditions))
+            experiment = Experiment.of(problem, system, values[place], conditions)
             curves[place] = observed_curves(experiment, times, problem.typical, careful)[:, : len(model.observables)]
     except CannotCheck:
         curves[:] = np.nan

@@ -42,8 +42,10 @@ class System:
         self.initial = self._function(equations.initial)
         self.outputs = self._function(equations.outputs)
         self.pre_equilibration = self._function(equations.pre_equilibration)
-        self.timings = self._function([part for jump in self.timed for part in (jump.time, jump.every, jump.count)])
-        self.after = {jump: self._function(equations.after(jump)) for jump in equations.jumps}
+        self.lags = self._function(equations.lags)
+        columns = equations.record_columns
+        self.timing = {jump: self._function(jump.timing, columns) for jump in self.timed}
+        self.after = {jump: self._function(equations.after(jump), columns) for jump in equations.jumps}
         self.normals = [self._function([surface.diff(state) for state in equations.states]) for surface in surfaces]
 
         signposts = self._signposts([*rates, *triggers])
@@ -51,18 +53,20 @@ class System:
         self.straight_zeros = self._function([-one.subs(TIME, 0) / one.diff(TIME) for one in straight])
         self.curved_signposts = [self._function([one]) for one in signposts if one not in straight]
 
-    def _function(self, expressions: Sequence[Expr], sides: Sequence[Symbol] = ()) -> Function:
+    def _function(self, expressions: Sequence[Expr], further: Sequence[Symbol] = ()) -> Function:
         equations = self.equations
-        return Function(equations.states, [*equations.parameters, *equations.conditions, *sides], expressions)
+        return Function(equations.states, [*equations.parameters, *equations.conditions, *further], expressions)
 
     def _clocks(self) -> dict[Symbol, Expr]:
         """Return the closed form of each state that only keeps time, as an age does."""
         equations = self.equations
         varying = {TIME, *equations.states, *self._inputs}
         jumping = {state for jump in equations.jumps for state, _ in jump.changes}
+        is_steady = any(jump.steady for jump in equations.jumps)
+        starts_afresh = equations.pre_equilibration or equations.record_columns or is_steady
         clocks = {}
         for state, rate, initial in zip(equations.states, equations.rates, equations.initial, strict=True):
-            if not (equations.pre_equilibration or state in jumping or free_symbols([rate, initial]) & varying):
+            if not (starts_afresh or state in jumping or free_symbols([rate, initial]) & varying):
                 clocks[state] = initial + rate * (TIME - self.origin)
         return clocks
 

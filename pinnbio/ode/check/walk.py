@@ -1,14 +1,16 @@
 """The walk through one experiment: to its steady state if it has one, and then from stop to stop."""
 
 from collections.abc import Iterable
+from itertools import filterfalse
 
 import numpy as np
 
 from pinnbio.model.equations import Jump
+from pinnbio.ode.check.dosing import OF_THE_MODEL, Action, FreshStart, Series, Start, periods_ahead, rows_before
 from pinnbio.ode.check.experiment import Experiment, Stop
 from pinnbio.ode.check.interval import Interval, Regime, Steps, integrate_regime, integrate_smooth
 from pinnbio.ode.check.system import CannotCheck
-from pinnbio.shapes import Floats
+from pinnbio.shapes import Floats, Ints
 
 # Relative tolerances, and absolute ones as a share of each state's size. Fits solve to about 1e-8.
 TOLERANCES = {"quick": (1e-9, 1e-13), "careful": (1e-11, 1e-30)}
@@ -18,6 +20,8 @@ SETTLED = 1e-7  # the relative change of a steady state while time grows tenfold
 NEGLIGIBLE = 1e-10  # a change of this share of the largest state, which is the noise of one that settles at 0
 LEAST_SETTLING = 4  # factors of ten times the span of the curves that slow processes get to show at all
 LONGEST_SETTLING = 14
+PERIODIC = 1e-9  # the relative change over one period of doses, at which their steady state is reached
+MOST_PERIODS = 3000  # a few seconds' worth
 
 
 def observed_curves(
@@ -29,17 +33,23 @@ def observed_curves(
     """
     system = experiment.system
     rtol, share = TOLERANCES["careful" if careful else "quick"]
+    rows_seen, times = rows_before(experiment.doses, times)
     stops = experiment.stops(float(times[-1]))
     initial = np.abs(experiment.before_solving(system.initial))
     sizes = np.where(initial > 0, initial, typical)
-    states = _Walk(experiment, rtol, share, sizes, steps).through(stops, times)
+    states = _Walk(experiment, rtol, share, sizes, steps).through(stops, times, rows_seen)
     peaks = np.abs(states).max(axis=0)
     overrated = (peaks > 0) & (peaks * OVERRATED < sizes)
     if overrated.any() and not careful:
         # Far down a chain, a state can be so small that only its neighbours' errors show.
         sizes = np.where(overrated, np.maximum(peaks, share * sizes), sizes)
-        states = _Walk(experiment, rtol, share, sizes, steps).through(stops, times)
+        states = _Walk(experiment, rtol, share, sizes, steps).through(stops, times, rows_seen)
     return system.outputs.along(times, states.T, experiment.others(times))
+
+
+def _precedes_samples(action: Action) -> bool:
+    """Events do, and so does the steady state of the model file's doses."""
+    return action.jump.seen if isinstance(action, Series) else action.row == OF_THE_MODEL
 
 
 class _Walk:
@@ -52,24 +62,34 @@ class _Walk:
         self._steps = steps
         self._triggered: list[bool] | None = None  # whether each event's comparison holds, once events can fire
         self._crossings = 0
+        self._span = 1.0  # of the curves
+        self._first_live_row = 0  # A reset ends the doses of the records before it.
 
-    def through(self, stops: list[Stop], times: Floats) -> Floats:
-        """Return the states [T, X]. A sample at a stop is read after its events and before its doses."""
-        state = self._first_state(float(times[-1]) - self._system.origin or 1.0)
+    def through(self, stops: list[Stop], times: Floats, rows_seen: Ints) -> Floats:
+        """Return the states [T, X].
+
+        A sample at a stop is read after its events, and before its doses but for those of the first `rows_seen` rows.
+        """
+        self._span = float(times[-1]) - self._system.origin or 1.0
+        state = self._first_state()
         self._triggered = self._triggered_at_first(state)
         states = np.empty((len(times), len(state)))
         done = 0
         for stop, following in zip(stops, [*stops[1:], None], strict=True):
             slack = self._experiment.slack(stop.time)
             state = self._fire(stop.time, state)
-            state = self._jump([jump for jump in stop.jumps if jump.seen], stop.time, state)
+            for action in filter(_precedes_samples, stop.actions):
+                state = self._carry_out(action, stop.time, state)
             state = self._fire(stop.time, state)
             here = times.searchsorted(stop.time + 4 * slack, side="right")
             states[done:here] = state
+            state = self._fire(stop.time + slack, state)  # only now does a comparison such as t > 5 hold
+            for action in filterfalse(_precedes_samples, stop.actions):
+                state = self._carry_out(action, stop.time, state)
+                if action.row != OF_THE_MODEL:
+                    states[done:here][rows_seen[done:here] > action.row] = state
             if following is None:
                 break
-            state = self._fire(stop.time + slack, state)  # only now does a comparison such as t > 5 hold
-            state = self._jump([jump for jump in stop.jumps if not jump.seen], stop.time, state)
             state = self._fire(stop.time + slack, state)
 
             latest = following.time - self._experiment.slack(following.time)
@@ -84,7 +104,7 @@ class _Walk:
             state = path[-1]
         return states
 
-    def _first_state(self, span: float) -> Floats:
+    def _first_state(self) -> Floats:
         """Return the initial values, or the steady state that they lead to if the experiment starts from that."""
         experiment = self._experiment
         system = self._system
@@ -93,16 +113,62 @@ class _Walk:
             return np.array(experiment.before_solving(system.initial), dtype=float)
         others = [*experiment.parameters.tolist(), *conditions]
         origin = system.origin
-        state = np.array(system.initial(origin, [0.0] * len(self._atol), others), dtype=float)
+        return self._settled(self._initial(origin, others), origin, others)
+
+    def _initial(self, time: float, others: list[float]) -> Floats:
+        return np.array(self._system.initial(time, [0.0] * len(self._atol), others), dtype=float)
+
+    def _after(self, length: float, state: Floats, time: float, others: list[float]) -> Floats:
+        """Return the state so much later, while the clock that formulas read stands still at `time`."""
+        standstill = Interval(
+            self._system, lambda _: others, time, length, time, time, self._rtol, self._atol, self._sizes
+        )
+        return self._integrate(standstill, state, np.array([length]))[-1] if length > 0 else state
+
+    def _settled(self, state: Floats, time: float, others: list[float]) -> Floats:
         for decade in range(LONGEST_SETTLING):
-            length = span * 10.0**decade
-            standstill = Interval(
-                system, lambda _: others, origin, length, origin, origin, self._rtol, self._atol, self._sizes
-            )
             before = state
-            state = self._integrate(standstill, state, np.array([length]))[-1]
+            state = self._after(self._span * 10.0**decade, state, time, others)
             is_level = np.allclose(state, before, rtol=SETTLED, atol=NEGLIGIBLE * np.abs(state).max())
             if is_level and decade >= LEAST_SETTLING:
+                return state
+        raise CannotCheck
+
+    def _carry_out(self, action: Action, time: float, state: Floats) -> Floats:
+        if isinstance(action, Series):
+            is_cancelled = 0 <= action.row < self._first_live_row
+            return state if is_cancelled else self._jump([action.jump], time, state, action.numbers)
+        initial = self._initial(time, self._experiment.others(time))
+        steady = self._dosed_for_ever(initial, action) if action.earlier else initial
+        if action.kind == Start.ADDED:
+            return state + steady - initial
+        self._first_live_row = action.row
+        return steady
+
+    def _dosed_for_ever(self, state: Floats, start: FreshStart) -> Floats:
+        """Return the state that one period of the earlier doses leads back to, by going through period after period."""
+        time = start.time
+        others = self._experiment.others(time)
+        period = start.earlier[0].every
+        if any(series.every != period for series in start.earlier):
+            raise CannotCheck
+        if period == 0:
+            for series in start.earlier:
+                state = self._jump([series.jump], time, state, series.numbers)
+            return self._settled(state, time, others)
+        in_turn = sorted(start.earlier, key=lambda series: (series.first - time) % period)
+        longest_wait = max(periods_ahead(series, time) for series in in_turn)
+        for cycle in range(MOST_PERIODS):
+            before = state
+            reached = 0.0
+            for series in in_turn:
+                phase = (series.first - time) % period
+                state = self._after(phase - reached, state, time, others)
+                reached = phase
+                if cycle >= periods_ahead(series, time):
+                    state = self._jump([series.jump], time, state, series.numbers)
+            state = self._after(period - reached, state, time, others)
+            if cycle > longest_wait and np.allclose(state, before, PERIODIC, NEGLIGIBLE * np.abs(state).max()):
                 return state
         raise CannotCheck
 
@@ -147,10 +213,11 @@ class _Walk:
             if not due:
                 break
             self._count_crossing()
-            state = self._jump(due, time, state)
+            state = self._jump(due, time, state, self._experiment.no_record)
         return state
 
-    def _jump(self, jumps: Iterable[Jump], time: float, state: Floats) -> Floats:
+    def _jump(self, jumps: Iterable[Jump], time: float, state: Floats, record: list[float]) -> Floats:
+        others = [*self._experiment.others(time), *record]
         for jump in jumps:
-            state = np.array(self._system.after[jump](time, state.tolist(), self._experiment.others(time)), dtype=float)
+            state = np.array(self._system.after[jump](time, state.tolist(), others), dtype=float)
         return state

@@ -137,7 +137,8 @@ def queue_records(solver: Solver, end: float) -> None:
         period = solver.period[record]
         solver.repeat[record] = 0.0
         solver.end_repeat[record] = count
-        if kind == CORNER and first <= origin:
+        # A corner of high rank waits for the samples at its time.
+        if kind == CORNER and (first < origin or (first == origin and rank_of(solver, record) < 0)):
             turn_corner(solver, record)
             continue
         if not (math.isfinite(first + period + count) and (period > 0.0 or count <= 1.0)):
