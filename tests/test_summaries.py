@@ -165,3 +165,21 @@ def test_definitions_that_use_the_dose_are_reported(command, subjects):
 def test_refusals(summary, message):
     with pytest.raises(InputError, match=message):
         problem_with(ORAL, **summary)
+
+
+def test_each_subject_with_its_own_dose_records_gets_its_own_summaries():
+    rows = [("a", 0, 100, 1, 12, None), ("b", 2, 50, 0, 0, None), ("b", 7, 50, 0, 0, None)]
+    rows += [(subject, time, 0, 0, 0, 10) for subject in "ab" for time in (9, 11)]
+    table = pd.DataFrame(rows, columns=["id", "time", "amt", "ss", "ii", "dv"]).sort_values(["id", "time"])
+    model = BOLUS | {
+        "dosing": {"x": {"lag": "lag"}},
+        "observables": {"y": "x"},
+        "summaries": {"top": {"kind": "max", "of": "y"}, "AUC": {"kind": "area", "of": "y", "between": [0, 12]}},
+    }
+    problem = pinnbio.load_problem(model, table, replicates="id")
+    found = {quantity.name: quantity.at(problem.space.start) for quantity in quantities(problem)}
+    assert found["top[id=a]"][0] == pytest.approx(-100 / np.expm1(-0.2 * 12), rel=1e-6)
+    assert found["top[id=b]"][0] == pytest.approx(50 + 50 * np.exp(-0.2 * 5), rel=1e-6)
+    area, gradient = found["AUC[id=a]"]
+    assert area == pytest.approx(100 / 0.2, rel=1e-6)
+    np.testing.assert_allclose(gradient, [0, -100 / 0.2**2, 0], rtol=1e-4, atol=1e-2)

@@ -1,6 +1,5 @@
 """What a fit reports besides its parameters: definitions, and summaries of its curves."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sympy import Expr, Symbol
@@ -41,7 +40,7 @@ class Summarised(Instance):
 
 def is_estimate(definition: Expr, full: Equations) -> bool:
     """Return whether a definition is a number that the parameters decide in each experiment, and a new one."""
-    conditions = set(full.conditions[: len(full.conditions) - len(full.inputs)])
+    conditions = set(full.conditions).difference(full.input_symbols)
     others = definition.free_symbols - conditions
     if not others or not others <= set(full.parameters):
         return False
@@ -56,11 +55,12 @@ def _only_picks(value: Expr, conditions: set[Symbol]) -> bool:
     return bool(value.is_Atom)
 
 
-def symbols_behind(equations: Equations) -> Iterable[Symbol]:
+def symbols_behind(equations: Equations) -> set[Symbol]:
     """Return the parameters and conditions that can move a system's outputs."""
     behind = equations.upstream(equations.outputs)
-    if behind & set(equations.conditions[len(equations.conditions) - len(equations.inputs) :]):
-        return behind | set(equations.conditions)  # each experiment has its own samples of an input
+    has_dose_records = any(jump.route for jump in equations.jumps)
+    if has_dose_records or behind.intersection(equations.input_symbols):
+        return behind | set(equations.conditions)  # each experiment has its own records and samples
     return behind | free_symbols(equations.pre_equilibration[:1]) | _while_equilibrating(equations, behind)
 
 

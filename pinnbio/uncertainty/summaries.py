@@ -30,6 +30,7 @@ _SEARCHES = {
 def _has_moving_corners(equations: Equations) -> bool:
     """Return whether the parameters can move a time at which the output jumps or turns a corner."""
     deciding = [part for jump in equations.jumps for part in jump.timing]
+    deciding += equations.input_lags
     deciding += [call.args[0] for rate in equations.rates for call in rate.atoms(switch, floor)]
     deciding += [call.args[0] for output in equations.outputs for call in output.atoms(kink, floor)]
     return bool(free_symbols(deciding) & {*equations.states, *equations.parameters})
