@@ -104,6 +104,11 @@ KNOWN = {
         [*LONG, 1440, 2400],
         lambda t, A, k: A * boluses(t, DAYS + 7.5, k),
     ),
+    "a daily event by the remainder": Known(
+        one_state("-k*x", 0, {"k": 0.02}, events=[{"when": "mod(t, 24) < 1", "set": {"x": "x + 1"}}]),
+        [0, 24, 30, 72],
+        lambda t, k: boluses(t, DAYS, k, read_after=True),
+    ),
     "an event in a narrow window": Known(
         one_state("-k*x", 20, {"A": 50, "k": 0.05}, events=[{"when": "40.3 < t < 40.31", "set": {"x": "x + A"}}]),
         [10, 50, 100],

@@ -49,7 +49,7 @@ def _networks_arrive(problem: Problem, best: float) -> list[bool]:
     for number in range(FITS):
         settings = _settings("pinn", number, pinn={"networks": "always"})
         members = METHODS["pinn"].fit([problem], Run(settings))
-        arrived += [member.value <= best + ARRIVED and not member.detail for member in members]
+        arrived += [member.value <= best + ARRIVED and member.route == "network" for member in members]
     return arrived
 
 

@@ -90,7 +90,7 @@ def measure(problem: Problem, settings: Settings) -> dict[str, float]:
         "nll": values.min(),
         "pinn_nll": values["pinn"],
         "members": len(result.members),
-        "solves": result.members.filter(["solves"]).to_numpy().sum(),
+        "solves": result.members["solves"].sum(),
         "seconds": seconds,
     }
 
@@ -123,9 +123,8 @@ def _totals(now: pd.DataFrame, before: pd.DataFrame) -> Iterator[str]:
         f"pinn alone {now['pinn_arrived'].sum()} ({before['pinn_arrived'].sum()})"
     )
     for cost in ("solves", "seconds"):
-        ratios = now[cost] / before[cost]
-        if (ratios > 0).all():
-            yield f"{cost} per fit: {statistics.geometric_mean(ratios):.3g} of the record's, as a geometric mean"
+        ratio = statistics.geometric_mean(now[cost] / before[cost])
+        yield f"{cost} per fit: {ratio:.3g} of the record's, as a geometric mean"
 
 
 def run() -> Iterator[str]:

@@ -4,6 +4,8 @@ It shares only the equations with the engine that fits use. Formulas become plai
 doses, switches and events are found in another way, so that a mistake in the engine shows as a mismatch.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from pinnbio.ode.check.experiment import Experiment
@@ -30,9 +32,11 @@ def independent_curves(
     system = system_of(model.search, model.initial_time)
     values = parameters[model.searched][model.binding(model.search, settings)]
     curves = np.empty((len(settings), len(times), len(model.observables)))
+    steady_states: dict[tuple[float, ...], Floats] = {}
     try:
         for place, conditions in enumerate(settings):
             experiment = Experiment.of(problem, system, values[place], conditions)
+            experiment = replace(experiment, steady_states=steady_states)
             curves[place] = observed_curves(experiment, times, problem.typical, careful)[:, : len(model.observables)]
     except CannotCheck:
         curves[:] = np.nan

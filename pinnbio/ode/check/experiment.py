@@ -58,6 +58,8 @@ class Experiment:
     measured_signals: Sequence[Signal]
     doses: Doses | None
     state_names: Sequence[str]  # which the dose records count
+    # By the parameters and conditions of a pre-equilibration, which experiments often share.
+    steady_states: dict[tuple[float, ...], Floats] = field(default_factory=dict)
 
     @classmethod
     def of(cls, problem: Problem, system: System, parameters: Floats, conditions: Floats) -> "Experiment":
@@ -111,7 +113,7 @@ class Experiment:
 
         stops: list[Stop] = []
         for time in sorted(time for time in times if origin <= time <= end):
-            if not stops or time - stops[-1].time > 4 * self.slack(time):
+            if not stops or time - stops[-1].time > 8 * self.slack(time):
                 stops.append(Stop(time))
         begins = np.array([stop.time for stop in stops])
         for time, action in due:

@@ -77,27 +77,29 @@ class _Walk:
         done = 0
         for stop, following in zip(stops, [*stops[1:], None], strict=True):
             slack = self._experiment.slack(stop.time)
-            state = self._fire(stop.time, state)
-            for action in filter(_precedes_samples, stop.actions):
-                state = self._carry_out(action, stop.time, state)
-            state = self._fire(stop.time, state)
             here = times.searchsorted(stop.time + 4 * slack, side="right")
+            moment = float(times[here - 1]) if here > done else stop.time  # a sample's time is free of rounding
+            state = self._fire(moment, state)
+            for action in filter(_precedes_samples, stop.actions):
+                state = self._carry_out(action, moment, state)
+            state = self._fire(moment, state)
             states[done:here] = state
-            state = self._fire(stop.time + slack, state)  # only now does a comparison such as t > 5 hold
+            just_after = max(moment, stop.time) + slack
+            state = self._fire(just_after, state)  # only now does a comparison such as t > 5 hold
             for action in filterfalse(_precedes_samples, stop.actions):
                 state = self._carry_out(action, stop.time, state)
                 if action.row != OF_THE_MODEL:
                     states[done:here][rows_seen[done:here] > action.row] = state
             if following is None:
                 break
-            state = self._fire(stop.time + slack, state)
+            state = self._fire(just_after, state)
 
             latest = following.time - self._experiment.slack(following.time)
             done = int(max(here, times.searchsorted(latest)))
             length = following.time - stop.time
             others = self._experiment.others
             interval = Interval(
-                self._system, others, stop.time, length, stop.time + slack, latest, self._rtol, self._atol, self._sizes
+                self._system, others, stop.time, length, just_after, latest, self._rtol, self._atol, self._sizes
             )
             path = self._integrate(interval, state, np.append(times[here:done] - stop.time, length))
             states[here:done] = path[:-1]
@@ -113,7 +115,10 @@ class _Walk:
             return np.array(experiment.before_solving(system.initial), dtype=float)
         others = [*experiment.parameters.tolist(), *conditions]
         origin = system.origin
-        return self._settled(self._initial(origin, others), origin, others)
+        key = tuple(others)
+        if key not in experiment.steady_states:
+            experiment.steady_states[key] = self._settled(self._initial(origin, others), origin, others)
+        return experiment.steady_states[key]
 
     def _initial(self, time: float, others: list[float]) -> Floats:
         return np.array(self._system.initial(time, [0.0] * len(self._atol), others), dtype=float)
