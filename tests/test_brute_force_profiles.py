@@ -208,7 +208,7 @@ class BruteForce:
             method="SLSQP",
             bounds=bounds,
             constraints=accepted,
-            tol=1e-4,
+            tol=1e-6,
         )
         return start + unit * search.x
 

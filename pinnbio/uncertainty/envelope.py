@@ -29,9 +29,9 @@ LOG_RANGE = 100.0  # A curve that is never negative is walked on a log scale, do
 OPEN = 1e5  # times a curve's size, past which a side is open
 RUNAWAY = 5.0  # times that size, past which it is open if rounding hides how much further it could go
 OVERSHOOT = 100.0  # A walk goes this many times further, so that its fit opens the neighbouring points too.
-FIRST_WALKS = 128  # in the first pass. Each further pass may have twice as many.
-WALKS_PER_FIT = 4  # in the first pass, of the points that one fit holds, since those mostly need the same next fit
-SAMPLED_ROWS = 64  # In the first pass, every such row is walked if it is unsettled, even if it has little to gain.
+FIRST_WALKS = 64  # in the first pass. Each further pass may have twice as many.
+FEW_WALKS = 16  # in the first pass: so few that walking them all is cheaper than another pass
+SAMPLED_ROWS = 8  # evenly spaced ones that the first pass walks if they are unsettled, however little they gain
 SOLVES_PER_WALK = 20  # about, by which a pass is kept within the effort
 MOST_PASSES = 12
 CHUNK = 4_000_000  # numbers in the largest temporary array
@@ -163,16 +163,17 @@ class Envelope:
         """
         shortfall = self._shortfall.reshape(2, *self._shape)
         peak: Flags = shortfall > 1
+        affordable = max(int(self._likelihood.affordable_solves / SOLVES_PER_WALK), 1)
+        if peak.sum() <= min(FEW_WALKS * factor, affordable):
+            return np.flatnonzero(peak)
         peak[:, 1:] &= shortfall[:, 1:] >= shortfall[:, :-1]
         peak[:, :-1] &= shortfall[:, :-1] >= shortfall[:, 1:]
-        peak[:, :: max(SAMPLED_ROWS // factor, 1)] = True
+        peak[:, :: max(self._shape[0] // (SAMPLED_ROWS * factor), 1)] = True
         sides = np.flatnonzero(peak & (shortfall > 1))
         sides = sides[np.lexsort([-self._shortfall[sides], self._holder[sides]])]
         holder = self._holder[sides]
         rank = np.arange(len(sides)) - np.searchsorted(holder, holder)  # among the sides of one holder
-        sides = sides[np.argsort(rank, kind="stable")][: (rank < WALKS_PER_FIT * factor).sum()]
-        affordable = int(self._likelihood.affordable_solves / SOLVES_PER_WALK)
-        return sides[: max(min(FIRST_WALKS * factor, affordable), 1)]
+        return sides[np.argsort(rank, kind="stable")][: min(FIRST_WALKS * factor, affordable)]
 
     def _sides(self, sides: Ints) -> Sides:
         best = np.abs(self._best[sides])
@@ -210,6 +211,8 @@ class Envelope:
             ended
         ]
 
+        if self.is_settled and closed.all():
+            return
         first = len(self._fits)
         self._fits = Fits.joined([self._fits, walk.farthest])
         taken = self._offer(self._curves.values(self._likelihood.parameters(walk.farthest.q)), first)

@@ -1,7 +1,7 @@
 """Batches of fits, each with a target: the quantity whose confidence limit is sought."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,29 +9,26 @@ import numpy as np
 from pinnbio.shapes import Flags, Floats, Ints
 
 
-@dataclass(frozen=True)
+@dataclass
 class Rows:
     """A record whose fields are all arrays over the same rows."""
 
-    def _arrays(self) -> list[np.ndarray]:
-        return list(vars(self).values())
-
     def __len__(self) -> int:
-        return len(self._arrays()[0])
+        return len(next(iter(vars(self).values())))
 
     def __getitem__(self, rows: Flags | Ints) -> Self:
-        return type(self)(*(array[rows] for array in self._arrays()))
+        return type(self)(*[array[rows] for array in vars(self).values()])
 
     def __setitem__(self, rows: Flags | Ints, other: Self) -> None:
-        for array, new in zip(self._arrays(), other._arrays(), strict=True):
+        for array, new in zip(vars(self).values(), vars(other).values(), strict=True):
             array[rows] = new
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Fits(Rows):
     """Points [B] in the searched coordinates [K]. Where the solver failed, the objective is infinite."""
 
@@ -47,7 +44,7 @@ class Fits(Rows):
         return replace(self, target=target, target_gradient=gradient)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scales(Rows):
     """The scale on which each target is moved: log(value / unit), or asinh(value / unit) if it is `signed`."""
 
@@ -67,7 +64,7 @@ class Scales(Rows):
         return np.where(self.signed, np.hypot(values, self.unit), values)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Pulls(Rows):
     """Requests for the best fit with a target held at a position on its scale, give or take the `slack`."""
 

@@ -19,7 +19,7 @@ ROUNDING = 1e-14  # of a curvature, added to it so that rounding cannot make its
 RESOLVED = 1e12  # the largest variance inflation by collinear parameters that rounding leaves meaningful
 
 
-@dataclass(frozen=True)
+@dataclass
 class Steps(Rows):
     step: Floats  # [B, K]
     gain: Floats  # in the target. It is negative from a rejected fit, and NaN if the model accepts no fit at all.
@@ -28,7 +28,9 @@ class Steps(Rows):
 
     def taken(self, q: Floats, share: Floats, longest: Floats, space: Space) -> Floats:
         """Return the coordinates after this `share` [B] of each step, none of which moves by more than `longest`."""
-        step = np.nan_to_num(self.step) * np.nan_to_num(share, posinf=0, neginf=0)[:, None]
+        with np.errstate(invalid="ignore"):
+            step = self.step * share[:, None]
+        step[~np.isfinite(step)] = 0
         moved = advanced(q, step, space.signed) - q
         moved = np.where(space.signed, moved, moved.clip(-longest[:, None], longest[:, None]))
         # A dormant parameter acts through its value or its inverse, so the step is a multiple of that.

@@ -6,7 +6,6 @@ are on the target's own scale, times the side's sign, so that outwards is always
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import IntEnum
 
 import numpy as np
 
@@ -34,7 +33,9 @@ LEAST_ROUNDS = 4  # which settle a regular limit, and are taken whatever the eff
 MOST_ROUNDS = 30
 
 
-class Outcome(IntEnum):
+class Outcome:
+    """How a walk ended. These are plain numbers, which NumPy compares many times faster than an enumeration."""
+
     WALKING = 0
     LIMIT = 1  # The best fit becomes too poor.
     EXTREME = 2  # The target can go no further, though the fit is still accepted.
@@ -43,7 +44,7 @@ class Outcome(IntEnum):
     CUT_SHORT = 5  # The effort was spent.
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sides(Rows):
     """The limits to find."""
 
@@ -71,7 +72,7 @@ class Sides(Rows):
         return Pulls(self.target, start, self.sign * position, SLACK * step + LEAST_SLACK, self.signed, self.unit)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Trail(Rows):
     """The fits that a walk has met."""
 
@@ -101,7 +102,6 @@ class Walk:
         self._space = space
         self._descend = descend
         self._origin = self.limit.copy()
-        self._inner_steps = self._steps(sides, origins)
         self._outer = np.full(count, np.inf)  # the nearest position at which the best fit was rejected
         self._last_rejected = self._outer.copy()  # the same, even while it is being tested again
         self._sharpness = _sharpness(origins)
@@ -117,7 +117,7 @@ class Walk:
         """Walk until each side has ended, or until `should_stop`. `heads` are fits known to lie further out."""
         rows = np.arange(len(self.sides))
         if heads is None:
-            self._plan(rows, self.farthest, self._inner_steps)
+            self._plan(rows, self.sides, self.farthest, self._steps(self.sides, self.farthest))
         else:
             self._begin_at(heads)
         for number in range(MOST_ROUNDS):
@@ -126,9 +126,10 @@ class Walk:
                 break
             aim = self._aim[rows]
             step = np.maximum(np.abs(aim - self._from[rows]), LAST_STEP * self._yardstick(rows, aim))
-            fits = self._descend(self.sides[rows].pulls(self._start[rows], aim, step))
+            sides = self.sides[rows]
+            fits = self._descend(sides.pulls(self._start[rows], aim, step))
             self.trail.append(Trail(rows, fits.q, fits.objective, fits.target))
-            self._take(rows, fits)
+            self._take(rows, sides, fits)
         else:
             self.outcome[self.outcome == Outcome.WALKING] = Outcome.LOST
         self.outcome[self.outcome == Outcome.WALKING] = Outcome.CUT_SHORT
@@ -143,10 +144,9 @@ class Walk:
         position = self.sides.position(heads.target)
         accepted = (heads.objective <= self.sides.level) & (position > self.limit)
         self.farthest[accepted] = heads[accepted]
-        self._inner_steps[accepted] = steps[accepted]
         self.limit[accepted] = position[accepted]
         self._stride += np.fmax(position - self.limit, 0)
-        self._plan(np.arange(len(heads)), heads, steps)
+        self._plan(np.arange(len(heads)), self.sides, heads, steps)
 
     def _steps(self, sides: Sides, fits: Fits) -> Steps:
         with np.errstate(all="ignore"):
@@ -157,59 +157,70 @@ class Walk:
         """Return what errors are measured against: the distance covered, but at most a factor of e."""
         return np.minimum(np.abs(position - self._origin[rows]), 1)
 
-    def _take(self, rows: Ints, fits: Fits) -> None:
-        """Update the brackets with the latest fits, end the sides that they decide, and plan the others' steps."""
-        sides = self.sides[rows]
+    def _take(self, rows: Ints, sides: Sides, fits: Fits) -> None:
+        """End the sides that the latest fits decide, and plan the others' next steps."""
         steps = self._steps(sides, fits)
         position = sides.position(fits.target)
-        inner = self.limit[rows]
-        aim = self._aim[rows]
+        predicted = advanced(position, steps.gain, sides.signed)
         excess = (fits.objective - sides.level) / sides.allowed
         trusted = fits.converged & steps.resolved & np.isfinite(excess) & np.isfinite(position)
+        yardstick = self._yardstick(rows, position)
+        inner = self.limit[rows]
 
-        accepted = excess <= 0
-        followed = position - inner > STALLED * (aim - inner)
-        advances = accepted & (position > inner)
-        rejected = trusted & ~accepted
-        stuck = accepted & ~followed & np.isinf(self._outer[rows])
-        stalled = stuck & steps.resolved & (fits.converged | self._was_stuck[rows])
-        lost = ~(accepted & followed) & ~rejected & ~stalled
-        arrived = trusted & (np.abs(excess) < NEAR_LEVEL)
-        arrived &= np.abs(steps.gain) < LAST_STEP * self._yardstick(rows, position)
-        arrived &= position + steps.gain >= inner - NARROW * self._yardstick(rows, position)
-
+        arrived = trusted & (np.abs(excess) < NEAR_LEVEL) & (np.abs(steps.gain) < LAST_STEP * yardstick)
+        arrived &= predicted >= inner - NARROW * yardstick
+        advances = (excess <= 0) & (position > inner)
+        rejected = trusted & (excess > 0)
+        if not arrived.all():
+            self._narrow_down(rows, fits, steps, position, excess <= 0, rejected)
         kept = advances | arrived
         self.farthest[rows[kept]] = fits[kept]
-        self._inner_steps[rows[kept]] = steps[kept]
-        self.limit[rows[kept]] = position[kept]
-        self._advances[rows] = np.where(rejected, 0, self._advances[rows] + advances)
+        self.limit[rows[kept]] = np.where(arrived, predicted, position)[kept]
+        self.outcome[rows[arrived]] = Outcome.LIMIT
+        walking = self.outcome[rows] == Outcome.WALKING
+        if not walking.any():
+            return
+
+        # A step back from a fit just outside is Newton's. Every other step starts from the farthest accepted fit.
+        steps_back = rejected & (excess < FAR_OUTSIDE) & (predicted > inner) & (predicted < position)
+        falls_back = ~(advances | steps_back)[walking]
+        rows = rows[walking]
+        sides = sides[walking]
+        bases = fits[walking]
+        steps = steps[walking]
+        if falls_back.any():
+            bases[falls_back] = self.farthest[rows[falls_back]]
+            steps[falls_back] = self._steps(sides[falls_back], bases[falls_back])
+        self._plan(rows, sides, bases, steps)
+
+    def _narrow_down(
+        self, rows: Ints, fits: Fits, steps: Steps, position: Floats, accepted: Flags, rejected: Flags
+    ) -> None:
+        """Update the brackets' outer ends and the strides, and end the sides that will find no limit.
+
+        A fit that is neither accepted nor rejected comes from a descent that failed or stopped early.
+        """
+        inner = self.limit[rows]
+        aim = self._aim[rows]
+        followed = accepted & (position - inner > STALLED * (aim - inner))
+        stuck = accepted & ~followed & np.isinf(self._outer[rows])
+        stalled = stuck & steps.resolved & (fits.converged | self._was_stuck[rows])
+        lost = ~(followed | rejected | stalled)
+        self._was_stuck[rows] = stuck
+        self._lost[rows] += lost
+        self._advances[rows] = np.where(rejected, 0, self._advances[rows] + followed)
         self._outer[rows[rejected]] = np.where(position > inner, position, aim)[rejected]
         self._last_rejected[rows[rejected]] = self._outer[rows[rejected]]
-        self._lost[rows] += lost
-        self._was_stuck[rows] = stuck
         grown = np.minimum(self._stride[rows] * np.where(accepted, GROWTH, 1), LONGEST_STRIDE)
         self._stride[rows] = np.where(lost, (aim - inner) / GROWTH, grown)
 
-        self.outcome[rows[self._lost[rows] >= MOST_LOST]] = Outcome.LOST
         narrowed = ~steps.resolved & (_sharpness(fits) > NARROWING * self._sharpness[rows])
-        self.outcome[rows[advances & narrowed & (self._yardstick(rows, position) == 1)]] = Outcome.UNBOUNDED
+        self.outcome[rows[self._lost[rows] >= MOST_LOST]] = Outcome.LOST
+        self.outcome[rows[followed & narrowed & (self._yardstick(rows, position) == 1)]] = Outcome.UNBOUNDED
         self.outcome[rows[stalled]] = Outcome.EXTREME
-        self.outcome[rows[arrived]] = Outcome.LIMIT
-        self.limit[rows[arrived]] = advanced(position, steps.gain, sides.signed)[arrived]
 
-        # A step back from a fit just outside is Newton's. Every other step starts from the farthest accepted fit.
-        back = advanced(position, steps.gain, sides.signed)
-        inside = ~(rejected & (excess < FAR_OUTSIDE) & (back > inner) & (back < position))
-        fits = fits[np.arange(len(rows))]
-        fits[inside] = self.farthest[rows[inside]]
-        steps[inside] = self._inner_steps[rows[inside]]
-        walking = self.outcome[rows] == Outcome.WALKING
-        if walking.any():
-            self._plan(rows[walking], fits[walking], steps[walking])
-
-    def _plan(self, rows: Ints, bases: Fits, steps: Steps) -> None:
+    def _plan(self, rows: Ints, sides: Sides, bases: Fits, steps: Steps) -> None:
         """Choose each side's next position and start, by a step from its base. End those that have no room for one."""
-        sides = self.sides[rows]
         base = sides.position(bases.target)
         inner = self.limit[rows]
         outer = self._outer[rows]
