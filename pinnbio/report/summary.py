@@ -85,11 +85,14 @@ def verdict(result: Result) -> list[str]:
 
 
 def _variation_explained(result: Result) -> list[str]:
-    r2 = result.answer_rows("metrics")["r2"]
+    answered = result.answer_rows("metrics")
+    r2 = result.without_flat_groups(answered)["r2"]
     sentences = []
     whose = "the"
     if result.problem.layout.each:
-        sentences.append(f"{len(r2)} groups have an answer.")
+        sentences.append(f"{len(answered)} groups have an answer.")
+        if len(r2) < len(answered):
+            sentences.append(f"Nothing changed in {len(answered) - len(r2)} of them, which stay out of the medians.")
         whose = "the median group's"
     if np.isfinite(r2.median()):
         sentences.append(f"The model explains {max(r2.median(), 0):.1%} of the variation in {whose} data.")
@@ -111,7 +114,7 @@ def _lack_of_fit(result: Result) -> list[str]:
 
 
 def _what_is_determined(result: Result) -> list[str]:
-    table = result.parameters[result.parameters["verdict"] != ""]
+    table = result.without_flat_groups(result.parameters[result.parameters["verdict"] != ""])
     share = (table["verdict"] == "identified").groupby(table["parameter"], sort=False).mean()
     determined = listed(list(share.index[share >= NEARLY_ALWAYS]), MOST_PARAMETERS)
     undetermined = listed(list(share.index[share < NEARLY_ALWAYS]), MOST_PARAMETERS)
