@@ -33,7 +33,7 @@ def _record_columns(problem: Problem, doses: Doses) -> pd.DataFrame:
         "time": doses.time,
         "evid": np.where(doses.reset, np.where(is_dose, Event.RESET_AND_DOSE, Event.RESET), Event.DOSE),
         "amt": doses.amount,
-        "cmt": np.where(is_dose, np.array(problem.model.states, dtype=object)[doses.state], None),
+        "cmt": np.where(is_dose, np.array(problem.model.states)[doses.state], ""),
         "rate": np.where(has_rate, doses.pace, [_RATE_CODES.get(route, 0) for route in doses.route]),
         "dur": np.where(doses.route == Route.DURATION, doses.pace, 0),
         "ii": doses.interval,
