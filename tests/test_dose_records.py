@@ -125,6 +125,14 @@ def test_records_against_closed_forms(case, solve):
     np.testing.assert_allclose(solve(problem), expected, rtol=2e-6, atol=1e-9)
 
 
+@pytest.mark.parametrize("solve", [predicted, checked])
+def test_an_area_counts_from_the_steady_dose(solve):
+    model = BOLUS | {"states": BOLUS["states"] | {"area": {"rate": "A", "initial": 0}}, "observables": {"y": "area"}}
+    rows = "id,time,amt,rate,ii,ss,dv 1,0,10,,12,1,. 1,12,,,,,1 1,12,4,,12,2,. 1,12,,,,,1 2,0,0,3,,1,. 2,5,,,,,1"
+    expected = [10 / K, 10 / K, infused(3 / K, 5)]
+    np.testing.assert_allclose(solve(read(rows, model, replicates="id")), expected, rtol=2e-6)
+
+
 def test_each_subject_has_its_own_doses(string_storage):
     text = "id,time,amt,dv b,0,10,. a,1,3,. b,2,,1 a,2,,1 c,2,,1"
     expected = [10 * left(2), 3 * left(1), 0]

@@ -159,6 +159,12 @@ class Equations:
         return free_symbols([*arguments, *divisors, *gaps])
 
     @cached_property
+    def tallies(self) -> tuple[bool, ...]:
+        """Whether each state only adds something up, as an area under a curve does: no rate depends on it."""
+        driving = free_symbols(self.rates)
+        return tuple(state not in driving for state in self.states)
+
+    @cached_property
     def _feeds(self) -> dict[Symbol, set[Symbol]]:
         """The symbols that each state and each input depends on directly."""
         feeds = {symbol: set(lag.free_symbols) for symbol, lag in zip(self.input_symbols, self.lags, strict=True)}

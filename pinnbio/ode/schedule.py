@@ -183,6 +183,7 @@ def schedule_of(problem: Problem, equations: Equations, time: Floats, conditions
         time_scale=problem.horizon - model.initial_time,
         typical_size=problem.typical,
         is_relative=_is_relative(problem, equations),
+        is_tally=np.array(equations.tallies, dtype=np.int64),
         conditions=np.ascontiguousarray(experiments, dtype=float),
         binding=model.binding(equations, experiments),
         first_sample=experiment[rows].searchsorted(np.arange(len(experiments) + 1)),

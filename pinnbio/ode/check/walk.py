@@ -10,7 +10,7 @@ from pinnbio.ode.check.dosing import OF_THE_MODEL, Action, FreshStart, Series, S
 from pinnbio.ode.check.experiment import Experiment, Stop
 from pinnbio.ode.check.interval import Interval, Regime, Steps, integrate_regime, integrate_smooth
 from pinnbio.ode.check.system import CannotCheck
-from pinnbio.shapes import Floats, Ints
+from pinnbio.shapes import Flags, Floats, Ints
 
 # Relative tolerances, and absolute ones as a share of each state's size. Fits solve to about 1e-8.
 TOLERANCES = {"quick": (1e-9, 1e-13), "careful": (1e-11, 1e-30)}
@@ -130,10 +130,10 @@ class _Walk:
         )
         return self._integrate(standstill, state, np.array([length]))[-1] if length > 0 else state
 
-    def _settled(self, state: Floats, time: float, others: list[float]) -> Floats:
+    def _settled(self, state: Floats, time: float, others: list[float], held: Flags | bool = False) -> Floats:
         for decade in range(LONGEST_SETTLING):
             before = state
-            state = self._after(self._span * 10.0**decade, state, time, others)
+            state = np.where(held, before, self._after(self._span * 10.0**decade, state, time, others))
             is_level = np.allclose(state, before, rtol=SETTLED, atol=NEGLIGIBLE * np.abs(state).max())
             if is_level and decade >= LEAST_SETTLING:
                 return state
@@ -154,13 +154,14 @@ class _Walk:
         """Return the state that one period of the earlier doses leads back to, by going through period after period."""
         time = start.time
         others = self._experiment.others(time)
+        is_tally = np.array(self._system.equations.tallies)
         period = start.earlier[0].every
         if any(series.every != period for series in start.earlier):
             raise CannotCheck
         if period == 0:
             for series in start.earlier:
                 state = self._jump([series.jump], time, state, series.numbers)
-            return self._settled(state, time, others)
+            return self._settled(state, time, others, held=is_tally)
         in_turn = sorted(start.earlier, key=lambda series: (series.first - time) % period)
         longest_wait = max(periods_ahead(series, time) for series in in_turn)
         for cycle in range(MOST_PERIODS):
@@ -172,7 +173,7 @@ class _Walk:
                 reached = phase
                 if cycle >= periods_ahead(series, time):
                     state = self._jump([series.jump], time, state, series.numbers)
-            state = self._after(period - reached, state, time, others)
+            state = np.where(is_tally, before, self._after(period - reached, state, time, others))
             if cycle > longest_wait and np.allclose(state, before, PERIODIC, NEGLIGIBLE * np.abs(state).max()):
                 return state
         raise CannotCheck

@@ -114,6 +114,18 @@ def _queue_earlier_doses(solver: Solver, first: int, end: int, now: float, lengt
 
 
 @kernel
+def _clear_tallies(solver: Solver, now: float) -> None:
+    """Put the states that only add something up back to their initial values."""
+    system = solver.system
+    system.initial(now, solver.zeros, solver.numbers, solver.scratch)
+    for i in range(system.states):
+        if solver.schedule.is_tally[i]:
+            row = system.first_sensitivity + i * system.width
+            solver.state[i] = solver.scratch[i]
+            copy(solver.scratch[row:], solver.state[row:], system.width)
+
+
+@kernel
 def _dose_for_ever(solver: Solver, first: int, end: int) -> None:
     """Give these records' earlier doses over ever longer times, until the present state no longer changes.
 
@@ -131,6 +143,7 @@ def _dose_for_ever(solver: Solver, first: int, end: int) -> None:
         system.initial(now, solver.zeros, solver.numbers, solver.state)
         restart(solver, _queue_earlier_doses(solver, first, end, now, length))
         follow(solver, now, False)
+        _clear_tallies(solver, now)
         # Doubling the length squares what is left of the approach, so that is far below this change.
         if solver.status != status.OK or (doubling > 0 and _change(solver) < 0.1 * math.sqrt(solver.tolerance)):
             return

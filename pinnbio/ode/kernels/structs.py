@@ -114,6 +114,7 @@ class Schedule(Struct):
     time_scale: float  # the span of the data, by which a steady state is judged
     typical_size: float  # a guess at the size of a state
     is_relative: Indices  # for each state, whether its smallest values matter as much as its largest
+    is_tally: Indices  # for each state, whether it only adds something up, and so has no steady state under doses
     conditions: Matrix
     binding: Indices  # [experiments, parameters] which of the given values fills each of the system's parameters
     first_sample: Indices  # of each experiment, and then the number of all
