@@ -35,7 +35,7 @@ class Case:
     other_starts: tuple[dict[str, float], ...] = ()
 
 
-def oral(t, ka, ke, V):  # noqa: N803
+def oral(t, ka, ke, V):
     blood = 100 * ka * t * np.exp(-min(ka, ke) * t) * special.exprel(-abs(ka - ke) * t)
     return {"y": blood / V, "blood": blood}
 
@@ -70,7 +70,7 @@ CASES = {
     "tumour": Case(
         model_of({"x": "a*x*log(K/x)"}, ["x0"], {"a": 1, "K": 10, "x0": 1}, {"y": "x"}),
         {"a": 0.15, "K": 100, "x0": 1},
-        lambda t, a, K, x0: {"y": K * (x0 / K) ** np.exp(-a * t)},  # noqa: N803
+        lambda t, a, K, x0: {"y": K * (x0 / K) ** np.exp(-a * t)},
         [5, 10, 15, 20, 25, 30, 35],
         [1, 7, 22, 60],
         "lognormal",
@@ -79,7 +79,7 @@ CASES = {
     "culture before its plateau": Case(
         model_of({"x": "r*x*(1 - x/K)"}, ["x0"], {"r": 1, "K": 1, "x0": 0.02}, {"y": "x"}),
         {"r": 0.6, "K": 3, "x0": 0.01},
-        lambda t, r, K, x0: {"y": K / (1 + (K / x0 - 1) * np.exp(-r * t))},  # noqa: N803
+        lambda t, r, K, x0: {"y": K / (1 + (K / x0 - 1) * np.exp(-r * t))},
         [1, 2, 3, 4, 5, 6],
         [0.5, 5.5, 8, 12],
         "lognormal",
@@ -110,7 +110,7 @@ CASES = {
         [0.1, 1.5, 7, 24],
         "lognormal",
         stated=False,
-        definitions={"CL": lambda ka, ke, V: ke * V},  # noqa: N803
+        definitions={"CL": lambda ka, ke, V: ke * V},
         other_starts=({"ka": 0.2, "ke": 1.2, "V": 3.3},),
     ),
     "a spike before the first sample": Case(
@@ -197,13 +197,13 @@ class BruteForce:
             return len(mean) * np.log(residuals @ residuals)
         return np.where(self.y < case.detection_limit, -2 * special.log_ndtr(residuals), residuals**2).sum()
 
-    def lowest(self, cost, start, spread):
+    def lowest(self, cost, cost_range, start, spread):
         """Return the accepted fit of least cost. Steps are scaled down, since SLSQP's first ones are too bold."""
         unit = spread / 10
         bounds = optimize.Bounds((-self.reach - start) / unit, (self.reach - start) / unit)
         accepted = {"type": "ineq", "fun": lambda z: self.level - self.deviance(start + unit * z)}
         search = optimize.minimize(
-            lambda z: 100 * cost(start + unit * z),
+            lambda z: 100 * cost(start + unit * z) / cost_range,
             0 * start,
             method="SLSQP",
             bounds=bounds,
@@ -224,7 +224,7 @@ class BruteForce:
             costs = np.array([cost(x) for x in fits])
             # A parameter that has run off to 0 cannot come back, so one start is a fit in which none has.
             for start in fits[[costs.argmin(), np.where(np.abs(fits).max(axis=1) < 3, costs, np.inf).argmin()]]:
-                x = self.lowest(lambda x, cost=cost, spread=np.ptp(costs): cost(x) / spread, start, fits.std(axis=0))
+                x = self.lowest(cost, np.ptp(costs), start, fits.std(axis=0))
                 if self.deviance(x) < self.level + 1e-3:  # Later searches may start from here.
                     self.accepted[number] = np.vstack([self.accepted[number], x])
         found = [quantity(**self.values(x)) for x in np.vstack(self.accepted)]

@@ -10,7 +10,7 @@ from pinnbio.uncertainty.envelope import Envelope
 from pinnbio.uncertainty.fits import Fits
 from pinnbio.uncertainty.freedom import Freedom
 from pinnbio.uncertainty.likelihood import Likelihood
-from pinnbio.uncertainty.measurement import SIDES, measurement_band, noise_scales
+from pinnbio.uncertainty.measurement import SIDES, NewMeasurement, noise_freedom, noise_scales
 from pinnbio.uncertainty.smoothing import Smoothing
 from pinnbio.uncertainty.wald import Wald
 
@@ -25,7 +25,7 @@ def _distinct_variables(problem: Problem) -> tuple[Ints, Ints]:
     unknown = set(model.full.parameters) - set(model.search.parameters)
     windows = {len(model.states) + place: window for place, window in problem.windows.items()}
     keys = [(output, windows.get(variable)) for variable, output in enumerate(model.full.outputs)]
-    first_with_key = {}
+    first_with_key: dict[object, int] = {}
     for variable, key in enumerate(keys):
         if not (unknown and unknown & model.full.upstream([key[0]])):
             first_with_key.setdefault(key, variable)
@@ -49,38 +49,39 @@ class Bands:
         An open side is NaN. A state has no noise, so its two bands are the same.
         """
         model = problem.model
+        wald = self._wald
         limits = np.full((4, *values.shape), np.nan)
         columns, place = _distinct_variables(problem)
-        logged = np.zeros(len(model.variables), dtype=bool)
-        logged[len(model.states) :] = [observable.logged for observable in model.spec.observables.values()]
-        if not self._wald.available or not len(columns):
+        if not wald.available or not len(columns):
             return limits
         try:
-            scales = noise_scales(self._wald, problem, time, conditions)
+            scales = noise_scales(wald, problem, time, conditions)
+            degrees = noise_freedom(wald, problem, time, conditions)
         except SolverError:
             return limits
-        on_log_scale = np.isin(np.arange(len(columns)), place[logged])
-        band = self._limits(ModelCurves(problem, time, conditions, columns), values[:, columns], on_log_scale)
+        observables = dict(enumerate(model.spec.observables.values(), len(model.states)))
+        logged = np.zeros(len(columns), dtype=bool)
+        logged[[place[variable] for variable, observable in observables.items() if observable.logged]] = True
+        curves = ModelCurves(problem, time, conditions, columns, self._likelihood.rtol)
+        gradients = curves.gradients(wald.parameters[None])[0]
+        band = self._limits(curves, values[:, columns], gradients, logged)
         limits[:2, :, place >= 0] = band[..., place[place >= 0]]
         limits[2:] = limits[:2]
-        for number, observable in enumerate(model.spec.observables.values()):
-            variable = len(model.states) + number
-            degrees = self._wald.noise_freedom(number)
-            limits[2:, :, variable] = measurement_band(
-                observable, values[:, variable], limits[:2, :, variable], scales[:, number], degrees
-            )
+        for number, (variable, observable) in enumerate(observables.items()):
+            new = NewMeasurement(observable, values[:, variable], scales[:, number], degrees[:, number])
+            new = new.of_new_subject(wald, number, gradients[:, place[variable]])
+            limits[2:, :, variable] = new.band(limits[:2, :, variable])
         return np.where(np.isfinite(limits), limits, np.nan)
 
     def of_function(self, curve: FunctionCurve, values: Floats) -> Floats:
         """Return the limits [2, R] of an unknown function, which has these values."""
         if not self._wald.available:
             return np.full((2, len(values)), np.nan)
-        return self._limits(curve, values[:, None], np.zeros(1, dtype=bool))[..., 0]
+        gradients = curve.gradients(self._wald.parameters[None])[0]
+        return self._limits(curve, values[:, None], gradients, np.zeros(1, dtype=bool))[..., 0]
 
-    def _limits(self, curves: CurveTargets, values: Floats, logged: Flags) -> Floats:
-        wald = self._wald
-        gradients = curves.gradients(wald.parameters[None])[0]
-        freedom = wald.freedom(gradients.reshape(values.size, -1))
+    def _limits(self, curves: CurveTargets, values: Floats, gradients: Floats, logged: Flags) -> Floats:
+        freedom = self._wald.freedom(gradients.reshape(values.size, -1))
         if self._accepted is None:
             limits = self._linear(values, gradients, freedom.critical_value().reshape(values.shape), logged)
         else:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pinnbio.data.measurements import Measurements
 from pinnbio.optimize.descent import COARSE, TemporaryPriors, descend
 from pinnbio.optimize.objective import Objective
 from pinnbio.parallel import cores
@@ -20,21 +21,37 @@ MEASUREMENTS_AT_ONCE = 10**6  # in all simulated tables, which take about 200 by
 ON_BOUND = 1e-6  # a relative gap to a bound that only rounding explains
 
 
-def _simulated(wald: Wald, random: np.random.Generator) -> Problem:
-    """Each draw has its own estimate of every SD, which makes the percentiles of a linear model Student's."""
-    problem, data, scale = wald.problem, wald.problem.data, wald.scale.copy()
-    for rows, left in zip(wald.pools, wald.left, strict=True):
-        scale[rows] *= np.sqrt(left / random.chisquare(left))
-    value, censoring = problem.noise.draw(random, wald.point.score.predicted, scale), np.zeros(len(data))
-    for observable, side in set(
-        zip(data.observable[data.censoring != 0], data.censoring[data.censoring != 0], strict=True)
-    ):
+def _censored(data: Measurements, values: Floats) -> Measurements:
+    """Return the measurements with these values, hidden beyond the limits that the real ones have.
+
+    A measurement that was within its limit takes the median of the observable's limits on that side.
+    """
+    values = values.copy()
+    censoring = np.zeros(len(data))
+    is_censored = data.censoring != 0
+    for observable, side in set(zip(data.observable[is_censored], data.censoring[is_censored], strict=True)):
         own = data.observable == observable
-        limit = np.where(data.censoring == side, data.value, np.median(data.value[own & (data.censoring == side)]))
-        hidden = own & (side * (value - limit) > 0)
-        value[hidden], censoring[hidden] = limit[hidden], side
-    drawn = replace(problem, data=replace(data, value=value, censoring=censoring))
-    vars(drawn).update(space=problem.space, priors=problem.priors.redrawn(random, wald.point.q))  # the same coordinates
+        at_limit = data.censoring == side
+        limit = np.where(at_limit, data.value, np.median(data.value[own & at_limit]))
+        hidden = own & (side * (values - limit) > 0)
+        values[hidden] = limit[hidden]
+        censoring[hidden] = side
+    return replace(data, value=values, censoring=censoring)
+
+
+def _simulated(wald: Wald, random: np.random.Generator) -> Problem:
+    """Return the problem with a table drawn from the fit.
+
+    Each table has its own draw of every estimated SD, which makes the percentiles of a linear model Student's.
+    """
+    problem = wald.problem
+    scale = wald.scale.copy()
+    for rows, degrees in zip(wald.pools, wald.left, strict=True):
+        scale[rows] *= np.sqrt(degrees / random.chisquare(degrees))
+    values = problem.noise.draw(random, wald.point.score.predicted, scale)
+    drawn = replace(problem, data=_censored(problem.data, values))
+    # Every refit keeps the fit's coordinates, which would otherwise follow its own table.
+    vars(drawn).update(space=problem.space, priors=problem.priors.redrawn(random, wald.point.q))
     return drawn
 
 

@@ -11,82 +11,102 @@ from pinnbio.shapes import Floats, Ints
 from pinnbio.uncertainty.wald import Wald
 
 INVOLVED = 1e-3  # of a direction's length, for a parameter to be part of it
+LARGEST_DENOMINATOR = 4  # of a power or a weight that is simple enough to name
+NEAR_FRACTION = 0.01
+STEADY = 0.01  # of its size, plus a tenth of its standard error: how far a determined formula may move along a valley
+ROUNDING = 1e-6  # a singular value of normalised directions that counts as 0
+INDEPENDENT = 1e-4  # and one from which a further formula adds something to those already named
 
 
 def _echelon(rows: Floats) -> Floats:
-    """The same span of rows, each with a leading 1 that the others lack."""
-    rows, column = rows.copy(), 0
+    """Return rows of the same span, each with a leading 1 that the others lack, by Gauss-Jordan elimination."""
+    rows = rows.copy()
+    column = 0
     for rank in range(len(rows)):
         while column < rows.shape[1] - 1 and np.abs(rows[rank:, column]).max() < INVOLVED:
             column += 1
-        best = rank + int(np.abs(rows[rank:, column]).argmax())
-        rows[[rank, best]] = rows[[best, rank]]
+        pivot = rank + int(np.abs(rows[rank:, column]).argmax())
+        rows[[rank, pivot]] = rows[[pivot, rank]]
         rows[rank] /= rows[rank, column]
-        rows -= np.outer(rows[:, column] * (np.arange(len(rows)) != rank), rows[rank])
+        others = np.arange(len(rows)) != rank
+        rows[others] -= np.outer(rows[others, column], rows[rank])
     return rows
 
 
 def _simple(row: Floats) -> Floats | None:
-    """The row in small fractions, if it is close to them."""
-    rounded = np.array([float(Fraction(value).limit_denominator(4)) for value in row])
-    return rounded if np.abs(rounded - row).max() < 0.01 else None
+    """Return the row in small fractions, if it is close to them and joins two parameters or more."""
+    rounded = np.array([float(Fraction(value).limit_denominator(LARGEST_DENOMINATOR)) for value in row])
+    if np.abs(rounded - row).max() < NEAR_FRACTION and np.count_nonzero(rounded) > 1:
+        return rounded
+    return None
 
 
 def _product(names: Sequence[str], powers: Floats) -> str:
-    def factors(sign: int) -> list[str]:
-        return [
-            name + f"^{sign * power:.3g}" * (sign * power != 1)
-            for name, power in zip(names, powers.tolist(), strict=True)
-            if sign * power > 0
-        ]
-
-    return "/".join(["*".join(factors(1)), *factors(-1)])
+    numerator: list[str] = []
+    denominator: list[str] = []
+    for name, power in zip(names, powers.tolist(), strict=True):
+        if power:
+            factor = name if abs(power) == 1 else f"{name}^{abs(power):.3g}"
+            (numerator if power > 0 else denominator).append(factor)
+    return "/".join(["*".join(numerator), *denominator])
 
 
 def _sum(names: Sequence[str], weights: Floats) -> str:
-    terms = [
-        f"{'-' if w < 0 else '+'} {f'{abs(w):.3g}*' * (abs(w) != 1)}{name}"
-        for name, w in zip(names, weights.tolist(), strict=True)
-        if w
-    ]
+    terms = []
+    for name, weight in zip(names, weights.tolist(), strict=True):
+        if weight:
+            term = name if abs(weight) == 1 else f"{abs(weight):.3g}*{name}"
+            terms.append(f"- {term}" if weight < 0 else f"+ {term}")
     return " ".join(terms).removeprefix("+ ")
 
 
+def _is_determined(wald: Wald, gradient: Floats, size: float, changes: Floats) -> bool:
+    """Return whether a formula is known to within its size, and makes only small `changes` along the valley."""
+    se = float(wald.se(gradient, np.array(0.0)))
+    return bool((np.abs(changes) <= STEADY * size + np.nan_to_num(se) / 10).all()) and not se > size
+
+
 def _named(wald: Wald, places: Ints, null: Floats, elsewhere: Floats) -> Iterator[str]:
-    """Products of powers, or else sums, that stay the same along `null`, here and at the other points of the valley."""
-    names, values = [list(wald.problem.model.parameters)[place] for place in places], wald.parameters[places]
-    found = np.empty((0, len(places)))
-    for logged in (True, False) if (values > 0).all() else (False,):
-        directions = null / values[:, None] if logged else null
-        for row in _echelon(null_space((directions / np.linalg.norm(directions, axis=0)).T, 1e-6).T):
-            if (weights := _simple(row)) is None or np.count_nonzero(weights) < 2:
+    """Yield products of powers, or else sums, that stay the same along `null` and at the valley's other points."""
+    every_name = list(wald.problem.model.parameters)
+    names = [every_name[place] for place in places]
+    values = wald.parameters[places]
+    named = np.empty((0, len(places)))  # the gradients of the formulas so far, by the parameters' logarithms
+    for is_product in (True, False) if (values > 0).all() else (False,):
+        directions = null / values[:, None] if is_product else null
+        invariants = null_space((directions / np.linalg.norm(directions, axis=0)).T, ROUNDING).T
+        for weights in map(_simple, _echelon(invariants)):
+            if weights is None:
                 continue
             gradient = np.zeros(len(wald.parameters))
-            gradient[places] = weights / values if logged else weights
+            gradient[places] = weights / values if is_product else weights
             with np.errstate(all="ignore"):
-                moved = (np.log(elsewhere[:, places] / values) if logged else elsewhere[:, places] - values) @ weights
-                size, se = 1 if logged else np.abs(values @ weights), wald.se(gradient, np.array(0.0))
-            known = np.vstack([found, gradient[places] * values])
-            steady = (np.abs(moved) <= 0.01 * size + 0.1 * np.nan_to_num(se)).all() and not se > size
-            if steady and np.linalg.matrix_rank(known, 1e-4 * np.abs(known).max()) > len(found):
-                found = known
-                yield _product(names, weights) if logged else _sum(names, weights)
+                moves = np.log(elsewhere[:, places] / values) if is_product else elsewhere[:, places] - values
+            size = 1.0 if is_product else abs(float(values @ weights))
+            extended = np.vstack([named, gradient[places] * values])
+            is_new = np.linalg.matrix_rank(extended, INDEPENDENT * np.abs(extended).max()) > len(named)
+            if is_new and _is_determined(wald, gradient, size, moves @ weights):
+                named = extended
+                yield _product(names, weights) if is_product else _sum(names, weights)
 
 
 def combinations(wald: Wald, elsewhere: Floats) -> list[tuple[list[str], list[str]]]:
-    """Each set of parameters that can make up for each other, with the formulas of them that could be named.
+    """Return each set of parameters that can make up for each other, with the formulas of them that are determined.
 
     `elsewhere` [N, P] are other values that fit as well.
     """
+    model = wald.problem.model
+    names = list(model.parameters)
     size = np.where(wald.parameters != 0, np.abs(wald.parameters), wald.problem.space.unit)
-    if not wald.null.shape[1]:
-        return []
-    null = np.linalg.qr(wald.null / size[:, None])[0]
-    linked, names, sets = np.abs(null @ null.T) > INVOLVED, list(wald.problem.model.parameters), []
-    count, label = connected_components(linked & wald.problem.model.named, directed=False)
-    for places in (np.flatnonzero(label == one) for one in range(count)):
+    null, _ = np.linalg.qr(wald.null / size[:, None])
+    linked = np.abs(null @ null.T) > INVOLVED
+    count, label = connected_components(linked & model.named, directed=False)
+    sets = []
+    for number in range(count):
+        places = np.flatnonzero(label == number)
         basis, singular, _ = np.linalg.svd(null[places], full_matrices=False)
-        if len(places) > 1 and 0 < (rank := int((singular > 0.5).sum())) < len(places):
-            own = basis[:, :rank] * size[places, None]
-            sets.append(([names[place] for place in places], list(_named(wald, places, own, elsewhere))))
+        rank = int(np.round(singular).sum())  # A direction lies either among these parameters or among others.
+        if 0 < rank < len(places):
+            formulas = _named(wald, places, basis[:, :rank] * size[places, None], elsewhere)
+            sets.append(([names[place] for place in places], list(formulas)))
     return sets

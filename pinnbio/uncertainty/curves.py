@@ -16,6 +16,7 @@ from pinnbio.uncertainty.likelihood import Likelihood, Outputs
 from pinnbio.uncertainty.pulling import pulled
 
 GRADIENT_TOLERANCE = 1e-8  # of the solver: tight enough to tell a parameter without effect from a weak one
+LOOSEST_TOLERANCE = 1e-7  # for bands. The fit's own tolerance vouches only for the measured times.
 
 
 def gradients(problem: Problem, parameters: Floats, time: Floats, conditions: Floats) -> Floats:
@@ -50,8 +51,9 @@ class CurveTargets(ABC):
 class ModelCurves(CurveTargets):
     """The variables number `columns` of a problem's model, at the rows `time` [R] and `conditions` [R, C]."""
 
-    def __init__(self, problem: Problem, time: Floats, conditions: Floats, columns: Ints) -> None:
+    def __init__(self, problem: Problem, time: Floats, conditions: Floats, columns: Ints, rtol: float) -> None:
         self._problem = problem
+        self._rtol = min(rtol, LOOSEST_TOLERANCE)
         self._columns = columns
         self._rows = len(time)
         # An observable with increments is its change over a window. Each such window adds a block of earlier rows.
@@ -70,11 +72,11 @@ class ModelCurves(CurveTargets):
         return curves
 
     def values(self, parameters: Floats) -> Floats:
-        return self._shown(self._sampler.batch(parameters, rtol=GRADIENT_TOLERANCE).values)
+        return self._shown(self._sampler.batch(parameters, rtol=self._rtol).values)
 
     def gradients(self, parameters: Floats) -> Floats:
         slope = self._problem.space.slope(parameters)
-        by_slot = self._shown(self._sampler.batch(parameters, slope, GRADIENT_TOLERANCE).derivatives)
+        by_slot = self._shown(self._sampler.batch(parameters, slope, self._rtol).derivatives)
         by_parameter = self._sampler.by_parameter(by_slot.swapaxes(0, 1), parameters.shape[1])
         return np.asarray((by_parameter / slope[:, None]).swapaxes(0, 1))
 

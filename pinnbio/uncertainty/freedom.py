@@ -1,11 +1,12 @@
 """Degrees of freedom, and the critical values and p-values that follow from them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from pinnbio.shapes import Floats, Ints
+from pinnbio.shapes import Floats
+from pinnbio.uncertainty.fits import Rows
 
 ALPHA = 0.05  # the chance that an interval or a band misses the truth
 KNOWN = 1e9  # degrees of freedom that stand for a known SD: Student's t is then normal to nine digits
@@ -16,11 +17,11 @@ def student_quantile(degrees: Floats, alpha: Floats | float = ALPHA) -> Floats:
     return np.asarray(-stdtrit(degrees, alpha / 2))
 
 
-@dataclass(frozen=True)
-class Freedom:
+@dataclass
+class Freedom(Rows):
     """How well the noise behind each of some estimates is known. Every field is an array over the estimates.
 
-    Without subjects, both variance ratios are 1 and all three degrees of freedom are the same.
+    Without subjects, the two variance ratios are the same, and so are all three degrees of freedom.
     """
 
     count: Floats  # of the measurements that the SD is estimated from
@@ -29,14 +30,6 @@ class Freedom:
     between: Floats  # degrees of freedom of the design effect
     noise_effect: Floats  # the same ratio by the scatter within subjects, which is the least that it can truly be
     within: Floats  # degrees of freedom of the noise effect
-
-    @classmethod
-    def independent(cls, count: Floats, residual: Floats) -> "Freedom":
-        one = np.ones_like(count)
-        return cls(count, residual, one, residual, one, residual)
-
-    def __getitem__(self, places: Ints) -> "Freedom":
-        return Freedom(*(getattr(self, field.name)[places] for field in fields(self)))
 
     @property
     def variance_ratio(self) -> Floats:

@@ -1,17 +1,21 @@
 """The band of a new measurement, which allows both for the noise and for what is unknown of the curve."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import special
 
 from pinnbio.model.spec import COUNTS, ObservableSpec
 from pinnbio.ode.sampler import Sampler
+from pinnbio.problem.families import FAMILIES
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
-from pinnbio.uncertainty.freedom import student_quantile
+from pinnbio.uncertainty.freedom import KNOWN, student_quantile
 from pinnbio.uncertainty.wald import Wald
 
-ANGLES = np.linspace(0, np.pi / 2, 7)  # ways to split a count's deviation between the curve and the noise
+ANGLES = np.linspace(0, np.pi / 2, 6)  # ways to split a count's deviation between the curve and the noise
 LEAST_MEAN = 1e-9  # of a count, which keeps its quantiles defined
+LEAST_DISPERSION = 1e-3  # of a count. Any less is Poisson noise.
 SIDES = np.array([[-1.0], [1.0]])
 
 
@@ -31,34 +35,95 @@ def noise_scales(wald: Wald, problem: Problem, time: Floats, conditions: Floats)
     return scales
 
 
-def measurement_band(observable: ObservableSpec, value: Floats, band: Floats, scale: Floats, degrees: float) -> Floats:
-    """Return the limits [2, R] of a new measurement, given the curve [R], its `band` [2, R] and the noise's `scale`.
+def noise_freedom(wald: Wald, problem: Problem, time: Floats, conditions: Floats) -> Floats:
+    """Return the degrees of freedom [R, O] of those scales.
 
-    On each side, the curve's distance and the noise's quantile add in squares, as in Zou and Donner's (2008) method
-    of variance estimates recovery. For a linear model with normal noise, that is the exact prediction interval.
-    The scale is estimated with these `degrees` of freedom.
+    A formula with several parameters is less well known in some places. There they are those of a sample's SD that
+    has the same relative error.
     """
-    deviate = float(student_quantile(np.array(degrees)))
-    if observable.noise in COUNTS:
-        return _count_band(value, band, scale if observable.noise == "negative_binomial" else None, deviate)
-    if observable.noise.endswith("laplace"):
-        deviate = -np.log(2 * special.ndtr(-deviate))
-    with np.errstate(all="ignore"):
-        if observable.logged:
-            return np.asarray(value * np.exp(SIDES * np.hypot(np.log(band / value), deviate * scale)))
-        return np.asarray(value + SIDES * np.hypot(band - value, deviate * scale))
+    model = problem.model
+    degrees = np.full((len(time), len(model.observables)), KNOWN)
+    for rows, left in zip(wald.pools, wald.left, strict=True):
+        degrees[:, wald.problem.data.observable[rows]] = left
+    if model.sd_output and wald.pools:
+        values = wald.parameters[model.searched]
+        slope = problem.searched.slope(values)
+        sampler = Sampler(problem, model.search, time, conditions)
+        outputs, derivatives = sampler.linearise(values, slope)
+        gradients = np.zeros((*outputs.shape, len(wald.parameters)))
+        gradients[..., model.searched] = sampler.by_parameter(derivatives, len(values)) / slope
+        for place, output in model.sd_output.items():
+            with np.errstate(all="ignore"):
+                relative_error = wald.se(gradients[:, output], outputs[:, output]) / outputs[:, output]
+                degrees[:, place] = np.fmin(degrees[:, place], np.maximum(0.5 / relative_error**2, 1))
+    return degrees
 
 
-def _count_band(value: Floats, band: Floats, dispersion: Floats | None, deviate: float) -> Floats:
-    """A count's noise grows with its mean, so each way to split the deviation between the two is tried."""
-    roots = np.sqrt(np.maximum(value, 0))  # On this scale, Poisson noise is about the same everywhere.
-    means = (roots + np.cos(ANGLES)[:, None, None] * (np.sqrt(np.maximum(band, 0)) - roots)) ** 2
-    means = np.maximum(means, LEAST_MEAN)
-    shares = special.ndtr(np.sin(ANGLES)[:, None, None] * SIDES * deviate)
-    if dispersion is None:
-        counts = special.pdtrik(shares, means)
-    else:
-        size = dispersion**-2.0
-        counts = special.nbdtrik(shares, size, size / (size + means))
-    counts = np.ceil(counts)
-    return np.array([np.minimum(counts[:, 0].min(axis=0), band[0]), np.maximum(counts[:, 1].max(axis=0), band[1])])
+@dataclass(frozen=True)
+class NewMeasurement:
+    """An observable's curve `value` [R], and the noise around it."""
+
+    observable: ObservableSpec
+    value: Floats
+    scale: Floats  # [R]
+    degrees: Floats  # [R] of freedom of the scale
+
+    def of_new_subject(self, wald: Wald, number: int, gradients: Floats) -> "NewMeasurement":
+        """Return the measurement of a subject that differs like the pooled ones, given the curve's gradients [R, P].
+
+        Its variance is that of the noise within subjects, plus that of the subjects' own curves at each row.
+        """
+        subjects = wald.subjects
+        if subjects is None:
+            return self
+        within_ratio, within_degrees = subjects.noise(np.flatnonzero(wald.problem.data.observable == number))
+        between = subjects.variance_between(wald.loadings(gradients))
+        if between is None or not within_ratio:  # The pooled scale then stands for both.
+            return NewMeasurement(self.observable, self.value, self.scale, np.minimum(self.degrees, subjects.count - 1))
+        family = FAMILIES[self.observable.noise]
+        with np.errstate(all="ignore"):
+            between = np.nan_to_num(between / self.value**2 if self.observable.logged else between)
+            within = within_ratio * family.variance(self.value, self.scale)
+            total = within + between
+            degrees = total**2 / (within**2 / within_degrees + between**2 / (subjects.count - 1))
+            if self.observable.noise not in COUNTS:
+                scale = np.sqrt(total / family.variance(self.value, np.ones(1)))
+                return NewMeasurement(self.observable, self.value, scale, degrees)
+            dispersion = np.fmax(np.sqrt(total - self.value) / self.value, LEAST_DISPERSION)
+        overdispersed = self.observable.model_copy(update={"noise": "negative_binomial"})
+        return NewMeasurement(overdispersed, self.value, dispersion, degrees)
+
+    def band(self, curve_band: Floats) -> Floats:
+        """Return its limits [2, R], given those of the curve.
+
+        On each side, the curve's distance and the noise's quantile add in squares, as in Zou and Donner's (2008)
+        method of variance estimates recovery. For a linear model with normal noise, that is the exact interval.
+        """
+        distinct, place = np.unique(self.degrees, return_inverse=True)
+        deviate = student_quantile(distinct)[place]
+        value = self.value
+        with np.errstate(all="ignore"):
+            if self.observable.noise in COUNTS:
+                return self._count_band(curve_band, deviate)
+            if self.observable.noise.endswith("laplace"):
+                deviate = -np.log(2) - special.log_ndtr(-deviate)
+            if self.observable.logged:
+                distance = np.log(curve_band / value)
+                limits = value * np.exp(SIDES * np.hypot(distance, deviate * self.scale))
+                return np.where(value == 0, curve_band, limits)
+            return np.asarray(value + SIDES * np.hypot(curve_band - value, deviate * self.scale))
+
+    def _count_band(self, curve_band: Floats, deviate: Floats) -> Floats:
+        """A count's noise grows with its mean, so each way to split the deviation between the two is tried."""
+        root = np.sqrt(np.maximum(self.value, 0))  # On this scale, Poisson noise is about the same everywhere.
+        means = (root + np.cos(ANGLES)[1:, None, None] * (np.sqrt(np.maximum(curve_band, 0)) - root)) ** 2
+        means = np.maximum(means, LEAST_MEAN)
+        shares = special.ndtr(np.sin(ANGLES)[1:, None, None] * SIDES * deviate)
+        if self.observable.noise == "poisson":
+            counts = np.ceil(special.pdtrik(shares, means))
+        else:
+            size = self.scale**-2.0
+            counts = np.ceil(special.nbdtrik(shares, size, size / (size + means)))
+        low = np.minimum(counts[:, 0].min(axis=0), curve_band[0])
+        high = np.maximum(counts[:, 1].max(axis=0), curve_band[1])
+        return np.array([low, high])

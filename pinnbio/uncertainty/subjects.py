@@ -16,6 +16,8 @@ from pinnbio.uncertainty.freedom import Freedom
 ALONE = 1e-6  # A subject whose leverage in some direction is this near to 1 decides that direction alone.
 UNSEEN = 1e-12  # a subject's leverage in a direction on which its measurements do not bear
 LEAST_SHARE = 1e-3  # of an estimate's variance, that subjects must share with others for their scatter to show in it
+MOST_DIRECTIONS = 20  # for the covariance between subjects, whose equations grow with their fourth power
+EVERY_ROW = slice(None)
 CHUNK = 4_000_000  # numbers in the largest temporary array
 
 
@@ -30,8 +32,6 @@ class SubjectScatter:
         """`informative` is 1 for each subject's row that is a measurement with noise, and 0 for the others."""
         self._priors = basis[len(subject) :]
         residuals = residuals - basis @ (basis.T @ residuals)  # A bound can leave the fit short of this projection.
-        self._subject = subject
-        self._residuals = residuals
         self.within_residuals = np.zeros(len(subject))  # what is left if each subject gets its own parameters
         self.within_freedom = np.zeros(len(subject))  # each row's share of the degrees of freedom of those
         scores, leverages, corrections = [], [], []
@@ -68,26 +68,29 @@ class SubjectScatter:
         shows = shared > LEAST_SHARE * from_data
         observed = np.square(loadings @ self.scores.T).sum(axis=1)
         design_effect = from_priors + from_data * observed / np.where(shows, shared, 1)
-        noise_ratio, within = self._noise()
+        noise_ratio, within = self.noise()
         return replace(
             freedom,
-            design_effect=np.where(shows, design_effect, 1),
+            design_effect=np.where(shows, design_effect, freedom.design_effect),
             between=np.where(shows, np.maximum(between, 1), freedom.residual),
-            noise_effect=np.where(shows, from_priors + from_data * noise_ratio, 1),
+            noise_effect=np.where(shows, from_priors + from_data * noise_ratio, freedom.noise_effect),
             within=np.where(shows, within, freedom.residual),
         )
 
-    def variance_freedom(self, rows: Ints) -> float:
-        """Return the degrees of freedom of the pooled variance of these rows, by Satterthwaite's rule.
+    def variance_between(self, loadings: Floats) -> Floats | None:
+        """Return how much the subjects' own values vary, for quantities with these loadings [N, directions].
 
-        The variance is split into the part within subjects, and that between them, which rests on their number.
+        The covariance of the subjects' parameters comes from their scores, by the method of moments. It is not
+        estimated for many parameters, and the result is then None.
         """
-        total = np.square(self._residuals[rows]).sum()
-        within = min(np.square(self.within_residuals[rows]).sum() / (total or 1), 1)
-        subjects = len(np.unique(self._subject[rows]))
-        return float(
-            1 / (within**2 / max(self.within_freedom[rows].sum(), 1) + (1 - within) ** 2 / max(subjects - 1, 1))
-        )
+        size = loadings.shape[1]
+        if size > MOST_DIRECTIONS:
+            return None
+        noise_ratio, _ = self.noise()
+        excess = self.scores.T @ self.scores - noise_ratio * self._leverages.sum(axis=0)
+        moments = np.einsum("sab,scd->acbd", self._leverages, self._leverages).reshape(size**2, size**2)
+        covariance = np.linalg.lstsq(moments, excess.ravel(), rcond=ALONE)[0].reshape(size, size)
+        return np.maximum((loadings @ covariance * loadings).sum(axis=1), 0)
 
     def outlier_p_values(self, rows: Ints) -> Floats:
         """Return Bonferroni's p-values of these rows' distances from their own subjects' curves, or 0 if untestable."""
@@ -100,13 +103,13 @@ class SubjectScatter:
         t = np.sqrt(own * degrees / np.maximum(squares.sum() - own, UNSEEN))
         return np.where(freedom > ALONE, np.minimum(2 * len(rows) * stdtr(degrees, -t), 1), 0)
 
-    def _noise(self) -> tuple[float, float]:
-        """Return the variance within subjects, over the pooled one, and its degrees of freedom."""
-        degrees = float(self.within_freedom.sum())
+    def noise(self, rows: Ints | slice = EVERY_ROW) -> tuple[float, float]:
+        """Return the variance within subjects over the pooled one, or 0 if unknown, and its degrees of freedom."""
+        freedom = self.within_freedom[rows]
+        degrees = float(freedom.sum())
         if degrees < 1:
             return 0.0, 1.0
-        squares = np.square(self.within_residuals[self.within_freedom > 0]).sum()
-        return float(squares / degrees), degrees
+        return float(np.square(self.within_residuals[rows][freedom > 0]).sum() / degrees), degrees
 
     def expected_scatter(self, loadings: Floats) -> Floats:
         """Return [2, N]: the mean of the squared scores for independent noise, and their degrees of freedom."""

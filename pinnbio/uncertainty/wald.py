@@ -173,10 +173,14 @@ class Wald:
         errors = np.linalg.norm(directions.loadings(gradients), axis=-1)
         return np.where(undetermined | (not self.available), np.nan, errors)
 
+    def loadings(self, gradients: Floats) -> Floats:
+        """Return the errors [..., rank] of quantities with these gradients [..., P], along independent directions."""
+        return self._all_directions.loadings(gradients)
+
     def _unit_loadings(self, gradients: Floats) -> Floats:
         """Return the loadings [..., rank] scaled to length 1. A quantity without any gets equal ones."""
         with np.errstate(all="ignore"):
-            loadings = self._all_directions.loadings(gradients)
+            loadings = self.loadings(gradients)
             loadings /= np.linalg.norm(loadings, axis=-1, keepdims=True)
         equal = max(loadings.shape[-1], 1) ** -0.5
         return np.where(np.isfinite(loadings).all(axis=-1, keepdims=True), loadings, equal)
@@ -188,27 +192,23 @@ class Wald:
     def freedom(self, gradients: Floats) -> Freedom:
         """Return the degrees of freedom of the quantities with these gradients [N, P].
 
-        With several SDs, each counts by its share of a quantity's variance, as in Satterthwaite (1946).
+        With several SDs, each counts by its share of a quantity's variance, as in Satterthwaite (1946). That
+        they also weigh the measurements against each other adds variance (Meier, 1953). The amount that is added here
+        gives the likelihood ratio its right mean.
         """
         loadings = self._unit_loadings(gradients)
         count = np.full(len(gradients), KNOWN)
         residual = count
+        variance_ratio = np.ones(len(gradients))
         if self.available and self.pools:
             bases = [self._all_directions.rows[rows] for rows in self.pools]
             shares = np.column_stack([(loadings @ (basis.T @ basis) * loadings).sum(axis=1) for basis in bases])
             count = 1 / np.maximum((shares**2 / self._counts).sum(axis=1), 1 / KNOWN)
             used_by_others = (shares * (self._counts - self.left - shares) / self._counts).sum(axis=1)
             residual = np.maximum(count * (1 - used_by_others) - 1, 1.0)
-        freedom = Freedom.independent(count, residual)
+            variance_ratio += 2 * (shares * (1 - shares) / self._counts).sum(axis=1)
+        freedom = Freedom(count, residual, variance_ratio, residual, variance_ratio, residual)
         return freedom if self.subjects is None else self.subjects.allowed_for(freedom, loadings)
-
-    def noise_freedom(self, observable: int) -> float:
-        """Return the degrees of freedom of an observable's noise. Subjects that differ leave it fewer."""
-        data = self.problem.data
-        for rows, left in zip(self.pools, self.left, strict=True):
-            if (data.observable[rows] == observable).any():
-                return float(left if self.subjects is None else min(left, self.subjects.variance_freedom(rows)))
-        return KNOWN
 
     @cached_property
     def tolerance(self) -> float:
