@@ -8,7 +8,6 @@ from pinnbio.shapes import Flags, Floats, Ints
 from pinnbio.uncertainty.curves import CurveTargets, FunctionCurve, ModelCurves
 from pinnbio.uncertainty.envelope import Envelope
 from pinnbio.uncertainty.fits import Fits
-from pinnbio.uncertainty.freedom import Freedom
 from pinnbio.uncertainty.likelihood import Likelihood
 from pinnbio.uncertainty.measurement import SIDES, NewMeasurement, noise_freedom, noise_scales
 from pinnbio.uncertainty.smoothing import Smoothing
@@ -81,19 +80,19 @@ class Bands:
         return self._limits(curve, values[:, None], gradients, np.zeros(1, dtype=bool))[..., 0]
 
     def _limits(self, curves: CurveTargets, values: Floats, gradients: Floats, logged: Flags) -> Floats:
-        freedom = self._wald.freedom(gradients.reshape(values.size, -1))
+        """Return the limits [2, R, V] of curves with these values, and these gradients [R, V, P]."""
+        flat = gradients.reshape(values.size, -1)
+        freedom = self._wald.freedom(flat)
         if self._accepted is None:
-            limits = self._linear(values, gradients, freedom.critical_value().reshape(values.shape), logged)
+            low, high = self._linear(values, gradients, freedom.critical_value().reshape(values.shape), logged)
         else:
-            limits = self._range(curves, values, self._accepted, freedom)
+            self._likelihood.allow_for_bands()
+            envelope = Envelope(curves, self._likelihood, self._accepted, flat, freedom)
+            low, high = envelope.limits()
+            self._accepted = envelope.fits  # which give any further curves a head start
+            self.cut_short |= not envelope.is_settled
+        limits = np.array([np.minimum(low, values), np.maximum(high, values)])
         return np.where(self.smoothing.decides(gradients), np.nan, limits)
-
-    def _range(self, curves: CurveTargets, values: Floats, accepted: Fits, freedom: Freedom) -> Floats:
-        self._likelihood.allow_for_bands()
-        envelope = Envelope(curves, self._likelihood, accepted, freedom.threshold(), freedom.count)
-        low, high = envelope.limits()
-        self.cut_short |= not envelope.is_settled
-        return np.array([np.minimum(low, values), np.maximum(high, values)])
 
     def _linear(self, values: Floats, gradients: Floats, critical: Floats, logged: Flags) -> Floats:
         """Return Wald's limits [2, R, V]. A band wider than its curve is large is left out, as no line holds so far."""

@@ -12,6 +12,7 @@ import numpy as np
 from pinnbio.shapes import Flags, Floats, Ints
 from pinnbio.uncertainty.curves import CurveTargets
 from pinnbio.uncertainty.fits import Fits
+from pinnbio.uncertainty.freedom import Freedom
 from pinnbio.uncertainty.likelihood import Likelihood
 from pinnbio.uncertainty.quadratic import QuadraticModels
 from pinnbio.uncertainty.walk import NEAR_LEVEL, Outcome, Sides, Walk
@@ -43,35 +44,34 @@ class Envelope:
     Side i is the lower one of target i, and side N + i its upper one. Values are kept times their side's sign.
     """
 
-    def __init__(self, curves: CurveTargets, likelihood: Likelihood, fits: Fits, threshold: Floats, count: Floats):
-        """`threshold` and `count` are those of each target [N]."""
+    def __init__(
+        self, curves: CurveTargets, likelihood: Likelihood, fits: Fits, gradients: Floats, freedom: Freedom
+    ) -> None:
+        """`gradients` [N, P] are the targets' at the best fit, and `freedom` is theirs."""
+        self.fits = fits  # and later those that the walks find
         self._curves = curves
         self._likelihood = likelihood
-        self._fits = fits
-        values = curves.values(likelihood.parameters(fits.q))
-        self._shape = values.shape[1:]
-        targets = values[0].size
-        self._sign = np.repeat([-1.0, 1.0], targets)
-        self._allowed = np.tile(threshold / 2, 2)
+        (best,) = curves.values(likelihood.parameters(fits.q[:1]))
+        self._shape = best.shape
+        self._sign = np.repeat([-1.0, 1.0], best.size)
+        self._allowed = np.tile(freedom.threshold() / 2, 2)
         self._level = fits.objective[0] + self._allowed
-        self._count = np.tile(count, 2)
+        self._count = np.tile(freedom.count, 2)
+        size = np.abs(np.nan_to_num(best, posinf=0, neginf=0)).max(axis=0)
+        self._column_size = np.where(size > 0, size, 1)
+        self._size = np.tile(self._column_size, 2 * len(best))
+        self._nonnegative = np.ones(2 * best.size, dtype=bool)  # whether no fit has taken the side's curve below 0
+        self._best = self._sign * np.tile(best.ravel(), 2)
+        self._best_gradient = likelihood.by_coordinates(gradients, fits.q[:1])
 
-        size = np.abs(np.nan_to_num(values[0], posinf=0, neginf=0)).max(axis=0)
-        self._size = self._for_sides(np.where(size > 0, size, 1))
-        self._nonnegative = self._for_sides(~(values < -NOISE * size).any(axis=(0, 1)))
-        self._best = self._sign * np.tile(values[0].ravel(), 2)
-        self._best_gradient = self._gradients(np.zeros(targets, dtype=np.intp), np.arange(targets))
-        self._holder = np.zeros(2 * targets, dtype=np.intp)  # the fit that takes each side farthest
+        self._holder = np.zeros(2 * best.size, dtype=np.intp)  # the fit that takes each side farthest
         self._reached = self._best.copy()
         self._gradient = np.tile(self._best_gradient, (2, 1))  # of each side's target at its holder
+        self._to_beat = np.zeros(2 * best.size)  # the distance from the best curve that a new holder must exceed
         self._limit = self._best.copy()
-        self._shortfall = np.zeros(2 * targets)  # the predicted gain over what may be left, so 1 or less if settled
-        self._to_beat = np.zeros(2 * targets)  # the distance from the best curve that a new holder must exceed
-        self._offer(values, 0)
+        self._shortfall = np.zeros(2 * best.size)  # the predicted gain over what may be left, so 1 or less if settled
+        self._offer(0)
         self._predict(np.flatnonzero(np.isfinite(self._best)))
-
-    def _for_sides(self, by_column: np.ndarray) -> np.ndarray:
-        return np.tile(by_column, 2 * self._shape[0])
 
     @property
     def is_settled(self) -> bool:
@@ -93,7 +93,7 @@ class Envelope:
         """Return the gradients [B, K] of these targets by the coordinates, each at its own fit."""
         distinct, place = np.unique(fits, return_inverse=True)
         count = self._shape[0] * self._shape[1]
-        parameters = self._likelihood.parameters(self._fits.q[distinct])
+        parameters = self._likelihood.parameters(self.fits.q[distinct])
         gradients = np.empty((len(fits), parameters.shape[1]))
         together = max(CHUNK // (count * parameters.shape[1] + 1), 1)
         for first in range(0, len(distinct), together):
@@ -101,23 +101,32 @@ class Envelope:
             chunk = self._curves.gradients(parameters[first : first + together])
             gradients[own] = chunk.reshape(len(chunk), count, -1)[place[own] - first, targets[own]]
         space = self._likelihood.space
-        slopes = space.slope(space.values(self._fits.q[distinct]))[place]
+        slopes = space.slope(space.values(self.fits.q[distinct]))[place]
         return np.asarray(gradients[:, self._likelihood.problem.model.searched] * slopes)
 
-    def _offer(self, values: Floats, first: int) -> Ints:
-        """Let the fits from number `first` on, which have these curves, take over the sides that they take further."""
+    def _offer(self, first: int) -> Ints:
+        """Let the fits from number `first` on take over the sides that they take further, and return those sides."""
+        together = max(CHUNK // len(self._best), 1)
+        for start in range(first, len(self.fits), together):
+            self._compete(np.arange(start, min(start + together, len(self.fits))))
+        sides = np.flatnonzero(self._holder >= max(first, 1))
+        self._gradient[sides] = self._gradients(self._holder[sides], sides % len(self._best_gradient))
+        return sides
+
+    def _compete(self, fits: Ints) -> None:
+        values = self._curves.values(self._likelihood.parameters(self.fits.q[fits]))
+        dips = (values < -NOISE * self._column_size).any(axis=(0, 1))
+        self._nonnegative &= ~np.tile(dips, 2 * self._shape[0])
         outward = self._sign * np.tile(values.reshape(len(values), -1), 2)
-        excess = np.maximum(self._fits.objective[first:, None] - self._level, 0) / self._allowed
+        excess = np.maximum(self.fits.objective[fits, None] - self._level, 0) / self._allowed
         with np.errstate(invalid="ignore"):  # A fit that ended just outside the accepted ones counts for a little less.
             merit = (outward - self._best) / (1 + excess)
         merit = np.where((excess < NEAR_LEVEL) & ~np.isnan(merit), merit, -np.inf)
         sides = np.flatnonzero(merit.max(axis=0) > self._to_beat)
         winners = merit.argmax(axis=0)[sides]
-        self._holder[sides] = first + winners
+        self._holder[sides] = fits[winners]
         self._reached[sides] = outward[winners, sides]
         self._to_beat[sides] = merit[winners, sides]
-        self._gradient[sides] = self._gradients(self._holder[sides], sides % len(self._best_gradient))
-        return sides
 
     def _tolerance(self, sides: Ints, share: Floats | float) -> Floats:
         """Return how far these limits may be off, which is mostly this share of their distance from the best curve."""
@@ -130,7 +139,7 @@ class Envelope:
     def _predict(self, sides: Ints) -> None:
         """Estimate the limits of these sides by the quadratic models at their holders."""
         holders, place = np.unique(self._holder[sides], return_inverse=True)
-        models = QuadraticModels(self._fits[holders], self._likelihood.space)
+        models = QuadraticModels(self.fits[holders], self._likelihood.space)
         slope = self._sign[sides, None] * self._gradient[sides]
         gain = np.empty(len(sides))
         length = np.empty(len(sides))
@@ -195,8 +204,8 @@ class Envelope:
 
     def _walk(self, chosen: Ints) -> None:
         sides = self._sides(chosen)
-        origins = self._fits[0 * chosen].with_target(sides.sign * self._best[chosen], self._best_gradient[sides.target])
-        heads = self._fits[self._holder[chosen]].with_target(sides.sign * self._reached[chosen], self._gradient[chosen])
+        origins = self.fits[0 * chosen].with_target(sides.sign * self._best[chosen], self._best_gradient[sides.target])
+        heads = self.fits[self._holder[chosen]].with_target(sides.sign * self._reached[chosen], self._gradient[chosen])
         walk = Walk(sides, origins, self._likelihood.space, partial(self._curves.descend, self._likelihood))
         walk.run(self._likelihood.is_spent, heads)
 
@@ -211,10 +220,10 @@ class Envelope:
             ended
         ]
 
+        first = len(self.fits)
+        self.fits = Fits.joined([self.fits, walk.farthest])
         if self.is_settled and closed.all():
             return
-        first = len(self._fits)
-        self._fits = Fits.joined([self._fits, walk.farthest])
-        taken = self._offer(self._curves.values(self._likelihood.parameters(walk.farthest.q)), first)
+        taken = self._offer(first)
         if len(taken):
             self._predict(taken)
