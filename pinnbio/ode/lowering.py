@@ -113,6 +113,7 @@ class Lowering:
             base, exponent = factor.args if factor.is_Pow else (factor, sympy.S.One)
             if exponent.is_Number and exponent < 0:
                 self._watch_divisor(base)
+                self._watch_pole(base)
                 below.append(self._raised(base, -exponent))
             else:
                 above.append(self._raised(base, exponent))
@@ -149,6 +150,17 @@ class Lowering:
         moving = reduce(graph.add, [term for term in terms if graph.varying[term]])
         if fixed != graph.zero:
             self._watch(_exponent(graph.call("log", graph.call("fabs", graph.divide(moving, fixed)))))
+
+    def _watch_pole(self, divisor: Expr) -> None:
+        """Guard the sign of a divisor such as K + total - x, whose term is level on both sides of its pole.
+
+        The kernels keep a state from passing through 0, which is enough for K + x.
+        """
+        if not (divisor.is_Add and divisor.free_symbols & self._states) or divisor.atoms(sympy.Function):
+            return
+        if any(term.could_extract_minus_sign() for term in divisor.args):
+            graph = self._graph
+            self._watch(Guard(graph.choose(self(divisor), graph.one, graph.zero), reach=1.0, most_change=0.5))
 
     def _exp(self, argument: Node) -> Node:
         graph = self._graph

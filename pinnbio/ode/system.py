@@ -13,6 +13,7 @@ from pinnbio.ode.assembly import Assembly
 from pinnbio.ode.graph import Derivatives, Graph, Node
 from pinnbio.ode.kernels.structs import INPUT_NUMBERS, MODE_NUMBERS, RECORD_TIME, JumpCode, Places, System
 from pinnbio.ode.lowering import Lowering, Switch
+from pinnbio.ode.regrowth import can_regrow
 from pinnbio.ode.schedule import record_width
 from pinnbio.ode.sparsity import pattern_of
 from pinnbio.ode.tableaux import DORMAND_PRINCE, RODAS
@@ -168,15 +169,21 @@ class _Builder:
         graph = self.graph
         seeds: dict[Node, Derivatives] = {node: {state: graph.one} for state, node in enumerate(self.state_nodes)}
         distinct = {graph.zero: self.states}
-        sources = {}
+        entries = {}
         for row, partials in enumerate(graph.derivatives(rates, seeds)):
             for column, partial in partials.items():
                 assert isinstance(column, int)
-                sources[row, column] = distinct.setdefault(partial, self.states + len(distinct))
+                entries[row, column] = partial
+                distinct.setdefault(partial, self.states + len(distinct))
         results = dict(enumerate(graph.tangents(rates, {self.time: graph.one})))
         results.update({place: node for node, place in distinct.items()})
         self.assembly.add("jacobian", results)
-        return {"jacobian_length": len(results), "pattern": pattern_of(self.states, sources, self.states)}
+        sources = {entry: distinct[partial] for entry, partial in entries.items()}
+        return {
+            "jacobian_length": len(results),
+            "pattern": pattern_of(self.states, sources, self.states),
+            "can_regrow": np.array(can_regrow(graph, self.state_nodes, rates, entries), dtype=np.int64),
+        }
 
     def _add_coupling(self, sensitivity_rates: list[Node]) -> None:
         """Add the function for how the sensitivities' rates change along `direction`, in the states and then time."""

@@ -1,8 +1,8 @@
 """How large an error each state may have, in a way that does not depend on its units.
 
-A state is solved to the relative tolerance from a thousandth of its peak upwards. One whose small values matter is
-`deep`, and is followed much further down. Which states are far smaller than was guessed, and which fall into a trough
-and grow out of it again, shows only afterwards. The experiment is then solved again.
+A state is solved to the relative tolerance from a thousandth of its peak upwards. One whose small values matter,
+or that can grow back from them, is `deep`, and is followed much further down. That a state is far smaller than was
+guessed, or that another one does grow out of a trough, shows only afterwards. The experiment is then solved again.
 """
 
 import math
@@ -12,7 +12,7 @@ from pinnbio.compiled.workspace import all_finite, fill, larger, smaller
 from pinnbio.ode.kernels.structs import Solver
 
 SHALLOW = 1e-3  # of its peak, down to which an ordinary state has the full relative tolerance
-DEEP = 1e-25  # and a deep one: further than any assay reaches, or than one cell is from a whole population
+DEEP = 1e-30  # and a deep one: further than any assay reaches, or than one cell is from a whole population
 ROUNDING = 1e-14  # of its peak: the least error asked of an ordinary state, whose rate may be a small difference
 LEAST_SHALLOW = 1e-4  # of the guessed size: the same for a state that is still rising from 0
 LEAST_DEEP = 1e-9
@@ -33,7 +33,7 @@ def guess_sizes(solver: Solver) -> None:
     for i in range(solver.system.states):
         if solver.least_size[i] == 0.0:
             size = abs(solver.state[i]) if solver.state[i] != 0.0 else guess
-            solver.least_size[i] = size * (LEAST_DEEP if solver.is_deep[i] else LEAST_SHALLOW)
+            solver.least_size[i] = size * (LEAST_DEEP if solver.schedule.is_relative[i] else LEAST_SHALLOW)
 
 
 @kernel
@@ -41,7 +41,7 @@ def reset_accuracy(solver: Solver) -> None:
     """Forget what was learned about the states of the last experiment."""
     fill(solver.least_size, solver.system.states, 0.0)
     for i in range(solver.system.states):
-        solver.is_deep[i] = solver.schedule.is_relative[i]
+        solver.is_deep[i] = solver.schedule.is_relative[i] or solver.system.can_regrow[i]
 
 
 @kernel
@@ -66,6 +66,8 @@ def note_step(solver: Solver) -> None:
         size = abs(solver.state[i])
         peak = larger(solver.peak[i], size)
         solver.peak[i] = peak
+        if solver.state[i] < -SHALLOW * peak:  # a signed state passes through 0, and does not dwell near it
+            solver.is_deep[i] = solver.schedule.is_relative[i]
         if size < TOO_SMALL * SHALLOW * peak:
             solver.in_trough[i] = True
         elif solver.in_trough[i] and size > REGROWN * peak:

@@ -60,6 +60,8 @@ def set_up(solver: Solver, workspace: Workspace, system: System, schedule: Sched
     solver.delay = solver.numbers[system.places.delay :]
     solver.next_delay = take(workspace, system.width)
     solver.kept_delay = take(workspace, system.width)
+    solver.has_own_delay = take_indices(workspace, system.switch_count)
+    solver.own_delay = take_matrix(workspace, system.switch_count, system.width)
     solver.timing = take(workspace, (3 + system.switch_count) * (1 + system.width) + system.places.inputs)
     solver.queue = take_indices(workspace, schedule.most_records)
     solver.earlier_queue = take_indices(workspace, schedule.most_records)

@@ -5,7 +5,8 @@ import math
 from pinnbio.compiled.structs import kernel
 from pinnbio.compiled.workspace import clipped, copy, larger, must_stop, smaller
 from pinnbio.ode.kernels import status
-from pinnbio.ode.kernels.accuracy import first_not_finite, first_step, note_step, step_error
+from pinnbio.ode.kernels.accuracy import first_step, note_step, step_error
+from pinnbio.ode.kernels.barriers import passes_through_zero, start_rates
 from pinnbio.ode.kernels.explicit import explicit_step, explicit_stiffness
 from pinnbio.ode.kernels.interpolant import interpolate, record_samples_before, slack
 from pinnbio.ode.kernels.roots import EPSILON, find_crossing, guard_excess, read_watched
@@ -15,6 +16,7 @@ from pinnbio.ode.kernels.structs import Solver
 SAFETY = 0.85  # of the step that would just meet the tolerance, so that few are rejected
 MOST_GROWTH = 6.0
 MOST_SHRINKING = 0.1
+OVERSHOT = 8.0  # the error that halves a step
 STRETCH = 1.05  # a step may grow by this much to reach a stop, and so avoid a sliver before it
 # The explicit method is stable up to a stiffness of 3.3, and nears that only where stability limits its step. A stiff
 # step costs about three explicit ones. A few steps in a row must speak for a change, since each estimate is rough.
@@ -86,9 +88,7 @@ def integrate(solver: Solver, stop: float) -> None:
     """Advance to the time `stop`, or to the first root of a switch before it, and write the samples on the way."""
     system = solver.system
     solver.crossed = -1
-    system.rates(solver.time, solver.state, solver.numbers, solver.stages[0])
-    solver.culprit = first_not_finite(solver, solver.stages[0])
-    if solver.culprit >= 0:
+    if not start_rates(solver):
         solver.status = status.RATE_NOT_FINITE
         return
     least_step = LEAST_STEP * solver.schedule.time_scale
@@ -112,6 +112,8 @@ def integrate(solver: Solver, stop: float) -> None:
         else:
             explicit_step(solver, step)
         error = step_error(solver)
+        if error <= 1.0 and passes_through_zero(solver, end):
+            error = OVERSHOT
         # The fourth root is far quicker than the fifth that the methods' order asks for, and settles on the same step.
         growth = SAFETY / math.sqrt(math.sqrt(error))
         if error <= 1.0 and system.switch_count + system.guard_count > 0:

@@ -9,12 +9,13 @@ import math
 from pinnbio.compiled.structs import kernel
 from pinnbio.compiled.workspace import add_multiple, copy, larger, smaller
 from pinnbio.ode.kernels import records, status, switches
-from pinnbio.ode.kernels.accuracy import note_jump
+from pinnbio.ode.kernels.accuracy import ROUNDING, SHALLOW, note_jump
 from pinnbio.ode.kernels.follow import follow
 from pinnbio.ode.kernels.structs import ADDED_STEADY, EARLIER_DOSE, RESET, Solver
 
 SETTLED = 1e-6  # the relative change of a steady state while time grows tenfold, from LONG_RUN time scales on
 LONG_RUN = 1e4  # a shorter run must change less, in proportion, or a slow drift would pass for a steady state
+NOISE = 10.0  # times the error that is allowed a state near 0: a change that says nothing
 MOST_DECADES = 13
 WITHIN_DECADE = 0.37  # a further check at this share of a run, which an oscillation's period will not divide too
 MOST_SETTLING_STEPS = 50_000  # a model that needs more is oscillating
@@ -43,13 +44,14 @@ def restart(solver: Solver, time: float) -> None:
 def _change(solver: Solver) -> float:
     """Return the largest relative difference from `earlier_state`, of a state or a sensitivity."""
     system = solver.system
+    noise = NOISE * larger(solver.tolerance * SHALLOW, ROUNDING)
     largest = 0.0
     for i in range(system.states):
         size = abs(solver.state[i]) + SETTLED * solver.peak[i]
-        change = abs(solver.state[i] - solver.earlier_state[i]) / size
+        change = (abs(solver.state[i] - solver.earlier_state[i]) - noise * solver.peak[i]) / size
         row = system.first_sensitivity + i * system.width
         for j in range(row, row + system.width):
-            own = abs(solver.state[j] - solver.earlier_state[j]) / (abs(solver.state[j]) + solver.peak[i])
+            own = abs(solver.state[j] - solver.earlier_state[j]) / (abs(solver.state[j]) + solver.peak[i]) - noise
             change = larger(change, own)
         if change > largest:
             largest = change

@@ -13,7 +13,7 @@ from pinnbio.ode.kernels.vectors import combine
 
 @kernel
 def _factorise(solver: Solver, shift: float) -> float:
-    """Factorise `shift` times the identity minus the Jacobian, and return the fastest rate on its diagonal.
+    """Factorise `shift` times the identity minus the Jacobian, and return an estimate of the fastest rate.
 
     The diagonal of the factors is stored as its reciprocals.
     """
@@ -34,6 +34,7 @@ def _factorise(solver: Solver, shift: float) -> float:
             factors[entry] = multiple
             for above in range(pattern.diagonal[pivot] + 1, pattern.row_end[pivot]):
                 row[pattern.column[above]] -= multiple * factors[above]
+        fastest = larger(fastest, abs(row[state] - shift))  # an oscillation shows only here
         factors[diagonal] = 1.0 / row[state]
         for entry in range(diagonal + 1, pattern.row_end[state]):
             factors[entry] = row[pattern.column[entry]]

@@ -100,6 +100,7 @@ class System(Struct):
     guard_count: int
     guard_reach: Vector
     guard_change: Vector
+    can_regrow: Indices  # for each state, whether it can amplify its own smallest values
     jacobian_length: int
     pattern: Pattern
     explicit: Tableau
@@ -190,6 +191,8 @@ class Solver(Struct):
     delay: Vector  # the one that the sensitivities include at present
     next_delay: Vector
     kept_delay: Vector
+    has_own_delay: Indices  # for each switch, whether it has just reached its root
+    own_delay: Matrix
 
     first_record: int
     queue: Indices  # a binary heap of records, counted from the experiment's first

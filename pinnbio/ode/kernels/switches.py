@@ -18,13 +18,18 @@ MOST_FIRINGS = 1000  # at one instant, past which events are setting each other 
 
 
 @kernel
+def _is_present_delay(solver: Solver, delay: Vector) -> bool:
+    is_same = True
+    for j in range(solver.system.width):
+        is_same = is_same and delay[j] == solver.delay[j]
+    return is_same
+
+
+@kernel
 def set_delay(solver: Solver, delay: Vector) -> None:
     """Make the sensitivities those of the state at an instant that has this delay."""
     system = solver.system
-    is_same = True
-    for j in range(system.width):
-        is_same = is_same and delay[j] == solver.delay[j]
-    if is_same:
+    if _is_present_delay(solver, delay):
         return
     system.rates(solver.time, solver.state, solver.numbers, solver.slope)
     for i in range(system.states):
@@ -62,6 +67,7 @@ def update_switches(solver: Solver) -> None:
                 mode[0] = sign(gaps[switch])
                 solver.gap[switch] = gaps[switch]
                 solver.offset[switch] = 0.0
+                solver.has_own_delay[switch] = False
         if is_settled:
             return
 
@@ -129,23 +135,40 @@ def _speed(solver: Solver, switch: int, mode: float) -> float:
 
 
 @kernel
+def _note_delay(solver: Solver, switch: int) -> None:
+    """Note how the parameters move the root at which a switch arrives."""
+    system = solver.system
+    delay = solver.own_delay[switch]
+    speed = _speed(solver, switch, mode_of(solver, switch)[0])
+    system.gaps(solver.time, solver.state, solver.numbers, solver.timing)
+    for j in range(system.width):
+        delay[j] = -solver.timing[switch * (1 + system.width) + 1 + j] / speed
+    solver.has_own_delay[switch] = all_finite(delay, system.width)
+
+
+@kernel
+def _take_own_delay(solver: Solver, switch: int) -> None:
+    """Turn to a switch's own instant. Roots that meet by chance move apart, so each is crossed with its own delay."""
+    if solver.has_own_delay[switch] and not _is_present_delay(solver, solver.own_delay[switch]):
+        fire_events(solver)
+        set_delay(solver, solver.own_delay[switch])
+
+
+@kernel
 def arrive_at_root(solver: Solver) -> None:
     """Begin the instant at which the last step found a root."""
     system = solver.system
-    switch = solver.crossed
-    solver.last_crossed = switch
+    solver.last_crossed = solver.crossed
     solver.crossings += 1
-    # The rates do not jump where a sliding motion ends, so the delay of that instant has no effect.
-    if system.width and not mode_of(solver, switch)[1]:
-        speed = _speed(solver, switch, mode_of(solver, switch)[0])
-        system.gaps(solver.time, solver.state, solver.numbers, solver.timing)
-        for j in range(system.width):
-            solver.next_delay[j] = -solver.timing[switch * (1 + system.width) + 1 + j] / speed
-        if all_finite(solver.next_delay, system.width):
-            set_delay(solver, solver.next_delay)
+    for switch in range(system.switch_count if system.width else 0):
+        # The rates do not jump where a sliding motion ends, so the delay of that instant has no effect.
+        if solver.next_mode[switch] != UNCHANGED and not mode_of(solver, switch)[1]:
+            _note_delay(solver, switch)
+    _take_own_delay(solver, solver.crossed)
     hold_switches(solver)
     for switch in range(system.switch_count):
         if solver.next_mode[switch] != UNCHANGED:
+            _take_own_delay(solver, switch)
             mode_of(solver, switch)[0] = solver.next_mode[switch]
     update_switches(solver)
     fire_events(solver)
@@ -153,32 +176,29 @@ def arrive_at_root(solver: Solver) -> None:
 
 @kernel
 def _leave_root(solver: Solver, switch: int) -> None:
-    """Send a switch to the side that its gap moves to. If that side sends it back, the state slides along it."""
+    """Send a switch to the side that its gap moves to. If both sides send it back, the state slides along it."""
     mode = mode_of(solver, switch)
-    side = sign(_speed(solver, switch, 0.0))
-    solver.offset[switch] = solver.gap[switch]
-    if solver.system.can_slide[switch] and side * _speed(solver, switch, side) < 0.0:
-        if side * _speed(solver, switch, -side) > 0.0:
-            mode[1] = True
-            solver.offset[switch] = 0.0
-        side = 0.0
-    mode[0] = side
+    slides = solver.system.can_slide[switch] and _speed(solver, switch, 1.0) < 0.0 < _speed(solver, switch, -1.0)
+    mode[0] = 0.0 if slides else sign(_speed(solver, switch, 0.0))
+    mode[1] = slides
+    solver.offset[switch] = 0.0 if slides else solver.gap[switch]
 
 
 @kernel
 def leave_roots(solver: Solver) -> None:
     """End an instant: each switch that is at its root moves on, which may fire further events."""
-    if solver.system.switch_count == 0:
-        return
+    count = solver.system.switch_count
     for _ in range(MOST_FIRINGS):
-        for switch in range(solver.system.switch_count):
+        for switch in range(count):
             if mode_of(solver, switch)[0] == 0.0:
-                mode_of(solver, switch)[1] = False
+                _take_own_delay(solver, switch)
+            if mode_of(solver, switch)[0] == 0.0:  # unless an event has just moved it
                 _leave_root(solver, switch)
                 update_switches(solver)
+            solver.has_own_delay[switch] = False
         if not fire_events(solver) or solver.status != status.OK:
             return
-        for switch in range(solver.system.switch_count):
+        for switch in range(count):
             mode_of(solver, switch)[1] = False
     solver.status = status.CHATTER
     solver.culprit = solver.last_crossed
