@@ -29,6 +29,13 @@ def free_symbols(expressions: Iterable[Expr]) -> set[Symbol]:
     return set().union(*(expression.free_symbols for expression in expressions))
 
 
+def magnified_by(expressions: Sequence[Expr]) -> set[Symbol]:
+    """Return the symbols that these expressions divide by, or take a logarithm or a root of."""
+    arguments = [call.args[0] for expression in expressions for call in expression.atoms(sympy.log, power)]
+    powers = [call for expression in expressions for call in expression.atoms(sympy.Pow)]
+    return free_symbols([*arguments, *(call.base for call in powers if call.exp.is_negative)])
+
+
 @dataclass(frozen=True)
 class Jump:
     """States take new values `count` times, `every` so long from `time`, or else each time `trigger` turns to 1."""
@@ -148,15 +155,10 @@ class Equations:
 
     @cached_property
     def magnified(self) -> set[Symbol]:
-        """What an output divides by or takes a logarithm or a root of, and what a jump's comparison reads.
-
-        There a tiny value can count as much as a large one.
-        """
+        """What an output magnifies, and what a jump's comparison reads. A tiny value counts as much as a large one."""
         triggers = [jump.trigger for jump in self.jumps if jump.trigger is not None]
         gaps = [choice.args[0] for formula in (*self.rates, *triggers) for choice in formula.atoms(switch)]
-        arguments = [call.args[0] for output in self.outputs for call in output.atoms(sympy.log, power)]
-        divisors = [call.base for output in self.outputs for call in output.atoms(sympy.Pow) if call.exp.is_negative]
-        return free_symbols([*arguments, *divisors, *gaps])
+        return magnified_by(self.outputs) | free_symbols(gaps)
 
     @cached_property
     def tallies(self) -> tuple[bool, ...]:

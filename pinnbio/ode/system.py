@@ -8,7 +8,7 @@ import numpy as np
 from sympy import Expr
 
 from pinnbio.compiled.machine import MachineCode
-from pinnbio.model.equations import TIME, Equations, Jump
+from pinnbio.model.equations import TIME, Equations, Jump, magnified_by
 from pinnbio.ode.assembly import Assembly
 from pinnbio.ode.graph import Derivatives, Graph, Node
 from pinnbio.ode.kernels.structs import INPUT_NUMBERS, MODE_NUMBERS, RECORD_TIME, JumpCode, Places, System
@@ -178,11 +178,15 @@ class _Builder:
         results = dict(enumerate(graph.tangents(rates, {self.time: graph.one})))
         results.update({place: node for node, place in distinct.items()})
         self.assembly.add("jacobian", results)
+        regrows = can_regrow(graph, self.state_nodes, rates, entries)
+        magnified = magnified_by(self.equations.rates)
         sources = {entry: distinct[partial] for entry, partial in entries.items()}
         return {
             "jacobian_length": len(results),
             "pattern": pattern_of(self.states, sources, self.states),
-            "can_regrow": np.array(can_regrow(graph, self.state_nodes, rates, entries), dtype=np.int64),
+            "is_sensitive": np.logical_or(regrows, [one in magnified for one in self.equations.states]).astype(
+                np.int64
+            ),
         }
 
     def _add_coupling(self, sensitivity_rates: list[Node]) -> None:

@@ -20,6 +20,7 @@ TOO_SMALL = 1e-2  # of what was resolved: a peak or a trough below this has lost
 REGROWN = 1e-2  # of its peak, at which a state that was in a trough matters again
 LARGEST_REFINEMENT = 1e-12  # of the least size, in one pass. A state may be nothing but rounding.
 SENSITIVITY_SLACK = 100.0  # they mostly steer a search, and their errors mostly follow those of the states
+TINY_STEP = 1e-9  # of the time so far
 TINY = 1e-300
 
 
@@ -41,7 +42,7 @@ def reset_accuracy(solver: Solver) -> None:
     """Forget what was learned about the states of the last experiment."""
     fill(solver.least_size, solver.system.states, 0.0)
     for i in range(solver.system.states):
-        solver.is_deep[i] = solver.schedule.is_relative[i] or solver.system.can_regrow[i]
+        solver.is_deep[i] = solver.schedule.is_relative[i] or solver.system.is_sensitive[i]
 
 
 @kernel
@@ -102,6 +103,13 @@ def step_error(solver: Solver) -> float:
             worst = ratio
             solver.culprit = i
     return worst
+
+
+@kernel
+def note_rejection(solver: Solver, step: float) -> None:
+    """Stop following a deep state that forces a tiny step. It is running out in a finite time, as a tank does."""
+    if step < TINY_STEP * abs(solver.time - solver.schedule.origin):
+        solver.is_deep[solver.culprit] = False
 
 
 @kernel

@@ -48,7 +48,7 @@ def set_up(solver: Solver, workspace: Workspace, system: System, schedule: Sched
     solver.peak = take(workspace, states)
     solver.least_size = take(workspace, states)
     solver.allowed = take(workspace, states)
-    solver.is_deep = take_indices(workspace, states)
+    solver.is_deep = take_indices(workspace, states + 1)  # a model without states has the culprit 0 too
     solver.in_trough = take_indices(workspace, states)
     solver.has_regrown = take_indices(workspace, states)
     solver.watched = take_matrix(workspace, READINGS + 1, 2 * system.switch_count + system.guard_count)
@@ -109,6 +109,7 @@ def begin(solver: Solver, end: float) -> None:
     solver.opening_step = 0.0
     solver.is_opening = False
     solver.is_stiff = False
+    solver.is_settling = False
     solver.evidence = 0
     solver.crossings = 0
     solver.last_crossed = 0
@@ -142,8 +143,6 @@ def _pre_equilibrate(solver: Solver, may_share: bool) -> None:
         copy(solver.equilibrium_peak, solver.peak, system.states)
         return
     equilibrate(solver, solver.schedule.origin)
-    solver.is_stiff = False
-    solver.evidence = 0
     solver.has_equilibrium = may_share and solver.status == status.OK
     copy(solver.numbers, solver.equilibrium_numbers, fixed_numbers)
     copy(solver.state, solver.equilibrium, system.length)

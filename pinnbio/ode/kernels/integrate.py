@@ -5,7 +5,7 @@ import math
 from pinnbio.compiled.structs import kernel
 from pinnbio.compiled.workspace import clipped, copy, larger, must_stop, smaller
 from pinnbio.ode.kernels import status
-from pinnbio.ode.kernels.accuracy import first_step, note_step, step_error
+from pinnbio.ode.kernels.accuracy import first_step, note_rejection, note_step, step_error
 from pinnbio.ode.kernels.barriers import passes_through_zero, start_rates
 from pinnbio.ode.kernels.explicit import explicit_step, explicit_stiffness
 from pinnbio.ode.kernels.interpolant import interpolate, record_samples_before, slack
@@ -26,7 +26,13 @@ EVIDENCE = 6
 STIFF_COST = 3
 NEAR_THE_END = 0.999  # of a stiff step: where its interpolant is as good as the step itself
 LEAST_STEP = 1e-60  # of the time scale, for where the time itself is near 0
+RESOLVABLE = 1e4  # times the least step: one whose length has a few digits
 RETRY_STEP = 1e-6  # of the time left: the stiff method's try at a transient that is too fast to resolve
+
+
+@kernel
+def _least_step(solver: Solver) -> float:
+    return 2.0 * EPSILON * abs(solver.time) + LEAST_STEP * solver.schedule.time_scale
 
 
 @kernel
@@ -40,7 +46,7 @@ def _change_method(solver: Solver) -> None:
 def _weigh_evidence(solver: Solver) -> None:
     speaks_for_change = solver.stiffness < NOT_STIFF if solver.is_stiff else solver.stiffness > TOO_STIFF
     solver.evidence = solver.evidence + 1 if speaks_for_change else max(solver.evidence - 1, 0)
-    if solver.evidence >= EVIDENCE:
+    if solver.evidence >= EVIDENCE and not solver.is_settling:
         _change_method(solver)
 
 
@@ -91,20 +97,21 @@ def integrate(solver: Solver, stop: float) -> None:
     if not start_rates(solver):
         solver.status = status.RATE_NOT_FINITE
         return
-    least_step = LEAST_STEP * solver.schedule.time_scale
+    solver.culprit = 0
     if solver.step == 0.0:
-        solver.step = larger(first_step(solver), 1e3 * EPSILON * abs(solver.time) + least_step)
+        solver.step = larger(first_step(solver), RESOLVABLE * _least_step(solver))
     most_growth = MOST_GROWTH
+    past_root = math.inf
     has_retried = False
     while solver.time < stop and _may_go_on(solver):
-        if not solver.step > 2.0 * EPSILON * abs(solver.time) + least_step:
+        if not solver.step > _least_step(solver):
             if has_retried:
                 solver.status = status.STEP_TOO_SMALL
                 return
             has_retried = True
             solver.is_stiff = True
             solver.step = RETRY_STEP * (stop - solver.time)
-        end = _end_of_step(solver, stop)
+        end = smaller(_end_of_step(solver, stop), past_root)
         step = end - solver.time
         solver.has_interpolant = False
         if solver.is_stiff:
@@ -122,13 +129,15 @@ def integrate(solver: Solver, stop: float) -> None:
             error = larger(error, excess)
             growth = smaller(growth, SAFETY / excess)
         if error > 1.0:
+            note_rejection(solver, step)
             solver.step = step * larger(MOST_SHRINKING, growth)
             most_growth = 1.0
             continue
         time = find_crossing(solver, end)
         share = (time - solver.time) / step
-        if solver.is_stiff and share < NEAR_THE_END and share * step > 1e6 * EPSILON * abs(time) + 1e6 * least_step:
-            solver.step = step * share * 2.0 / (1.0 + NEAR_THE_END)
+        is_resolvable = time - solver.time > RESOLVABLE * _least_step(solver)
+        if solver.is_stiff and share < NEAR_THE_END and is_resolvable:
+            past_root = solver.time + step * share * 2.0 / (1.0 + NEAR_THE_END)
             solver.crossed = -1
             continue
         if not solver.is_stiff:
@@ -140,6 +149,7 @@ def integrate(solver: Solver, stop: float) -> None:
         next_step = step * clipped(growth, MOST_SHRINKING, most_growth)
         solver.step = larger(next_step, solver.step) if was_cut_short else next_step
         most_growth = MOST_GROWTH
+        past_root = math.inf
         _move_to(solver, time, end, time == stop or solver.crossed >= 0)
         _weigh_evidence(solver)
         if solver.crossed >= 0:

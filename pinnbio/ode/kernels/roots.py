@@ -200,7 +200,7 @@ def find_crossing(solver: Solver, end: float) -> float:
     """Return the time of the first root in this step, or its end. Note whose it is, and the modes that follow it.
 
     A switch that arrives at its root gets the mode 0. One that began there takes the side that it has moved to, unless
-    it has been away and come back.
+    it has been away and come back. So does one whose gap changes sign through a pole.
     """
     first = math.inf
     solver.crossed = -1
@@ -218,6 +218,7 @@ def find_crossing(solver: Solver, end: float) -> float:
         solver.next_mode[switch] = UNCHANGED
         if _has_crossed(solver, switch, value):
             was_away = _value(solver, switch, 0) != 0.0 or _side_of(solver, switch) * _value(solver, switch, 1) > 0.0
-            arrives = was_away or mode_of(solver, switch)[1] != 0.0
+            is_pole = abs(value) > larger(abs(_value(solver, switch, 0)), abs(_value(solver, switch, 1)))
+            arrives = (was_away and not is_pole) or mode_of(solver, switch)[1] != 0.0
             solver.next_mode[switch] = 0.0 if arrives else sign(value)
     return first

@@ -18,7 +18,7 @@ LONG_RUN = 1e4  # a shorter run must change less, in proportion, or a slow drift
 NOISE = 10.0  # times the error that is allowed a state near 0: a change that says nothing
 MOST_DECADES = 13
 WITHIN_DECADE = 0.37  # a further check at this share of a run, which an oscillation's period will not divide too
-MOST_SETTLING_STEPS = 50_000  # a model that needs more is oscillating
+MOST_SETTLING_STEPS = 500_000  # a model that needs more is oscillating
 FIRST_PERIODS = 4.0
 MOST_DOUBLINGS = 12  # to 16,384 doses: a half-life of about 400 of them
 
@@ -86,7 +86,12 @@ def equilibrate(solver: Solver, clock: float) -> None:
     solver.most_steps = min(most_steps, solver.steps + MOST_SETTLING_STEPS)
     set_clock(solver, clock, False)
     restart(solver, 0.0)
+    solver.is_settling = True
+    solver.is_stiff = True
     _settle(solver)
+    solver.is_settling = False
+    solver.is_stiff = False
+    solver.evidence = 0
     if solver.status in (status.STEP_LIMIT, status.STEP_TOO_SMALL):
         solver.status = status.NO_STEADY_STATE
     solver.queued = queued

@@ -100,7 +100,7 @@ class System(Struct):
     guard_count: int
     guard_reach: Vector
     guard_change: Vector
-    can_regrow: Indices  # for each state, whether it can amplify its own smallest values
+    is_sensitive: Indices  # for each state, whether the rates can amplify its smallest values
     jacobian_length: int
     pattern: Pattern
     explicit: Tableau
@@ -156,6 +156,7 @@ class Solver(Struct):
     opening_step: float  # the first that was taken after the last jump
     is_opening: bool
     is_stiff: bool
+    is_settling: bool  # on the way to a steady state, where only the stiff method comes to rest
     evidence: int  # recent steps that speak for the other method
     stiffness: float  # the last step times the fastest rate
     stages: Matrix

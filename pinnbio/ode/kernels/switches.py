@@ -178,8 +178,11 @@ def arrive_at_root(solver: Solver) -> None:
 def _leave_root(solver: Solver, switch: int) -> None:
     """Send a switch to the side that its gap moves to. If both sides send it back, the state slides along it."""
     mode = mode_of(solver, switch)
+    mode[1] = False
     slides = solver.system.can_slide[switch] and _speed(solver, switch, 1.0) < 0.0 < _speed(solver, switch, -1.0)
-    mode[0] = 0.0 if slides else sign(_speed(solver, switch, 0.0))
+    side = 0.0 if slides else sign(_speed(solver, switch, 0.0))
+    # A branch such as x log(x) has no value at the root itself. Its switch changes once the gap has left 0.
+    mode[0] = side if math.isfinite(_speed(solver, switch, side)) else 0.0
     mode[1] = slides
     solver.offset[switch] = 0.0 if slides else solver.gap[switch]
 
@@ -196,6 +199,9 @@ def leave_roots(solver: Solver) -> None:
                 _leave_root(solver, switch)
                 update_switches(solver)
             solver.has_own_delay[switch] = False
+        for switch in range(count):  # a later switch may have ended a sliding motion, or begun one
+            if solver.system.can_slide[switch] and mode_of(solver, switch)[0] == 0.0:
+                _leave_root(solver, switch)
         if not fire_events(solver) or solver.status != status.OK:
             return
         for switch in range(count):
