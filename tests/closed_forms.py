@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from scipy.special import erf
+from scipy.special import erf, wrightomega
 
 from pinnbio import load_problem
 from scripts.bench.lab_problems import oral_curve, oral_model
@@ -263,6 +263,51 @@ KNOWN = {
         model_of({"big": "-0.01*big", "x": "1e-24*big*k"}, [1e12, 0], {"k": 3}, {"y": "x"}),
         [1, 10, 300],
         lambda t, k: -1e-10 * k * np.expm1(-0.01 * t),
+    ),
+    "an elimination that saturates until the drug is gone": Known(
+        one_state("-V*x/(K + x)", 100, {"V": 10, "K": 1e-6}),
+        [2, 8, 12, 30],
+        lambda t, V, K: K * wrightomega((100 - V * t) / K + np.log(100 / K)),
+    ),
+    "a switch at the time of a dose": Known(
+        one_state("where(t > on, 1, 0) - k*x", 0, {"k": 0.1, "on": 2}, doses=[{"time": 2, "state": "x", "amount": 3}]),
+        [1, 3, 9],
+        lambda t, k, on: windows(t, [on], np.inf, k) + 3 * boluses(t, [2], k),
+    ),
+    "two switches at one time": Known(
+        one_state("where(t > a, 1, 0) + where(t > b, 3, 0) - k*x", 0, {"k": 0.1, "a": 2, "b": 2}),
+        [1, 3, 9],
+        lambda t, k, a, b: windows(t, [a], np.inf, k) + 3 * windows(t, [b], np.inf, k),
+    ),
+    "a rate that is infinite at the start": Known(
+        one_state("-b/s*(t/s)^(b - 1)*x", 100, {"b": 0.7, "s": 2}),
+        [0.5, 3, 12],
+        lambda t, b, s: 100 * np.exp(-((t / s) ** b)),
+    ),
+    "a ratio that is guarded against 0/0": Known(
+        model_of(
+            {"a": "where(t > 2, 1, 0)", "b": "where(t > 2, k, 0)", "x": "where(a + b > 0, a/(a + b), 0)"},
+            [0, 0, 0],
+            {"k": 0.7},
+            {"y": "x"},
+        ),
+        [1, 3, 9],
+        lambda t, k: (t - 2).clip(0) / (1 + k),
+    ),
+    "sliding that a switch in time ends": Known(
+        one_state("where(x < 1, a, 0) - k*x + where(t > on, 5, 0)", 0, {"a": 2, "k": 0.5, "on": 4}),
+        [2, 5, 8],
+        lambda t, _, k, on: 5 / k + (1 - 5 / k) * np.exp(-k * (t - on).clip(0)),
+    ),
+    "a narrow Lorentzian pulse": Known(
+        one_state("A/(1 + ((t - 333)/w)^2)", 0, {"A": 300, "w": 0.001}),
+        [100, 500, 1000],
+        lambda t, A, w: w * A * (np.arctan((t - 333) / w) + np.arctan(333 / w)),
+    ),
+    "a steady dose with a slow elimination": Known(
+        one_state("-k*x", 0, {"k": 0.002}, doses=[{"time": 0, "every": 12, "state": "x", "amount": 1, "steady": True}]),
+        [1, 6, 11],
+        lambda t, k: np.exp(-k * t) / -np.expm1(-12 * k),
     ),
     "400 periods between two samples": Known(
         model_of(SPRING, [0, 1], {"w": 2 * np.pi}, {"y": "x"}), [0.2, 400.3], lambda t, w: np.sin(w * t)

@@ -9,10 +9,11 @@ from pinnbio.ode.check import independent_curves
 from pinnbio.ode.formulas import SolverError
 from pinnbio.ode.sampler import Sampler
 from pinnbio.optimize.objective import Objective
-from tests.closed_forms import KNOWN, Known, chain, one_state
+from scripts.bench.problems import model_of
+from tests.closed_forms import KNOWN, Known, chain, one_state, refilled
 from tests.random_models import SPAN, RandomModel
 
-SEEDS = range(7)
+SEEDS = (0, 1, 2, 3, 4, 5, 6, 42, 78)  # the last two have a reset in a stiff model, and a slide that a pulse ends
 TIGHT = 1e-10  # a tolerance of the solver at which its errors are far below those of a real mistake
 
 
@@ -53,6 +54,30 @@ def test_sensitivities_against_closed_forms(name):
     expected = differences(known.expected, problem.searched.start, 1e-7)
     size = max(np.abs(expected).max(), np.abs(values).max())
     np.testing.assert_allclose(derivatives[:, 0], expected, rtol=0, atol=1e-5 * size)
+
+
+@pytest.mark.parametrize("name", KNOWN)
+def test_a_loose_tolerance_misses_nothing(name):
+    """A search solves loosely. It may lose digits, but no pulse, switch or trough."""
+    known = KNOWN[name]
+    problem = known.problem()
+    assert_close(sampler_at(problem, known.times).values(problem.searched.start, 1e-5)[:, 0], known.expected(), 2e-2)
+
+
+def test_an_event_in_a_stiff_model_wherever_it_falls():
+    """The event comes at every phase of the solver's steps, also just before a sample."""
+    rates = {"fast": "1e6*(1 - fast)", "x": "-k*x*fast"}
+    model = model_of(rates, [0.999, 10], {"k": 0.3}, {"y": "x"}) | {"events": [{"when": "x < 4", "set": {"x": "10"}}]}
+    times = np.array([5.0, 30])
+    rates_of_decay = np.linspace(0.1, 0.9, 200)
+    found = sampler_at(Known(model, times, None).problem(), times).batch(rates_of_decay[:, None], rtol=1e-7).values
+    assert_close(found[..., 0], refilled(times, rates_of_decay[:, None], 4), 1e-4)
+
+
+def test_a_steady_state_that_is_approached_like_1_over_t():
+    model = model_of({"x": "-k*x^2", "z": "k*x^2"}, [1, 0], {"k": 0.5}, {"y": "z"})
+    problem = Known(model, [2, np.inf], None).problem()
+    assert_close(sampler_at(problem, [2, np.inf]).values(problem.searched.start)[:, 0], [0.5, 1], 1e-5)
 
 
 def test_a_chain_of_500_states():
