@@ -135,6 +135,8 @@ def test_an_area_counts_from_the_steady_dose(solve):
 
 def test_each_subject_has_its_own_doses(string_storage):
     text = "id,time,amt,dv b,0,10,. a,1,3,. b,2,,1 a,2,,1 c,2,,1"
+    unsampled = read(text + " d,0,5,.", replicates="id")
+    assert unsampled.account.left_out == {"dose record of a subject without measurements": 1}
     expected = [10 * left(2), 3 * left(1), 0]
     np.testing.assert_allclose(predicted(read(text, replicates="id")), expected, rtol=1e-7)
     np.testing.assert_allclose([predicted(one)[0] for one in split(read(text, each="id"))], expected, rtol=1e-7)
@@ -261,6 +263,7 @@ def test_an_amount_beside_a_measurement_is_in_doubt():
         ("time,amt,rate,dv 0,1,-2,. 2,,,1", "line 2, column 'rate'.*dosing"),
         ("time,amt,rate,dur,dv 0,10,1,2,. 2,,,,1", "line 2, column 'dur'.*not both"),
         ("time,amt,dv 0,1,. 4,,1 2,1,. 5,,1", "line 4: the time goes back from 4 to 2.*replicates="),
+        ("ID,time,amt,dv 1,0,1,. 2,0,1,. 1,4,,1 2,5,,1", "several subjects in 'ID'.*replicates='ID'"),
         ("time,amt,dv -1,1,. 4,,1", "line 2 has a dose record at time -1.*initial_time"),
         ("time,amt,dv ,1,. 4,,1", "line 2 has a value but no 'time'"),
         ("time,evid,dose,dv 0,1,1,. 4,0,,1", r"columns\.amt=HEADER"),
@@ -309,6 +312,21 @@ def test_simulate_fit_predict_and_design(command, tmp_path):
     one_dose = "predict.doses=[{time:0,state:A,amount:30}]"
     assert prediction(one_dose, "predict.times=[4]") == pytest.approx([15 * left(4)], rel=5e-3)
     assert set(command("task=design", f"run={run.folder}", "report=false").table("design")["id"]) <= {"a", "b"}
+
+
+def test_predicting_for_subjects_with_inputs_and_for_peaks():
+    model = BOLUS | {"states": {"A": {"rate": "-k*w*A", "initial": 0}}, "inputs": {"w": "next"}}
+    problem = read("id,time,amt,w,dv a,0,10,1,. a,2,,1,7 b,0,5,2,. b,2,,2,2", model, replicates="id")
+    result = fit(problem, Settings(method="evaluate", baselines=[], intervals="none"))
+
+    def observed(**arguments):
+        return result.predict(**arguments).query("kind == 'observable'")
+
+    same_dose = observed(times=[1], doses=[{"time": 0, "state": "A", "amount": 4}])
+    assert dict(same_dose[["id", "value"]].to_numpy()) == pytest.approx({"a": 4 * left(1), "b": 4 * left(2)})
+    planned = observed(data=table("time,amt,w 0,6,1 0,,1 3,,1 3,6,1 3,,1"))
+    assert planned["time"].tolist() == [0, 3, 3]
+    assert planned["value"].tolist() == pytest.approx([6, 6 * left(3), 6 * left(3) + 6])
 
 
 def test_the_papers_networks_refuse_dose_records():

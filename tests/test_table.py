@@ -200,3 +200,4 @@ def test_a_column_that_is_constant_within_a_subject_splits_no_series(read):
     text = "".join(f"{mouse},{20 + mouse},{time},{time + mouse}\n" for mouse in range(3) for time in (1, 2))
     problem = read("mouse,weight,time,y\n" + text, replicates="mouse")
     assert problem.account.left_out == {"unused column: 'weight'": 1}
+    assert len(read("mouse,weight,time,y\n" + text + "0,19,1,1\n", replicates="mouse").data) == 7

@@ -17,7 +17,7 @@ from pinnbio.data.names import quoted
 from pinnbio.data.numbers import flagged, is_starred
 from pinnbio.data.records import Events, Records, has_value, read_events, record_columns
 from pinnbio.data.schedules import Scheduled, scheduled
-from pinnbio.data.series import refuse_mixed_compartments, refuse_mixed_series
+from pinnbio.data.series import refuse_mixed_compartments, refuse_mixed_series, refuse_shared_doses
 from pinnbio.data.subcolumns import is_empty, standard_errors, subcolumns_of
 from pinnbio.data.table import Table
 from pinnbio.errors import InputError
@@ -152,6 +152,10 @@ class Reading:
         rows = self._keys.rows(lines)
         time = rows.pop("time").to_numpy()
         doses = read_doses(self._events, self._spec, time, rows.to_numpy(dtype=float))
+        subject = self._keys.subject_of(self._keys.lines)
+        refuse_shared_doses(self.table, self._keys.lines, subject)
+        unseen = ~subject.loc[lines].isin(subject.loc[self.data.line])
+        self._left_out["dose record of a subject without measurements"] = int(unseen.sum())
         return scheduled(self.table, self._spec, self._keys, self.data, self.inputs, doses)
 
     def _unstarred(self, column: int, lines: pd.Index) -> pd.Index:

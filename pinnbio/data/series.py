@@ -3,7 +3,7 @@
 import pandas as pd
 
 from pinnbio.data.measurements import Measurements
-from pinnbio.data.names import quoted
+from pinnbio.data.names import folded, quoted
 from pinnbio.data.numbers import is_missing
 from pinnbio.data.records import Records
 from pinnbio.data.table import Table
@@ -14,6 +14,8 @@ from pinnbio.errors import InputError
 _SPLITS = 0.5
 _RECURS = 0.75
 _FILLED = 0.9
+
+_SUBJECT_HEADERS = {"id", "subject", "subj", "subjid", "usubjid", "subject id", "patient", "animal", "mouse", "rat"}
 
 
 def refuse_mixed_series(table: Table, data: Measurements, each: list[int], unused: list[int]) -> None:
@@ -30,9 +32,10 @@ def refuse_mixed_series(table: Table, data: Measurements, each: list[int], unuse
     rows["time"] = data.time
     rows["line"] = data.line
     rows = rows.drop_duplicates()  # Sub-columns share their row, and so every label.
-    repeated = rows.duplicated([*series, "time"], keep=False)
-    if not repeated.any():
+    if not rows.duplicated([*series, "time"]).any():
         return
+    # Of all rows that would be pooled, most must be split. One sample that was taken twice makes no series.
+    repeated = rows.duplicated([name for name in (*series, "time") if name != "subject"], keep=False)
     for column in unused:
         rows["label"] = table.cells[column].loc[rows["line"]].to_numpy()
         splits = rows[repeated].groupby([*series, "time"])["label"].transform("nunique") > 1
@@ -40,6 +43,20 @@ def refuse_mixed_series(table: Table, data: Measurements, each: list[int], unuse
         filled = rows["label"] != ""
         if splits.mean() >= _SPLITS and recurs.mean() >= _RECURS and filled.mean() >= _FILLED:
             raise _mixed(table, table.headers[column])
+
+
+def refuse_shared_doses(table: Table, lines: pd.Index, subject: pd.Series) -> None:
+    """Refuse to give one schedule the dose records of several subjects, which a column such as `id` tells apart."""
+    for column, header in enumerate(table.headers):
+        if folded(header).lstrip("#") not in _SUBJECT_HEADERS:
+            continue
+        labels = table.cells[column].loc[lines]
+        # A column that only numbers the rows may be headed ID too.
+        if labels.groupby(subject).nunique().max() > 1 and labels.duplicated().any():
+            raise InputError(
+                f"{table.origin} has the dose records of several subjects in '{header}', and each needs its own "
+                f"doses. Pool them with replicates='{header}', or fit each alone with each='{header}'."
+            )
 
 
 def refuse_mixed_compartments(measured: Records) -> None:

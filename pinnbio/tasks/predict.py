@@ -86,6 +86,9 @@ def _predict_group(result: Result, wanted: Prediction, group: _Group) -> list[Pa
     limits = {}
     if settings.intervals != "none" and METHODS[settings.method].solved:
         limits = _band_columns(result, problem, group, curves, time, conditions)
+    if group.planned:  # A sample that follows a dose at its time was solved for an instant later.
+        stated = dict(zip(group.planned.data.instants.tolist(), group.planned.data.time.tolist(), strict=True))
+        time = np.array([stated.get(instant, instant) for instant in time.tolist()])
     parts = curve_parts(problem, settings.method, time, conditions, value=curves, **limits)
     return [labelled(part, group.fitted.labels) for part in parts]
 
@@ -101,16 +104,15 @@ def _scenario(group: _Group, wanted: Prediction) -> Problem:
         problem = replace(problem.with_schedules(planned.model.spec.records, planned.model.labels), doses=planned.doses)
     elif wanted.doses is not None:
         records = problem.model.spec.records
-        if records and not planned:  # The subjects no longer differ in their doses.
-            shared = records.model_copy(update={"schedules": records.schedules if problem.inputs else []})
-            problem = problem.with_schedules(shared, problem.model.labels)
+        if records and not (planned or problem.inputs):  # Nothing but their conditions tells the subjects apart now.
+            problem = problem.with_schedules(records.model_copy(update={"schedules": []}), problem.model.labels)
         problem = replace(problem, doses=None)
         spec = problem.model.spec.model_dump(exclude_unset=True) | {"doses": wanted.doses}
         problem = problem.with_spec(ModelSpec.parse(spec, "predict.doses"))
     if planned:
         problem = replace(problem, inputs=planned.inputs)
     unfitted = np.setdiff1d(problem.model.searched, group.fitted.model.searched)
-    if len(unfitted):
+    if problem.model.spec.dosing and len(unfitted):
         name = list(problem.model.parameters)[unfitted[0]]
         raise InputError(f"These doses need '{name}', about which the fit says nothing. Fit a table with such doses.")
     return problem

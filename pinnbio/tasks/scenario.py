@@ -13,6 +13,7 @@ import pandas as pd
 from pinnbio.data.layout import RECORD_COLUMNS, Layout
 from pinnbio.data.names import matches
 from pinnbio.data.reading import Reading
+from pinnbio.data.records import record_columns
 from pinnbio.data.settings import TableOptions
 from pinnbio.data.table import Table
 from pinnbio.errors import InputError, suggest
@@ -87,7 +88,13 @@ def planned_in(problem: Problem, source: Path | pd.DataFrame) -> list[Problem]:
     columns = {name: header for name, header in layout.columns.items() if name not in absent}
     each = [name for name in problem.layout.each if table.find(name) is not None]
     layout = replace(layout, columns=columns, each=each)
-    has_doses = bool(spec.records or spec.dosing) and not spec.doses and layout.find(table, "amt") is not None
+    has_amounts = "amt" in record_columns(table, spec, layout)
+    has_doses = has_amounts and bool(spec.records or spec.dosing) and not spec.doses
+    if has_amounts and not has_doses and problem.table.find(problem.layout.header("amt")) is None:
+        raise InputError(
+            f"{table.origin} has dose records, but the fit did not take its doses from a table. "
+            "Remove them, and give new doses with predict.doses."
+        )
     table = replace(table, options=options.model_copy(update={"doses": has_doses}))
     if has_doses:
         subjects = [name for name in problem.layout.replicates or ["id"] if table.find(name) is not None]
