@@ -20,25 +20,30 @@ class Method:
     fitted: bool = True
     unread: tuple[str, ...] = ()  # keys of a model file that have no meaning for it
 
-    def check(self, problem: Problem) -> None:
-        """Refuse a problem of which this method would ignore a part."""
+    def _ignored_parts(self, problem: Problem) -> list[str]:
+        """Return the parts of a problem that this method cannot express, in words."""
         model = problem.model
         ignored = [f"'{key}'" for key in self.unread if model.spec.uses(key)]
-        if not self.solved:
-            if not model.states:
-                raise InputError(f"The method {self.name} needs a model with states. Use pinn, nls or de.")
-            ignored += [f"{one.noise} noise" for one in model.spec.observables.values() if "laplace" in one.noise]
-            ignored += ["a measurement at the steady state"] * bool(np.isinf(problem.data.time).any())
-            if problem.doses is not None:
-                ignored.append("dose records")
-            if any(dose.steady for dose in model.spec.doses):
-                ignored.append("a dose at its steady state")
-            if model.full.input_lags:
-                ignored.append("an input with a lag")
-            timings = free_symbols(part for jump in model.full.jumps for part in jump.timing)
-            ignored += ["a dose whose time is estimated"] * bool(timings & set(model.full.parameters))
+        if self.solved:
+            return ignored
+        ignored += [f"{one.noise} noise" for one in model.spec.observables.values() if "laplace" in one.noise]
+        timings = free_symbols(part for jump in model.full.jumps for part in jump.timing)
+        beyond_networks = {
+            "a measurement at the steady state": np.isinf(problem.data.time).any(),
+            "dose records": problem.doses is not None,
+            "a dose at its steady state": any(dose.steady for dose in model.spec.doses),
+            "an input with a lag": model.full.input_lags,
+            "a dose whose time is estimated": timings & set(model.full.parameters),
+        }
+        return ignored + [part for part, is_present in beyond_networks.items() if is_present]
+
+    def check(self, problem: Problem) -> None:
+        """Refuse a problem of which this method would ignore a part."""
+        if not self.solved and not problem.model.states:
+            raise InputError(f"The method {self.name} needs a model with states. Use pinn, nls or de.")
+        ignored = self._ignored_parts(problem)
         if ignored:
-            why = "which has no equations or parameters" if not self.gated else "whose loss terms cannot express it"
+            why = "whose loss terms cannot express it" if self.gated else "which has no equations or parameters"
             raise InputError(
                 f"The model has {ignored[0]}, and that has no meaning for the method {self.name}, {why}. "
                 "Use pinn, nls or de, and take it out of 'baselines'."

@@ -18,6 +18,10 @@ def fit(problems: Sequence[Problem], run: Run) -> list[Member]:
     return search(_fit_chunks, problems, run)
 
 
+def reference_members(problem: Problem) -> list[Member]:
+    """Return the members of a search from the default seeds, as a reference that no setting moves."""
+    return fit([problem], Run(Settings(), widen=True))
+
+
 def best(problem: Problem) -> Member:
-    """Return the best fit from the default seeds, as a reference that no setting moves."""
-    return best_of(fit([problem], Run(Settings())))
+    return best_of(reference_members(problem))

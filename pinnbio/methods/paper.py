@@ -1,6 +1,7 @@
 """A paper's own recipe, or a generic one: an MLP for the states, trained by Adam on named loss terms."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from pinnbio.errors import InputError
 from pinnbio.methods import nls
 from pinnbio.mlp.jobs import NetworkJob, train_all
 from pinnbio.mlp.surrogate import Scaling
-from pinnbio.ode.curves import on_grid
+from pinnbio.ode.curves import on_grid, solved_curves
 from pinnbio.ode.sampler import Sampler
 from pinnbio.optimize.member import Member, Run
+from pinnbio.optimize.nearest import nearest_to_start
 from pinnbio.optimize.starts import first_values
 from pinnbio.problem.problem import Problem
 from pinnbio.recipe import Recipe
@@ -20,9 +22,14 @@ from pinnbio.shapes import GRID_TIMES, Floats
 
 
 def pilot_curves(problem: Problem) -> Floats:
-    """Return the observables [E, T, O] of the ODE's fit to this fold alone, which all its members share."""
-    best = nls.best(problem)
-    variables = on_grid(best.curves, problem.times(GRID_TIMES), problem.data.experiments)
+    """Return the observables [E, T, O] of the ODE's fit to this fold alone, which all its members share.
+
+    Sparse data leave many fits equally good. The pilot is the one nearest to the model's starting values.
+    """
+    parameters = nearest_to_start(nls.reference_members(problem))
+    variables = on_grid(
+        partial(solved_curves, problem, parameters), problem.times(GRID_TIMES), problem.data.experiments
+    )
     observables = variables[..., len(problem.model.states) :]
     if not np.isfinite(observables).all():
         raise InputError("The pilot fit for the synthetic targets found no solution. Check the parameters' starts.")

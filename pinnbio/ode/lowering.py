@@ -149,7 +149,9 @@ class Lowering:
         fixed = reduce(graph.add, [term for term in terms if not graph.varying[term]], graph.zero)
         moving = reduce(graph.add, [term for term in terms if graph.varying[term]])
         if fixed != graph.zero:
-            self._watch(_exponent(graph.call("log", graph.call("fabs", graph.divide(moving, fixed)))))
+            ratio = graph.divide(moving, fixed)
+            self._watch(_exponent(graph.call("log", graph.call("fabs", ratio))))
+            self._watch(Guard(ratio, reach=100.0, most_change=50.0))  # a narrow dip shows only without the logarithm
 
     def _watch_pole(self, divisor: Expr) -> None:
         """Guard the sign of a divisor such as K + total - x, whose term is level on both sides of its pole.

@@ -21,10 +21,11 @@ from pinnbio.model.model import Labels, Model
 from pinnbio.model.spec import ModelSpec, ObservableSpec
 from pinnbio.problem.noise import Noise
 from pinnbio.problem.priors import Priors
-from pinnbio.problem.space import Space
+from pinnbio.problem.space import Space, units_of
 from pinnbio.shapes import Flags, Floats, distinct_rows, rows_of
 
 SIMULATED = ("origin", "simulated")  # the column and the label that mark a simulated table
+CLEARLY_NEGATIVE = -0.1  # of a state's largest measurement: a first one below this is more than noise around 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +56,10 @@ class Problem:
 
     @property
     def simulated(self) -> bool:
-        column = self.table.find(SIMULATED[0]) if SIMULATED[0] in self.table.headers else None
-        return column is not None and bool((self.table.cells[column] == SIMULATED[1]).all())
+        """Whether the table says of every row that it is simulated."""
+        header, label = SIMULATED
+        column = self.table.find(header) if header in self.table.headers else None
+        return column is not None and bool((self.table.cells[column] == label).all())
 
     @cached_property
     def noise(self) -> Noise:
@@ -66,29 +69,46 @@ class Problem:
     def priors(self) -> Priors:
         return Priors(self.model, self.searched, self.roughness)
 
+    def _measured_start(self, state: int, level: Mapping[str, float], may_be_signed: bool) -> float | None:
+        """Return a state's first positive measurement at a level, or its very first if that is clearly negative."""
+        seen = self.measured(self.model.full.states[state])
+        if level:
+            seen = seen[self.at(seen.conditions, level)]
+        if not seen:
+            return None
+        first = float(seen.value[seen.time.argmin()])
+        if may_be_signed and first < CLEARLY_NEGATIVE * np.abs(seen.value).max():
+            return first
+        positive = seen[seen.value > 0]
+        return float(positive.value[positive.time.argmin()]) if positive else None
+
     @cached_property
     def space(self) -> Space:
         """All the parameters [P]. Those that the model added start from the measurements, where there are some."""
-        model, data = self.model, self.data
+        model = self.model
+        data = self.data
         start = np.array([parameter.start for parameter in model.parameters.values()])
         low, high = np.array([parameter.limits for parameter in model.parameters.values()]).reshape(-1, 2).T
-        for place, ((name, parameter), (slot, level)) in enumerate(
-            zip(model.parameters.items(), model.origins, strict=True)
-        ):
+        for place, (name, parameter) in enumerate(model.parameters.items()):
+            slot, level = model.origins[place]
             if parameter.prior and place not in model.searched:
                 start[place] = parameter.prior.centre
             elif slot in model.levels:
                 start[place] = np.abs(data.value[data.observable == model.levels[slot]]).mean() or 1.0
             elif slot in model.unknown_initial:
-                seen = self.measured(model.full.states[model.unknown_initial[slot]])
-                if seen := seen[self.at(seen.conditions, level)] if level else seen:
-                    first = seen.value[seen.time.argmin()]
-                    if first < -0.1 * np.abs(seen.value).max() and "bounds" not in parameter.model_fields_set:
-                        start[place], low[place] = first, -np.inf  # too far below 0 to be noise
-                    elif seen := seen[seen.value > 0]:
-                        start[place] = seen.value[seen.time.argmin()]
+                has_default_bounds = "bounds" not in parameter.model_fields_set
+                measured = self._measured_start(model.unknown_initial[slot], level, has_default_bounds)
+                if measured is not None:
+                    start[place] = measured
+                    low[place] = -np.inf if measured < 0 else low[place]
             start[place] = self.starts.get(name, start[place])
-        return Space(start.clip(low, high), low, high, linear=~model.named)
+        start = start.clip(low, high)
+        # A function's coefficients move as signed parameters do even if they are positive, so that they can reach 0.
+        signed = (low < 0) | (start == 0) | ~model.named
+        unit = units_of(start, low, high)
+        for place, name in enumerate(model.parameters if self.units else ()):
+            unit[place] = self.units.get(name, unit[place])
+        return Space(start, low, high, signed, unit)
 
     @cached_property
     def searched(self) -> Space:
@@ -112,7 +132,8 @@ class Problem:
     @cached_property
     def windows(self) -> dict[int, float]:
         """For each observable that has increments, the time over which its curves count them."""
-        data, windows = self.data, {}
+        data = self.data
+        windows = {}
         for place, observable in enumerate(self.model.spec.observables.values()):
             if observable.increments:
                 gaps = (data.time - data.since)[(data.observable == place) & (data.time > data.since)]
@@ -139,17 +160,17 @@ class Problem:
         return self._doses_by_schedule.get(tuple(conditions[self._schedule_columns].tolist()))
 
     def measured(self, state: Expr) -> Measurements:
-        """The measurements that are of this state itself."""
-        direct = np.array([output == state for output in self.model.search.outputs])
-        return self.data[direct[self.data.observable] & np.isnan(self.data.since)]
+        """Return the measurements that are of this state itself."""
+        is_direct = np.array([output == state for output in self.model.search.outputs])
+        return self.data[is_direct[self.data.observable] & np.isnan(self.data.since)]
 
-    def at(self, settings: Floats, levels: Mapping[str, float]) -> Flags:
-        """Which of these settings [..., C] have all the given levels. No levels means none of them."""
+    def at(self, conditions: Floats, levels: Mapping[str, float]) -> Flags:
+        """Tell which of these conditions [..., C] have all the given levels. No levels means none of them."""
         columns = [self.model.condition(name) for name in levels]
-        return np.asarray((settings[..., columns] == list(levels.values())).all(-1) & bool(levels))
+        return np.asarray((conditions[..., columns] == list(levels.values())).all(-1) & bool(levels))
 
     def controls(self, observable: int) -> Flags:
-        """The measurements [R] of an observable in its control."""
+        """Tell which measurements [R] are of an observable in its control."""
         control = list(self.model.spec.observables.values())[observable].relative_to
         return (self.data.observable == observable) & self.at(self.data.conditions, control)
 
@@ -157,7 +178,7 @@ class Problem:
         return replace(self, data=self.data[~held], fold=fold)
 
     def with_spec(self, spec: ModelSpec) -> "Problem":
-        """The same measurements under other equations, which have the same conditions and observables."""
+        """Return the same measurements under other equations, which have the same conditions and observables."""
         return replace(
             self,
             model=_parsed(spec.model_dump_json(exclude_unset=True)).at_levels(self.model.labels, self.data.experiments),
@@ -178,10 +199,13 @@ class Problem:
         return replace(self, model=model, data=data, doses=None)
 
     def observing(self, observables: Mapping[str, ObservableSpec]) -> "Problem":
-        """The same measurements, as values of other formulas."""
+        """Return the same measurements, as values of other formulas."""
         spec = self.model.spec
-        for name in observables.keys() - spec.observables.keys():
-            raise InputError(f"The recipe replaces the observable '{name}', which the model lacks. Check its name.")
+        unknown = sorted(observables.keys() - spec.observables.keys())
+        if unknown:
+            raise InputError(
+                f"The recipe replaces the observable '{unknown[0]}', which the model lacks. Check its name."
+            )
         if not observables:
             return self
         sd = self.data.sd.copy()
@@ -192,19 +216,19 @@ class Problem:
         return replace(seen, data=replace(self.data, sd=sd))
 
     def adopt(self, other: "Problem", values: Floats) -> Floats:
-        """Another problem's parameter values in this one's order. Any that it lacks take their starts."""
+        """Return another problem's parameter values in this one's order. Any that it lacks take their starts."""
         given = dict(zip(other.model.parameters, values, strict=True))
         return np.array([given.get(*pair) for pair in zip(self.model.parameters, self.space.start, strict=True)])
 
     def all_parameters(self, q: Floats) -> Floats:
-        """The values [P] at the searched coordinates `q`. The rest keep their starts."""
+        """Return the values [P] at the searched coordinates `q`. The rest keep their starts."""
         values = np.empty((*q.shape[:-1], len(self.space.start)))
         values[:] = self.space.start
         values[..., self.model.searched] = self.searched.values(q)
         return values
 
     def coordinates(self, parameters: Floats) -> Floats:
-        """The searched coordinates [K] of the values [P]."""
+        """Return the searched coordinates [K] of the values [P]."""
         return self.searched.coordinates(parameters[..., self.model.searched])
 
 

@@ -22,9 +22,15 @@ def slope_at(values: Any, unit: Any, signed: Any, xp: ModuleType = np) -> Any:
     return xp.where(signed, xp.hypot(values, unit), values)
 
 
+def units_of(start: Floats, low: Floats, high: Floats) -> Floats:
+    """Return each parameter's size: that of its start, or for a start of 0, a tenth of its bounds and at most 1."""
+    reach = np.maximum(np.abs(low), np.abs(high))
+    return np.where(start != 0, np.abs(start), np.minimum(reach / 10, 1.0))
+
+
 @dataclass(frozen=True)
 class Space:
-    """value = unit * exp(q) for a positive parameter, and unit * sinh(q) for one that may be zero or negative.
+    """value = unit * exp(q) for a positive parameter, and unit * sinh(q) for a `signed` one, which may be 0 or less.
 
     Either way a step of 1 in q is a factor of e far from zero, so one step size and one spread serve all.
     """
@@ -32,41 +38,36 @@ class Space:
     start: Floats
     low: Floats
     high: Floats
-    linear: Flags | bool = False  # positive parameters that take the second form too
-
-    @cached_property
-    def signed(self) -> Flags:
-        return (self.low < 0) | (self.start == 0) | self.linear
-
-    @cached_property
-    def unit(self) -> Floats:
-        reach = np.maximum(np.abs(self.low), np.abs(self.high))
-        return np.where(self.start != 0, np.abs(self.start), np.minimum(reach / 10, 1.0))
+    signed: Flags
+    unit: Floats
 
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
-        return self.coordinates(self.low).clip(-FARTHEST), self.coordinates(self.high).clip(max=FARTHEST)
+        """The lowest and the highest coordinates."""
+        return self.coordinates(self.low), np.minimum(self.coordinates(self.high), FARTHEST)
 
     @cached_property
     def centre(self) -> Floats:
+        """The coordinates of the start."""
         return self.coordinates(self.start)
 
     def coordinates(self, values: Floats) -> Floats:
+        scaled = values / self.unit
         with np.errstate(all="ignore"):
-            return np.where(self.signed, np.arcsinh(values / self.unit), np.log(values / self.unit)).clip(-FARTHEST)
+            return np.maximum(np.where(self.signed, np.arcsinh(scaled), np.log(scaled)), -FARTHEST)
 
     def values(self, q: Floats) -> Floats:
         q = np.minimum(np.maximum(q, -FARTHEST), FARTHEST)
         return np.minimum(np.maximum(values_at(q, self.unit, self.signed), self.low), self.high)
 
     def slope(self, values: Floats) -> Floats:
-        """d value / d q."""
+        """Return d value / d q."""
         return slope_at(values, self.unit, self.signed)
 
     def box(self, factor: float) -> tuple[Floats, Floats]:
-        """The coordinates within `factor` of the start and within the bounds."""
+        """Return the lowest and highest coordinates within `factor` of the start and within the bounds."""
         low, high = self.bounds
         return np.maximum(self.centre - np.log(factor), low), np.minimum(self.centre + np.log(factor), high)
 
     def only(self, places: Ints) -> "Space":
-        return Space(self.start[places], self.low[places], self.high[places], self.signed[places])
+        return Space(self.start[places], self.low[places], self.high[places], self.signed[places], self.unit[places])

@@ -124,7 +124,7 @@ WORDS: dict[Kind, str | Callable[[Finding], str]] = {
         "before the dose: if it was taken after, give it a slightly later time."
     ),
     Kind.LEFT_OUT_AT_ZERO: (
-        "Left out {count} measurement(s) where the model must be 0, which no noise on a log scale explains."
+        "Left out {count} measurement(s) where the model is 0 whatever its parameters. Its noise has no scale there."
     ),
     Kind.LATE_FIRST_MEASUREMENT: (
         "The initial values hold at time 0, long before the first measurement. If not, set 'initial_time'."

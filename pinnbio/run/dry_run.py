@@ -66,7 +66,10 @@ def without_impossible(problem: Problem) -> tuple[Problem, list[Finding]]:
     data = problem.data
     spec = problem.model.spec
     logged = np.array([observable.logged for observable in spec.observables.values()])[data.observable]
-    if not (spec.doses or spec.records or logged.any()):
+    # A formula could shrink the SD of an exact 0 without end, and so make any fit as likely as it pleased.
+    by_formula = np.array([bool(observable.sd_formula) for observable in spec.observables.values()])[data.observable]
+    cannot_be_zero = logged | (by_formula & (data.value == 0))
+    if not (spec.doses or spec.records or cannot_be_zero.any()):
         return problem, []
     zero = _always_zero(problem)
     if not zero.any():
@@ -87,7 +90,7 @@ def without_impossible(problem: Problem) -> tuple[Problem, list[Finding]]:
         findings.append(
             Finding(Kind.ZERO_AT_DOSE, details={"time": unexplained.time[0], "value": unexplained.value[0]})
         )
-    impossible = zero & logged
+    impossible = zero & cannot_be_zero
     if impossible.any():
         findings.append(Finding(Kind.LEFT_OUT_AT_ZERO, details={"count": int(impossible.sum())}))
     return replace(problem, data=data[~impossible]), findings

@@ -8,6 +8,7 @@ from pinnbio.analysis.lodo import Folds
 from pinnbio.device import choose_device
 from pinnbio.errors import InputError
 from pinnbio.methods import METHODS
+from pinnbio.optimize.units import with_units
 from pinnbio.problem.checks import check
 from pinnbio.problem.groups import hold_out, split, with_starts
 from pinnbio.problem.problem import Problem
@@ -32,7 +33,7 @@ def _prepared(group: Problem, settings: Settings) -> tuple[Folds, list[Finding]]
     if findings or settings.holdout:
         group = hold_out(group, settings.holdout)
         check(group)
-    return Folds(group, settings.lodo or None), findings
+    return Folds(with_units(group), settings.lodo or None), findings
 
 
 @dataclass(frozen=True)

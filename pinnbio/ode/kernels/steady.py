@@ -152,6 +152,8 @@ def _dose_for_ever(solver: Solver, first: int, end: int) -> None:
         follow(solver, now, False)
         _clear_tallies(solver, now)
         # Doubling the length squares what is left of the approach, so that is far below this change.
+        if solver.status == status.STEP_LIMIT:
+            break
         if solver.status != status.OK or (doubling > 0 and _change(solver) < 0.1 * math.sqrt(solver.tolerance)):
             return
         length *= 2.0
