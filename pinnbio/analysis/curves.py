@@ -79,7 +79,9 @@ def _network_band(fit: Ensemble, values: Floats, time: Floats, conditions: Float
     return {"low": values - NORMAL_QUANTILE * sd, "high": values + NORMAL_QUANTILE * sd}
 
 
-def _parts(fit: Ensemble, bands: Bands | None, time: Floats, conditions: Floats) -> list[Part]:
+def _parts(
+    fit: Ensemble, bands: Bands | None, time: Floats, conditions: Floats, with_states: bool = True
+) -> list[Part]:
     problem = fit.problem
     values = windowed(problem, fit.curves)(time, conditions)
     columns = {"value": values}
@@ -87,8 +89,9 @@ def _parts(fit: Ensemble, bands: Bands | None, time: Floats, conditions: Floats)
         columns["ode"] = windowed(problem, fit.ode_curves)(time, conditions)
         columns |= _network_band(fit, values, time, conditions)
     elif bands is not None:
-        columns |= band_columns(bands.of_curves(problem, values, time, conditions))
-    return curve_parts(problem, fit.method.name, time, conditions, **columns)
+        columns |= band_columns(bands.of_curves(problem, values, time, conditions, with_states))
+    parts = curve_parts(problem, fit.method.name, time, conditions, **columns)
+    return parts if with_states else parts[len(problem.model.states) :]
 
 
 def with_jumps(
@@ -223,5 +226,4 @@ def dose_response(fit: Ensemble, bands: Bands | None, condition: str) -> list[Pa
     others, counts = np.unique(np.delete(data.experiments, place, axis=1), axis=0, return_counts=True)
     levels = _response_levels(np.unique(data.conditions[:, place]))
     conditions = np.insert(np.tile(others[counts.argmax()], (len(levels), 1)), place, levels, axis=1)
-    parts = _parts(fit, bands, np.full(len(levels), data.times[-1]), conditions)
-    return [part for part in parts if part["kind"] == "observable"]
+    return _parts(fit, bands, np.full(len(levels), data.times[-1]), conditions, with_states=False)

@@ -14,7 +14,7 @@ from pinnbio.uncertainty.smoothing import Smoothing
 from pinnbio.uncertainty.wald import Wald
 
 
-def _distinct_variables(problem: Problem) -> tuple[Ints, Ints]:
+def _distinct_variables(problem: Problem, with_states: bool) -> tuple[Ints, Ints]:
     """Return the variables that need a band of their own, and each variable's place among them, or -1 for no band.
 
     An observable that is just a state shares its band. A variable gets none if it depends on a parameter that cannot
@@ -26,7 +26,8 @@ def _distinct_variables(problem: Problem) -> tuple[Ints, Ints]:
     keys = [(output, windows.get(variable)) for variable, output in enumerate(model.full.outputs)]
     first_with_key: dict[object, int] = {}
     for variable, key in enumerate(keys):
-        if not (unknown and unknown & model.full.upstream([key[0]])):
+        is_wanted = with_states or variable >= len(model.states)
+        if is_wanted and not (unknown and unknown & model.full.upstream([key[0]])):
             first_with_key.setdefault(key, variable)
     places = {key: place for place, key in enumerate(first_with_key)}
     return np.array(list(first_with_key.values()), dtype=np.intp), np.array([places.get(key, -1) for key in keys])
@@ -42,7 +43,9 @@ class Bands:
         self._accepted = accepted
         self.cut_short = False  # whether the effort was spent before some band had settled
 
-    def of_curves(self, problem: Problem, values: Floats, time: Floats, conditions: Floats) -> Floats:
+    def of_curves(
+        self, problem: Problem, values: Floats, time: Floats, conditions: Floats, with_states: bool = True
+    ) -> Floats:
         """Return [4, R, V]: the limits of the curves `values` of `problem`, then those of a new measurement.
 
         An open side is NaN. A state has no noise, so its two bands are the same.
@@ -50,7 +53,7 @@ class Bands:
         model = problem.model
         wald = self._wald
         limits = np.full((4, *values.shape), np.nan)
-        columns, place = _distinct_variables(problem)
+        columns, place = _distinct_variables(problem, with_states)
         if not wald.available or not len(columns):
             return limits
         try:
@@ -89,7 +92,6 @@ class Bands:
             self._likelihood.allow_for_bands()
             envelope = Envelope(curves, self._likelihood, self._accepted, flat, freedom)
             low, high = envelope.limits()
-            self._accepted = envelope.fits  # which give any further curves a head start
             self.cut_short |= not envelope.is_settled
         limits = np.array([np.minimum(low, values), np.maximum(high, values)])
         return np.where(self.smoothing.decides(gradients), np.nan, limits)

@@ -26,14 +26,14 @@ OWN_SIZE = 0.2  # of a limit near zero: the most that it may be off, so that it 
 INVISIBLE = 1e-4  # a relative error that four printed digits hardly show
 LEAST_ERROR = 1e-7  # of a curve's size: the solver's error
 NOISE = 1e-6  # of a curve's size, within which of zero a value has no sign
-LOG_RANGE = 100.0  # A curve that is never negative is walked on a log scale, down to this many times less.
+LOG_RANGE = 1e3  # A curve that is never negative is followed on a log scale, down to this many times less.
 OPEN = 1e5  # times a curve's size, past which a side is open
 RUNAWAY = 5.0  # times that size, past which it is open if rounding hides how much further it could go
 OVERSHOOT = 100.0  # A walk goes this many times further, so that its fit opens the neighbouring points too.
 FIRST_WALKS = 64  # in the first pass. Each further pass may have twice as many.
 FEW_WALKS = 16  # in the first pass: so few that walking them all is cheaper than another pass
 SAMPLED_ROWS = 8  # evenly spaced ones that the first pass walks if they are unsettled, however little they gain
-SOLVES_PER_WALK = 20  # about, by which a pass is kept within the effort
+DESCENTS_PER_WALK = 3  # about, by which a pass is kept within the effort
 MOST_PASSES = 12
 CHUNK = 4_000_000  # numbers in the largest temporary array
 
@@ -48,7 +48,7 @@ class Envelope:
         self, curves: CurveTargets, likelihood: Likelihood, fits: Fits, gradients: Floats, freedom: Freedom
     ) -> None:
         """`gradients` [N, P] are the targets' at the best fit, and `freedom` is theirs."""
-        self.fits = fits  # and later those that the walks find
+        self._fits = fits  # and later those that the walks find
         self._curves = curves
         self._likelihood = likelihood
         (best,) = curves.values(likelihood.parameters(fits.q[:1]))
@@ -93,7 +93,7 @@ class Envelope:
         """Return the gradients [B, K] of these targets by the coordinates, each at its own fit."""
         distinct, place = np.unique(fits, return_inverse=True)
         count = self._shape[0] * self._shape[1]
-        parameters = self._likelihood.parameters(self.fits.q[distinct])
+        parameters = self._likelihood.parameters(self._fits.q[distinct])
         gradients = np.empty((len(fits), parameters.shape[1]))
         together = max(CHUNK // (count * parameters.shape[1] + 1), 1)
         for first in range(0, len(distinct), together):
@@ -101,24 +101,24 @@ class Envelope:
             chunk = self._curves.gradients(parameters[first : first + together])
             gradients[own] = chunk.reshape(len(chunk), count, -1)[place[own] - first, targets[own]]
         space = self._likelihood.space
-        slopes = space.slope(space.values(self.fits.q[distinct]))[place]
+        slopes = space.slope(space.values(self._fits.q[distinct]))[place]
         return np.asarray(gradients[:, self._likelihood.problem.model.searched] * slopes)
 
     def _offer(self, first: int) -> Ints:
         """Let the fits from number `first` on take over the sides that they take further, and return those sides."""
         together = max(CHUNK // len(self._best), 1)
-        for start in range(first, len(self.fits), together):
-            self._compete(np.arange(start, min(start + together, len(self.fits))))
+        for start in range(first, len(self._fits), together):
+            self._compete(np.arange(start, min(start + together, len(self._fits))))
         sides = np.flatnonzero(self._holder >= max(first, 1))
         self._gradient[sides] = self._gradients(self._holder[sides], sides % len(self._best_gradient))
         return sides
 
     def _compete(self, fits: Ints) -> None:
-        values = self._curves.values(self._likelihood.parameters(self.fits.q[fits]))
+        values = self._curves.values(self._likelihood.parameters(self._fits.q[fits]))
         dips = (values < -NOISE * self._column_size).any(axis=(0, 1))
         self._nonnegative &= ~np.tile(dips, 2 * self._shape[0])
         outward = self._sign * np.tile(values.reshape(len(values), -1), 2)
-        excess = np.maximum(self.fits.objective[fits, None] - self._level, 0) / self._allowed
+        excess = np.maximum(self._fits.objective[fits, None] - self._level, 0) / self._allowed
         with np.errstate(invalid="ignore"):  # A fit that ended just outside the accepted ones counts for a little less.
             merit = (outward - self._best) / (1 + excess)
         merit = np.where((excess < NEAR_LEVEL) & ~np.isnan(merit), merit, -np.inf)
@@ -132,14 +132,14 @@ class Envelope:
         """Return how far these limits may be off, which is mostly this share of their distance from the best curve."""
         size = np.abs(self._reached[sides])
         distance = self._reached[sides] - self._best[sides]
-        near_zero = np.maximum(OWN_SIZE * size, INVISIBLE * distance)
+        near_zero = np.maximum(OWN_SIZE * size, distance / LOG_RANGE)
         tolerance = np.minimum(share * distance, np.where(self._nonnegative[sides], near_zero, np.inf))
         return np.maximum(tolerance, LEAST_ERROR * self._size[sides] + INVISIBLE * size)
 
     def _predict(self, sides: Ints) -> None:
         """Estimate the limits of these sides by the quadratic models at their holders."""
         holders, place = np.unique(self._holder[sides], return_inverse=True)
-        models = QuadraticModels(self.fits[holders], self._likelihood.space)
+        models = QuadraticModels(self._fits[holders], self._likelihood.space)
         slope = self._sign[sides, None] * self._gradient[sides]
         gain = np.empty(len(sides))
         length = np.empty(len(sides))
@@ -172,7 +172,7 @@ class Envelope:
         """
         shortfall = self._shortfall.reshape(2, *self._shape)
         peak: Flags = shortfall > 1
-        affordable = max(int(self._likelihood.affordable_solves / SOLVES_PER_WALK), 1)
+        affordable = max(int(self._likelihood.affordable_descents / DESCENTS_PER_WALK), 1)
         if peak.sum() <= min(FEW_WALKS * factor, affordable):
             return np.flatnonzero(peak)
         peak[:, 1:] &= shortfall[:, 1:] >= shortfall[:, :-1]
@@ -186,10 +186,9 @@ class Envelope:
 
     def _sides(self, sides: Ints) -> Sides:
         best = np.abs(self._best[sides])
-        reached = np.abs(self._reached[sides])
         size = self._size[sides]
         linear = np.maximum(best, self._reached[sides] - self._best[sides])
-        unit = np.where(self._nonnegative[sides], np.minimum(best, reached) / LOG_RANGE, linear)
+        unit = np.where(self._nonnegative[sides], best / LOG_RANGE, linear)
         unit = np.maximum(unit, NOISE * size)
         return Sides(
             target=sides % len(self._best_gradient),
@@ -204,8 +203,8 @@ class Envelope:
 
     def _walk(self, chosen: Ints) -> None:
         sides = self._sides(chosen)
-        origins = self.fits[0 * chosen].with_target(sides.sign * self._best[chosen], self._best_gradient[sides.target])
-        heads = self.fits[self._holder[chosen]].with_target(sides.sign * self._reached[chosen], self._gradient[chosen])
+        origins = self._fits[0 * chosen].with_target(sides.sign * self._best[chosen], self._best_gradient[sides.target])
+        heads = self._fits[self._holder[chosen]].with_target(sides.sign * self._reached[chosen], self._gradient[chosen])
         walk = Walk(sides, origins, self._likelihood.space, partial(self._curves.descend, self._likelihood))
         walk.run(self._likelihood.is_spent, heads)
 
@@ -220,8 +219,8 @@ class Envelope:
             ended
         ]
 
-        first = len(self.fits)
-        self.fits = Fits.joined([self.fits, walk.farthest])
+        first = len(self._fits)
+        self._fits = Fits.joined([self._fits, walk.farthest])
         if self.is_settled and closed.all():
             return
         taken = self._offer(first)

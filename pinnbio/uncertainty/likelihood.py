@@ -16,6 +16,8 @@ from pinnbio.uncertainty.quadratic import RIDGE
 
 GAIN = 5e-4  # in log-likelihood. A descent that ends this far above its minimum moves a limit by 0.01% of its distance.
 MOST_SOLVES = 40  # in one descent. One that needs more has lost the valley, and a shorter step is the cheaper remedy.
+SOLVES_PER_DESCENT = 10  # about, for judging what further descents will cost
+CHEAP = 0.02  # of the effort: what may be spent on work that only improves a figure
 BAND_SHARE = 0.25  # of the profiles' effort, which each table of curves may spend on its bands
 
 
@@ -44,8 +46,15 @@ class Likelihood:
         self._solves = 0
 
     @property
-    def affordable_solves(self) -> float:
-        return (self._allowance - self._work) * (self._solves + 1) / (self._work + 1)
+    def _work_per_descent(self) -> float:
+        return SOLVES_PER_DESCENT * (self._work + 1) / (self._solves + 1)
+
+    @property
+    def affordable_descents(self) -> float:
+        return (self._allowance - self._work) / self._work_per_descent
+
+    def is_cheap(self, descents: int) -> bool:
+        return descents * self._work_per_descent < CHEAP * self._effort
 
     def is_spent(self) -> bool:
         return self._work > self._allowance

@@ -188,13 +188,13 @@ class Profiles:
         return np.where(np.isfinite(least), 2 * np.maximum(least - self.floor, 0), np.nan)
 
     def paths(self, count: int, detailed: bool) -> list[Path]:
-        """Return the profiles of the first `count` quantities: at even steps if `detailed`, or else as walked."""
+        """Return the profiles of the first `count` quantities: at even steps if `detailed` and cheap, or as walked."""
         sides = self._sides
         rows = np.flatnonzero((sides.target < count) & np.isfinite(self._limit))
         closed = rows[self._outcome[rows] == Outcome.LIMIT]
         parts = [Trail(closed, self._at_limit[closed], sides.level[closed], sides.value(self._limit)[closed])]
         moved = rows[self._limit[rows] > self._estimate[rows]]
-        if detailed and len(moved):
+        if detailed and len(moved) and self._likelihood.is_cheap(2 * len(DRAWN) * len(moved)):
             parts += [self.trail[rows], self._at_even_steps(moved)]  # The trail begins with the origins.
         else:
             parts.append(self.trail[self.trail.objective <= sides.level[self.trail.side]])
