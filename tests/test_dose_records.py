@@ -300,15 +300,17 @@ def test_simulate_fit_predict_and_design(command, tmp_path):
     assert len(load(run.folder).problem.doses) == 3
     assert command(f"experiment={run.folder}/config.yaml").estimates() == run.estimates()
 
-    def prediction(*arguments):
-        curves = command("task=predict", f"run={run.folder}", "report=false", *arguments).table("predictions")
+    def prediction(*arguments, report=False):
+        curves = command("task=predict", f"run={run.folder}", f"report={report}", *arguments).table("predictions")
         return curves.query("kind == 'observable'")["value"].tolist()
 
     table("time,amt,dur 0,20,0 2,, 2,6,3 5,,").to_csv(tmp_path / "new.csv", index=False)
     table("id,time b,3").to_csv(tmp_path / "old.csv", index=False)
     assert prediction("predict.times=[3]") == pytest.approx([steady * left(3), truth[3]], rel=5e-3)
     assert prediction("data=old.csv") == pytest.approx([truth[3]], rel=5e-3)
-    assert prediction("data=new.csv") == pytest.approx([10 * left(2), 10 * left(5) + infused(1, 3)], rel=5e-3)
+    assert prediction("data=new.csv", report=True) == pytest.approx(
+        [10 * left(2), 10 * left(5) + infused(1, 3)], rel=5e-3
+    )
     one_dose = "predict.doses=[{time:0,state:A,amount:30}]"
     assert prediction(one_dose, "predict.times=[4]") == pytest.approx([15 * left(4)], rel=5e-3)
     assert set(command("task=design", f"run={run.folder}", "report=false").table("design")["id"]) <= {"a", "b"}

@@ -1,10 +1,14 @@
 """Figures for the tasks other than fitting."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from pinnbio.analysis.curves import COLUMNS
+from pinnbio.analysis.rows import condition_headers
+from pinnbio.model.dosing import RecordsSpec
 from pinnbio.problem.problem import Problem
 from pinnbio.report.abscissa import Abscissa
 from pinnbio.report.bars import bar_panels
@@ -53,9 +57,21 @@ def _curves(result: Result, table: pd.DataFrame) -> Figure | None:
     return curve_panels(result, table)
 
 
+def _with_schedules_of(table: pd.DataFrame, result: Result) -> Result:
+    """Return the result with the columns that tell a prediction's subjects apart. New doses bring their own."""
+    problem = result.problem
+    spec = problem.model.spec
+    if not (spec.records or spec.dosing):
+        return result
+    others = {*COLUMNS, *condition_headers(spec.with_records(None).settings, COLUMNS)}
+    headers = [header for header in table.columns[len(problem.layout.each) :] if header not in others]
+    records = RecordsSpec(schedules=[header.removeprefix("condition.") for header in headers])
+    return replace(result, problem=problem.with_schedules(records, problem.model.labels))
+
+
 def predicted(result: Result, table: pd.DataFrame) -> dict[str, Figure]:
     """Draw a prediction from this fit."""
-    figure = _curves(result, table)
+    figure = _curves(_with_schedules_of(table, result), table)
     if figure is None:
         return {}
     title = f"Predictions in {figure.get_suptitle()}" if result.problem.layout.each else "Predictions"
