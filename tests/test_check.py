@@ -51,3 +51,10 @@ def test_a_stiff_model_that_restarts_with_its_fast_states_settled():
     np.testing.assert_allclose(
         independent_curves(*given, careful=True), independent_curves(*given), atol=1e-6, equal_nan=False
     )
+
+
+def test_regrowth_from_1e_minus_54_is_followed():
+    deep = Known(
+        one_state("k*(t - 5)*x", 1, {"k": 10}), [2, 5, 8, 10], KNOWN["a state that grows back from 1e-16"].solution
+    )
+    assert mismatch(*arguments(deep), deep.expected()[None, :, None]) < 1e-6

@@ -26,7 +26,7 @@ def independent_curves(
 ) -> Floats:
     """Return the observables [E, T, O] at these rising times, or NaN throughout if SciPy finds no solution.
 
-    A `careful` solution is slower. It follows states down to 1e-30 of their size, from where they may grow back.
+    A `careful` solution is slower. It follows states down to 1e-100 of their size, from where they may grow back.
     """
     model = problem.model
     system = system_of(model.search, model.initial_time)
@@ -57,18 +57,18 @@ def check_times(problem: Problem) -> Floats:
 def mismatch(problem: Problem, parameters: Floats, times: Floats, settings: Floats, reported: Floats) -> float:
     """Return the largest gap of the observables `reported` [E, T, O] from SciPy's, over each one's largest value.
 
-    It is NaN if SciPy finds no solution, or if its quick and its careful one differ as much, as in a chaotic model.
+    It is NaN if SciPy finds no solution. So is a large gap, unless the quick and the careful solution agree far
+    better than that. They do not in a chaotic model, or where a state grows back from below their tolerances.
     """
     quick = independent_curves(problem, parameters, times, settings)
-    gap = largest_gap(reported, quick).max()
+    gap = float(largest_gap(reported, quick).max())
     if gap <= AGREES:
-        return float(gap)
+        return gap
     careful = independent_curves(problem, parameters, times, settings, careful=True)
-    if np.isnan(careful).all():
-        return np.nan if np.isnan(quick).all() else float(gap)
-    # The logarithm of a state below even the careful tolerance is noise, and may be undefined.
-    if (np.isnan(careful) & np.isfinite(reported)).any():
-        return np.nan
-    gap = largest_gap(reported, careful).max()
-    doubt = 0 if np.isnan(quick).all() else largest_gap(careful, quick).max()
-    return np.nan if INCONCLUSIVE < gap < doubt * SAME_ORDER else float(gap)
+    gap = min(gap, float(largest_gap(reported, careful).max()))
+    if gap <= INCONCLUSIVE:
+        return gap
+    # The logarithm of a state below the tolerance is noise too, and may be undefined.
+    is_missing = np.isnan(careful).all() or (np.isnan(careful) & np.isfinite(reported)).any()
+    own_error = largest_gap(careful, quick).max()
+    return np.nan if is_missing or gap < SAME_ORDER * own_error else gap

@@ -13,7 +13,7 @@ from pinnbio.ode.check.system import CannotCheck
 from pinnbio.shapes import Flags, Floats, Ints
 
 # Relative tolerances, and absolute ones as a share of each state's size. Fits solve to about 1e-8.
-TOLERANCES = {"quick": (1e-9, 1e-13), "careful": (1e-11, 1e-30)}
+TOLERANCES = {"quick": (1e-9, 1e-13), "careful": (1e-11, 1e-100)}
 OVERRATED = 1e3  # a state that stays this many times below its guessed size is solved again, at the size that it had
 MOST_CROSSINGS = 3000  # of surfaces, and firings of events, in one experiment: a few seconds' worth
 SETTLED = 1e-7  # the relative change of a steady state while time grows tenfold
