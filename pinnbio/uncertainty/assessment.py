@@ -8,7 +8,7 @@ import numpy as np
 from pinnbio.optimize.member import TIE, Member
 from pinnbio.optimize.shooting import refined
 from pinnbio.settings import Settings
-from pinnbio.shapes import Floats
+from pinnbio.shapes import Floats, Ints
 from pinnbio.uncertainty import bootstrap, optima
 from pinnbio.uncertainty.bands import Bands
 from pinnbio.uncertainty.combinations import combinations
@@ -98,20 +98,20 @@ class _Assessor:
             return Assessment(wald, self._quantities, [Interval()] * count, bands, comparisons)
 
         rivals, others = self._other_optima(rivals)
-        intervals = self._without_profiles(others)
-        profiled = np.flatnonzero([interval is None for interval in intervals])
+        known = self._without_profiles(others)
+        profiled = np.flatnonzero([interval is None for interval in known])
         if self._settings.intervals == "bootstrap":  # The bands still set out from the profiles.
             profiled = np.flatnonzero(self._has_limits)
         if self._settings.intervals == "wald" and not (len(profiled) or self._contrasts or wald.null.size):
             # Even setting up no profiles takes a fifth of a small group's time.
             bands = Bands(wald, self._smoothing, self._likelihood, None)
-            return Assessment(wald, self._quantities, list(filter(None, intervals)), bands, others=others)
+            return Assessment(wald, self._quantities, list(filter(None, known)), bands, others=others)
         wanted = [self._wanted[place] for place in profiled]
         centres = np.vstack([wald.point.q, self._coordinates(others)])
         profiles = Profiles(wald, self._likelihood, centres, wanted, self._freedom[profiled], self._alpha[profiled])
         profiles.explore(self._coordinates(rivals), seek)
-        for place, interval in zip(profiled, profiles.intervals, strict=True):
-            intervals[place] = intervals[place] or interval
+        by_profile = dict(zip(profiled.tolist(), profiles.intervals, strict=True))
+        intervals = [interval or by_profile[place] for place, interval in enumerate(known)]
 
         is_linear = self._settings.intervals == "wald" or self._is_large
         bands = Bands(wald, self._smoothing, self._likelihood, None if is_linear else profiles.extremes)
@@ -173,7 +173,7 @@ class _Assessor:
             intervals.append(_covering(known) if len(known) == len(found) else None)
         return intervals
 
-    def _p_values(self, profiles: Profiles, profiled: np.ndarray) -> list[float]:
+    def _p_values(self, profiles: Profiles, profiled: Ints) -> list[float]:
         """Return each contrast's corrected p-value, by the same method as its interval."""
         count = len(self._quantities)
         if not self._contrasts:

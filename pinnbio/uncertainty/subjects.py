@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import fdtrc, stdtr
 
-from pinnbio.shapes import Floats, Ints, rows_of
+from pinnbio.shapes import Flags, Floats, Ints, rows_of
 from pinnbio.uncertainty.freedom import Freedom
 
 ALONE = 1e-6  # A subject whose leverage in some direction is this near to 1 decides that direction alone.
@@ -28,8 +28,8 @@ class SubjectScatter:
     The first rows belong to the subjects `subject`. Any further ones are priors, whose variance is known.
     """
 
-    def __init__(self, basis: Floats, residuals: Floats, subject: Ints, informative: Floats) -> None:
-        """`informative` is 1 for each subject's row that is a measurement with noise, and 0 for the others."""
+    def __init__(self, basis: Floats, residuals: Floats, subject: Ints, informative: Flags) -> None:
+        """`informative` says which of the subjects' rows are measurements with noise."""
         self._priors = basis[len(subject) :]
         residuals = residuals - basis @ (basis.T @ residuals)  # A bound can leave the fit short of this projection.
         self.within_residuals = np.zeros(len(subject))  # what is left if each subject gets its own parameters
@@ -138,7 +138,7 @@ def shared_effect(fitted: Floats, added: Floats, residuals: Floats, subject: Int
     The `fitted` columns are orthogonal to the added ones. Both results are NaN if no scatter shows.
     """
     basis = np.hstack([fitted, added])
-    scatter = SubjectScatter(basis, residuals, subject, np.ones(len(subject)))
+    scatter = SubjectScatter(basis, residuals, subject, np.ones(len(subject), dtype=bool))
     shared, between = scatter.expected_scatter(np.eye(basis.shape[1])[fitted.shape[1] :])
     scores = scatter.scores[:, fitted.shape[1] :]
     covariance = scores.T @ scores

@@ -36,7 +36,7 @@ def scales_of(quantities: Sequence[Quantity], wald: Wald) -> Scales:
         signed.append(not (quantity.positive and value > 0))
         if signed[-1]:  # An estimate that happens to lie near zero says nothing of the quantity's size.
             start = abs(_at_starts([quantity])[0]) or np.inf
-            unit = np.fmax(unit, np.fmin(wald.se(gradient, np.array(0.0)), start))
+            unit = float(np.fmax(unit, np.fmin(wald.se(gradient, np.array(0.0)), start)))
         units.append(unit if 0 < unit < np.inf else 1.0)
     return Scales(np.array(signed, dtype=bool), np.array(units))
 

@@ -157,7 +157,7 @@ class Wald:
         residuals = np.zeros(len(self.root))
         np.divide(-gradient, weight, out=residuals[: len(weight)], where=weight != 0)
         subject = np.append(data.subject, data.subject[by_formula])
-        informative = np.append(self.spare > 0, np.zeros(len(by_formula)))
+        informative = np.append(self.spare > 0, np.zeros(len(by_formula), dtype=bool))
         return SubjectScatter(self._all_directions.rows, residuals, subject, informative)
 
     def se(self, gradients: Floats, magnitude: Floats) -> Floats:

@@ -1,8 +1,4 @@
-"""How often the default 95% intervals and bands hold the truth, in simulated experiments.
-
-PINNBIO_BENCH_EXPERIMENTS sets their number, PINNBIO_BENCH_SEED draws new ones, and PINNBIO_BENCH_DESIGNS picks
-designs by name, with commas between them.
-"""
+"""How often the default 95% intervals and bands hold the truth, in simulated experiments."""
 
 import os
 from collections.abc import Iterator
@@ -11,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from pinnbio import Result, Settings, fit, load_problem
+from pinnbio.settings import Seeds
 from pinnbio.shapes import Floats
 from scripts.bench.coverage_designs import DESIGNS, Design
 
 EXPERIMENTS = int(os.environ.get("PINNBIO_BENCH_EXPERIMENTS", 1000))
-SEED = int(os.environ.get("PINNBIO_BENCH_SEED", 0))
+SEED = int(os.environ.get("PINNBIO_BENCH_SEED", 0))  # Another one draws new experiments.
 # The optimum is the same by any method, and a few descents reach it on models this small.
-SEARCH = {"method": "nls", "baselines": [], "seeds": {"count": 4, "widen": 1}}
+SETTINGS = Settings(method="nls", baselines=[], seeds=Seeds(count=4, widen=1))
 
 
 def simulated_table(design: Design, random: np.random.Generator, experiments: int) -> pd.DataFrame:
@@ -36,7 +33,7 @@ def simulated_table(design: Design, random: np.random.Generator, experiments: in
 def fitted(design: Design, random: np.random.Generator, experiments: int) -> Result:
     table = simulated_table(design, random, experiments)
     problem = load_problem(design.model, table, each="run", replicates="subject" if design.subjects > 1 else None)
-    return fit(problem, Settings(**SEARCH, until=design.beyond))
+    return fit(problem, SETTINGS.model_copy(update={"until": float(design.beyond)}))
 
 
 def _figures(name: str, low: pd.Series, high: pd.Series, value: Floats | float, size: float) -> str:
@@ -71,7 +68,7 @@ def _lines(design: Design, random: np.random.Generator) -> Iterator[str]:
 
 
 def run() -> Iterator[str]:
-    chosen = os.environ.get("PINNBIO_BENCH_DESIGNS")
+    chosen = os.environ.get("PINNBIO_BENCH_DESIGNS")  # names, with commas between them
     for name in chosen.split(",") if chosen else DESIGNS:
         yield f"{name}, {EXPERIMENTS} experiments"
         yield from _lines(DESIGNS[name], np.random.default_rng([SEED, list(DESIGNS).index(name)]))

@@ -1,7 +1,7 @@
 """How often a treatment that does nothing is found, in simulated trials that each have new mice.
 
 The mice differ in growth rate and in final size, drift from their own curves, and leave the trial at different
-times. Half are treated. PINNBIO_BENCH_TRIALS sets the number of trials.
+times. Half are treated.
 """
 
 import os
@@ -10,8 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from pinnbio import Settings, fit, load_problem
-from scripts.bench.coverage import SEARCH, SEED
+from pinnbio import fit, load_problem
+from scripts.bench.coverage import SEED, SETTINGS
 from scripts.bench.problems import model_of
 
 TRIALS = int(os.environ.get("PINNBIO_BENCH_TRIALS", 2000))
@@ -19,11 +19,11 @@ MICE = (6, 16, 66)
 DAYS = np.arange(6.0, 36, 3)
 LEAST_SAMPLES = 5
 MODEL = model_of(
-    {"V": "(alpha*effect^treated - beta*log(V))*V"},
+    {"V": "(alpha - beta*log(V))*V"},
     [1],
-    {"alpha": 0.5, "beta": 0.07, "effect": 1},
+    {"alpha": {"start": 0.5, "per": "treated"}, "beta": 0.07},
     {"volume": {"value": "V", "noise": "lognormal"}},
-) | {"conditions": ["treated"]}
+)
 
 
 def simulated_trials(random: np.random.Generator, trials: int, mice: int) -> pd.DataFrame:
@@ -42,8 +42,10 @@ def simulated_trials(random: np.random.Generator, trials: int, mice: int) -> pd.
 def run() -> Iterator[str]:
     for mice in MICE:
         table = simulated_trials(np.random.default_rng([SEED, mice]), TRIALS, mice)
-        estimates = fit(load_problem(MODEL, table, each="run", replicates="mouse"), Settings(**SEARCH)).parameters
-        effect = estimates[estimates["parameter"] == "effect"]
-        found = ((effect["low"] > 1) | (effect["high"] < 1)).mean()
-        width = (effect["high"] - effect["low"]).fillna(np.inf).median()
-        yield f"{mice:2} mice: an effect was found in {found:.1%} of {len(effect)} trials; median width {width:.3f}"
+        ratios = fit(load_problem(MODEL, table, each="run", replicates="mouse"), SETTINGS).contrasts
+        excluded = ((ratios["low"] > 1) | (ratios["high"] < 1)).mean()
+        width = (ratios["high"] - ratios["low"]).fillna(np.inf).median()
+        yield (
+            f"{mice:2} mice, {len(ratios)} trials: the ratio's interval excludes 1 in {excluded:.1%}, "
+            f"p is below 0.05 in {(ratios['p'] < 0.05).mean():.1%}, and the median width is {width:.3f}"
+        )
