@@ -145,7 +145,10 @@ def starting_up(_: Path, release: Path) -> Iterator[str]:
 
 def compiling(*_: Path) -> Iterator[str]:
     cost = python_cost(["-m", "pinnbio.compiled.build"])
-    yield f"Compiling the kernels, once for an installation: {cost.seconds:.1f} s, {cost.gigabytes:.2f} GB"
+    yield (
+        f"Compiling the kernels, once for an installation: {cost.seconds:.1f} s, {cost.cpu_seconds:.1f} CPU s, "
+        f"{cost.gigabytes:.2f} GB"
+    )
 
 
 def run() -> Iterator[str]:
