@@ -1,5 +1,6 @@
 """A run's tables, and one group's share of them."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,60 +71,97 @@ def _curve_tables(group: Group, fit: Ensemble, brief: bool) -> Tables:
     return tables
 
 
-def _add_curves(tables: Tables, group: Group, brief: bool) -> None:
-    """Add each method's curves and residuals. One that reached the answer's optimum has the answer's curves."""
-    leading = group.answer or group.main
-    leading_tables = _curve_tables(group, leading, brief)
-    for fit in [leading] if brief else group.fits.values():
-        if fit is leading:
-            own = leading_tables
-        elif fit.has_optimum_of(leading):
-            own = {name: curves.copied_for(fit.method.name, parts) for name, parts in leading_tables.items()}
-        else:
-            own = _curve_tables(group, fit, brief)
-        for name, parts in own.items():
-            tables[name] += parts
-        tables["residuals"] += residuals.residual_parts(fit, group.diagnostics if fit is group.answer else None)
+class _Reader:
+    """Reads one group's tables, findings and networks off its fits, in the `STEPS`."""
+
+    def __init__(self, group: Group, brief: bool) -> None:
+        self._group = group
+        self._brief = brief
+        self._every_fit = [*group.fits.values(), *group.fold_fits]
+        self._tables: Tables = {name: [] for name in COLUMNS}
+        self._parameters: list[estimates.Estimate] = []
+        self._scores: list[metrics.Metrics] = []
+
+    def read_parameters(self) -> None:
+        self._parameters = estimates.estimates_of(self._group)
+        self._tables["parameters"] = from_records([vars(estimate) for estimate in self._parameters])
+
+    def read_metrics(self) -> None:
+        group = self._group
+        held_out = group.folds.parts(group.fold_fits)
+        lodo_errors = lodo.mean_errors(stacked(held_out), None)["all"].to_dict() if held_out else {}
+        self._scores = metrics.metrics_of(group, lodo_errors)
+        self._tables["metrics"] = from_records(self._scores)
+        self._tables["lodo"] = held_out
+
+    def read_members(self) -> None:
+        tables = self._tables
+        tables["members"] = [members.member_part(fit) for fit in self._every_fit]
+        for fit in self._group.fits.values():
+            tables["ensemble"] += members.spread_parts(fit)
+            if not self._brief:
+                tables["history"] += members.history_parts(fit)
+
+    @property
+    def _shown_fits(self) -> list[Ensemble]:
+        group = self._group
+        return [group.answer or group.main] if self._brief else list(group.fits.values())
+
+    def read_curves(self) -> None:
+        """Add each method's curves. One that reached the answer's optimum has the answer's curves."""
+        group = self._group
+        leading = group.answer or group.main
+        leading_tables = _curve_tables(group, leading, self._brief)
+        for fit in self._shown_fits:
+            if fit is leading:
+                own = leading_tables
+            elif fit.has_optimum_of(leading):
+                own = {name: curves.copied_for(fit.method.name, parts) for name, parts in leading_tables.items()}
+            else:
+                own = _curve_tables(group, fit, self._brief)
+            for name, parts in own.items():
+                self._tables[name] += parts
+
+    def read_residuals(self) -> None:
+        group = self._group
+        for fit in self._shown_fits:
+            diagnostics = group.diagnostics if fit is group.answer else None
+            self._tables["residuals"] += residuals.residual_parts(fit, diagnostics)
+
+    def read_answer(self) -> None:
+        group = self._group
+        tables = self._tables
+        answer = group.answer
+        if answer is not None and answer.parameters is not None:
+            tables["functions"] = functions.function_parts(answer.problem, answer.parameters, group.bands_for(answer))
+            tables["coefficients"] = functions.coefficient_parts(answer.problem, answer.parameters)
+        if group.assessment is not None:
+            tables["optima"] = estimates.optimum_parts(group.assessment)
+            tables["contrasts"] = estimates.contrast_parts(group.assessment)
+            if not self._brief:
+                tables["profiles"] = estimates.profile_parts(group.assessment)
+        if group.wald is not None and group.diagnostics is not None:
+            tables["diagnostics"] = from_records([vars(check) for check in group.diagnostics.checks])
+            tables["noise"] = estimates.noise_parts(group.wald)
+
+    STEPS = (read_parameters, read_metrics, read_members, read_curves, read_residuals, read_answer)
+
+    def output(self) -> GroupOutput:
+        findings = review(self._group, self._parameters, self._scores, self._tables["lodo"])
+        networks = {} if self._brief else members.network_arrays(self._every_fit)
+        return GroupOutput(self._tables, findings, networks, self._group.answer is not None)
 
 
-def _add_answer(tables: Tables, group: Group, brief: bool) -> None:
-    answer = group.answer
-    if answer is not None and answer.parameters is not None:
-        tables["functions"] = functions.function_parts(answer.problem, answer.parameters, group.bands_for(answer))
-        tables["coefficients"] = functions.coefficient_parts(answer.problem, answer.parameters)
-    if group.assessment is not None:
-        tables["optima"] = estimates.optimum_parts(group.assessment)
-        tables["contrasts"] = estimates.contrast_parts(group.assessment)
-        if not brief:
-            tables["profiles"] = estimates.profile_parts(group.assessment)
-    if group.wald is not None and group.diagnostics is not None:
-        tables["diagnostics"] = from_records([vars(check) for check in group.diagnostics.checks])
-        tables["noise"] = estimates.noise_parts(group.wald)
-
-
-def output_of(group: Group, brief: bool = False) -> GroupOutput:
-    """Read a group's tables, findings and networks off its fits.
+def outputs_of(groups: Sequence[Group], brief: bool, advance: Callable[[float], None]) -> list[GroupOutput]:
+    """Read each group's tables, findings and networks off its fits. `advance` hears of each share that is done.
 
     If `brief`, the bulky ones are left out: networks, histories, profiles, and all curves but the answer's.
     """
-    held_out = group.folds.parts(group.fold_fits)
-    lodo_errors = lodo.mean_errors(stacked(held_out), None)["all"].to_dict() if held_out else {}
-    parameters = estimates.estimates_of(group)
-    scores = metrics.metrics_of(group, lodo_errors)
-
-    tables: Tables = {name: [] for name in COLUMNS}
-    tables["parameters"] = from_records([vars(estimate) for estimate in parameters])
-    tables["metrics"] = from_records(scores)
-    tables["lodo"] = held_out
-    every_fit = [*group.fits.values(), *group.fold_fits]
-    tables["members"] = [members.member_part(fit) for fit in every_fit]
-    for fit in group.fits.values():
-        tables["ensemble"] += members.spread_parts(fit)
-        if not brief:
-            tables["history"] += members.history_parts(fit)
-    _add_curves(tables, group, brief)
-    _add_answer(tables, group, brief)
-
-    findings = review(group, parameters, scores, held_out)
-    networks = {} if brief else members.network_arrays(every_fit)
-    return GroupOutput(tables, findings, networks, group.answer is not None)
+    readers = [_Reader(group, brief) for group in groups]
+    # Taking all groups through one step before the next keeps that step's code in the processor's cache.
+    for step in _Reader.STEPS:
+        for reader in readers:
+            step(reader)
+            if step is _Reader.read_curves:  # whose bands can take far longer than all the rest
+                advance(1 / len(readers))
+    return [reader.output() for reader in readers]

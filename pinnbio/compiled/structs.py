@@ -6,7 +6,7 @@ A view is a bare address. It has no length, and nothing checks an index into it.
 import ctypes
 import struct
 from collections.abc import Callable
-from typing import Any, ClassVar, Generic, TypeVar, get_origin, overload
+from typing import Any, ClassVar, Generic, Self, TypeVar, get_origin, overload
 
 import numpy as np
 
@@ -77,13 +77,20 @@ def as_matrix(memory: Vector, width: int) -> Matrix:
     raise NotImplementedError
 
 
-def _address(array: np.ndarray, dtype: type) -> int:
+_FLOAT = np.dtype(np.float64)
+_INT = np.dtype(np.int64)
+_start_of = (ctypes.c_char * 0).from_buffer
+
+
+def _address(array: np.ndarray, dtype: np.dtype) -> int:
     """Return where an array begins, after checking that a kernel can read it as it is."""
-    if array.dtype.type is not dtype or not array.flags.c_contiguous:
-        raise TypeError(f"A kernel needs a contiguous array of {dtype.__name__}.")
-    if array.size and array.flags.writeable:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))  # three times as fast as the line below
-    return array.ctypes.data
+    if array.dtype == dtype:
+        try:
+            return ctypes.addressof(_start_of(array))  # five times as fast as the way below
+        except TypeError:  # The array is read-only, or is not contiguous.
+            if array.flags.c_contiguous:
+                return array.ctypes.data
+    raise TypeError(f"A kernel needs a contiguous array of {dtype}.")
 
 
 class StructClass(type):
@@ -99,41 +106,56 @@ class Struct(metaclass=StructClass):
 
     kinds: ClassVar[dict[str, Any]]
     offsets: ClassVar[dict[str, int]]  # in words
-    _layout: ClassVar[struct.Struct]
     size: ClassVar[int]
+    _layout: ClassVar[struct.Struct]
+    _places: ClassVar[dict[str, tuple[int, Any]]]  # each field's offset, and its kind or None for a plain number
 
     def __init_subclass__(cls) -> None:
         cls.kinds = dict(cls.__annotations__)
         cls.offsets = {}
+        cls._places = {}
         codes = ""
         for name, kind in cls.kinds.items():
+            is_number = kind in (int, float, bool, Formula)
             cls.offsets[name] = len(codes)
+            cls._places[name] = (len(codes), None if is_number else get_origin(kind) or kind)
             codes += {float: "d", Matrix: "qq"}.get(kind, "q")
         cls._layout = struct.Struct(codes)
         cls.size = len(codes)
 
     def __init__(self, **fields: Any) -> None:
-        vars(self).update(fields)
         self._lists: list[np.ndarray] = []
-        words = [0] * self.size
+        self._pack([0] * self.size, fields)
+
+    def replaced(self, **fields: Any) -> Self:
+        """Return a copy with these fields changed, which shares all other arrays. It is cheaper than a new struct."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self))
+        copy._lists = self._lists.copy()
+        copy._pack(list(self._layout.unpack(self.words)), fields)
+        return copy
+
+    def _pack(self, words: list[Any], fields: dict[str, Any]) -> None:
+        """Put the fields among the words, and those into memory of this struct's own."""
+        places = self._places
         for name, value in fields.items():
-            kind = self.kinds[name]
-            offset = self.offsets[name]
-            if kind is int or kind is float or kind is bool or kind is Formula:
+            offset, kind = places[name]
+            if kind is None:
                 words[offset] = value
             elif kind is Vector:
-                words[offset] = _address(value, np.float64)
+                words[offset] = _address(value, _FLOAT)
             elif kind is Indices:
-                words[offset] = _address(value, np.int64)
+                words[offset] = _address(value, _INT)
             elif kind is Matrix:
-                words[offset] = _address(value, np.float64)
+                words[offset] = _address(value, _FLOAT)
                 words[offset + 1] = value.shape[-1]
-            elif get_origin(kind) is Structs:
+            elif kind is Structs:
                 self._lists.append(np.array([item.address for item in value], dtype=np.int64))
-                words[offset] = _address(self._lists[-1], np.int64)
+                words[offset] = _address(self._lists[-1], _INT)
             else:
                 words[offset] = value.address
-        self.words = (ctypes.c_int64 * len(words))()  # which is what the kernels see
+        vars(self).update(fields)
+        self.words = (ctypes.c_int64 * self.size)()  # which is what the kernels see
         self._layout.pack_into(self.words, 0, *words)
         self.address = ctypes.addressof(self.words)
 

@@ -6,7 +6,7 @@ and what it does, and may read the rest of the row as `Equations.record_columns`
 are taken in the order of their ranks.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -30,6 +30,11 @@ DOSE_RANK = 2**40
 NEXT_VALUE_RANK = 2**41  # An input of the kind `next` has a row's value up to and including that row's time.
 # In a table's dose records, the row j has the rank 2j + 1, and a sample that follows k rows has the rank 2k.
 
+# Building a schedule costs more than a small solve. So many are kept, of so many rows each: a few megabytes at most.
+MOST_SHARED = 32
+MOST_SHARED_ROWS = 5000
+
+_SHARED: dict[Hashable, tuple[Schedule, Ints]] = {}
 _STEADY_KINDS = {Steady.REPLACING: STEADY, Steady.ADDED: ADDED_STEADY}
 
 
@@ -166,8 +171,12 @@ def _distinct_samples(experiment: Ints, time: Floats, rank: Ints) -> tuple[Ints,
     return order[is_new], sample
 
 
-def schedule_of(problem: Problem, equations: Equations, time: Floats, conditions: Floats) -> tuple[Schedule, Ints]:
-    """Return the schedule of samples at these times [R] and conditions [R, C], and each row's sample in it."""
+def _scales(problem: Problem) -> dict[str, float]:
+    """Return the fields of a schedule that the measurements decide."""
+    return {"time_scale": problem.horizon - problem.model.initial_time, "typical_size": problem.typical}
+
+
+def _new_schedule(problem: Problem, equations: Equations, time: Floats, conditions: Floats) -> tuple[Schedule, Ints]:
     model = problem.model
     experiments, experiment = distinct_rows(conditions)
     rank = np.full(len(time), SAMPLE_RANK)
@@ -180,8 +189,7 @@ def schedule_of(problem: Problem, equations: Equations, time: Floats, conditions
     schedule = Schedule(
         experiments=len(experiments),
         origin=model.initial_time,
-        time_scale=problem.horizon - model.initial_time,
-        typical_size=problem.typical,
+        **_scales(problem),
         is_relative=_is_relative(problem, equations),
         is_tally=np.array(equations.tallies, dtype=np.int64),
         conditions=np.ascontiguousarray(experiments, dtype=float),
@@ -199,3 +207,21 @@ def schedule_of(problem: Problem, equations: Equations, time: Floats, conditions
         record_numbers=records.numbers,
     )
     return schedule, sample
+
+
+def schedule_of(problem: Problem, equations: Equations, time: Floats, conditions: Floats) -> tuple[Schedule, Ints]:
+    """Return the schedule of samples at these times [R] and conditions [R, C], and each row's sample in it.
+
+    Groups without doses or inputs of their own share the arrays of equal schedules, so those must not be changed.
+    """
+    if problem.doses or equations.inputs or len(time) > MOST_SHARED_ROWS:
+        return _new_schedule(problem, equations, time, conditions)
+    key = (problem.model, equations, time.tobytes(), conditions.tobytes())
+    shared = _SHARED.get(key)
+    if shared is not None:
+        schedule, sample = shared
+        return schedule.replaced(**_scales(problem)), sample
+    if len(_SHARED) >= MOST_SHARED:
+        _SHARED.clear()
+    shared = _SHARED[key] = _new_schedule(problem, equations, time, conditions)
+    return shared

@@ -61,8 +61,15 @@ class Verdict:
         self.is_flat = False
         self._settings = settings
 
+    def linearise(self) -> None:
+        """Find the linear model at the answer, if its curves are the solver's and the solver manages."""
+        answer = self.answer
+        if answer is not None and answer.parameters is not None and answer.method.fitted and answer.method.solved:
+            with suppress(SolverError):
+                self.wald = Wald(answer.problem, answer.parameters)
+
     def assess(self) -> None:
-        """Find the confidence intervals. Where the solver fails, the answer stays without them."""
+        """Find the confidence intervals, after `linearise`. Where the solver fails, the answer stays without them."""
         answer = self.answer
         if answer is None or answer.parameters is None or not answer.method.fitted:
             return
@@ -70,11 +77,9 @@ class Verdict:
         has_one_rate = self.is_flat and added_parameters(answer.problem) == 1
         # A curve that can follow noise in many ways has many narrow optima, and limits around any would be false.
         follows_noise = self.is_flat and not has_one_rate and not _are_at_one_point(self._rivals())
-        with suppress(SolverError):
-            if self._settings.intervals != "none" and not follows_noise:
+        if self._settings.intervals != "none" and not follows_noise:
+            with suppress(SolverError):
                 self._assess(answer)
-            elif answer.method.solved:
-                self.wald = Wald(answer.problem, answer.parameters)
         if has_one_rate and self.assessment is not None:  # A rate with both limits is measured, however small it is.
             self.is_flat = any(interval.verdict != "identified" for interval in self.assessment.intervals)
 
@@ -104,7 +109,8 @@ class Verdict:
         problem = best.problem
         improvements = 0
         while best.parameters is not None:
-            self.wald = Wald(problem, best.parameters)
+            if self.wald is None or self.wald.parameters is not best.parameters:
+                self.wald = Wald(problem, best.parameters)
             self.assessment = assess(self.wald, rivals, self._settings, seek=improvements < MAX_IMPROVEMENTS)
             if self.assessment.better is None or improvements == MAX_IMPROVEMENTS:
                 return

@@ -1,7 +1,8 @@
 """Writing a table as a CSV file in which no text starts a spreadsheet formula, and reading it back."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ BLOCK = 20_000  # rows that are turned into text at once, which bounds the memor
 
 _STARTS_LIKE_A_FORMULA = re.compile(FORMULA)
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
-_NUMBERS = TypeAdapter(list[float], config=ConfigDict(ser_json_inf_nan="constants"))
+_NUMBERS = TypeAdapter(list[list[float]], config=ConfigDict(ser_json_inf_nan="constants"))
 
 
 def _cell(value: object) -> str:
@@ -31,16 +32,15 @@ def _cell(value: object) -> str:
 
 
 def _number_cells(numbers: np.ndarray) -> list[str]:
-    """Return the shortest text that reads back as each number. A JSON encoder finds it ten times as fast as `repr`."""
-    if np.isnan(numbers).all():
-        return [""] * len(numbers)
+    """Return each row of neighbouring columns of numbers as one text, with the shortest form that reads back exactly.
+
+    A JSON encoder finds those ten times as fast as `repr`.
+    """
     text = _NUMBERS.dump_json(numbers.tolist()).decode()
-    return text[1:-1].replace("NaN", "").replace("Infinity", "inf").split(",")
+    return text[2:-2].replace("NaN", "").replace("Infinity", "inf").split("],[")
 
 
-def _cells(column: pd.Series) -> list[str]:
-    if column.dtype == float:
-        return _number_cells(column.to_numpy())
+def _other_cells(column: pd.Series) -> list[str]:
     if column.dtype == object:  # which may hold both 1 and True, and those count as one value below
         return list(map(_cell, column.tolist()))
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
@@ -48,13 +48,24 @@ def _cells(column: pd.Series) -> list[str]:
     return list(cells[codes].tolist())
 
 
+def _lines(table: pd.DataFrame) -> Iterator[str]:
+    columns = [column for _, column in table.items()]
+    pieces = []
+    for are_numbers, neighbours in groupby(columns, key=lambda column: column.dtype == float):
+        if are_numbers:
+            pieces.append(_number_cells(np.column_stack(list(neighbours))))
+        else:
+            pieces.extend(map(_other_cells, neighbours))
+    return map(",".join, zip(*pieces, strict=True))
+
+
 def write_table(path: Path, table: pd.DataFrame) -> None:
     """Write a table as pandas would, but several times as fast, since a run of many groups has millions of cells."""
     with written_whole(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         file.write(",".join(map(_cell, table.columns)) + "\n")
         for first in range(0, len(table), BLOCK):
-            columns = [_cells(column) for _, column in table.iloc[first : first + BLOCK].items()]
-            file.write("\n".join(map(",".join, zip(*columns, strict=True))) + "\n")
+            file.write("\n".join(_lines(table.iloc[first : first + BLOCK])))
+            file.write("\n")
 
 
 def _unguarded(text: pd.Series | pd.Index) -> pd.Series | pd.Index:

@@ -12,7 +12,7 @@ from pinnbio.analysis.findings import Finding, Kind
 from pinnbio.analysis.flatness import is_plainly_noise
 from pinnbio.analysis.group import Group
 from pinnbio.analysis.lodo import Folds
-from pinnbio.analysis.tables import GroupOutput, output_of
+from pinnbio.analysis.tables import GroupOutput, outputs_of
 from pinnbio.checkpoints import Checkpoints, ShareDone
 from pinnbio.device import falling_back_to_cpu
 from pinnbio.methods import METHODS, Method
@@ -87,12 +87,9 @@ def _fit(method: Method, groups: Sequence[_GroupFits], progress: Progress, share
         group.add(Ensemble(method, members, min_r2))
 
 
-def _judged(fitted: _GroupFits, seconds: dict[str, float]) -> Group:
-    settings = fitted.plan.settings
-    verdict = Verdict(fitted.fits, settings)
-    verdict.assess()
+def _judged(fitted: _GroupFits, verdict: Verdict, seconds: dict[str, float]) -> Group:
     return Group(
-        settings=settings,
+        settings=fitted.plan.settings,
         folds=fitted.folds,
         fits=verdict.fits,
         fold_fits=fitted.fold_fits,
@@ -128,14 +125,15 @@ def fit_chunk(chunk: Sequence[tuple[Plan, Folds]], progress: Progress, checkpoin
         raise ShareDone
 
     # Taking all groups through one step before the next keeps that step's code in the processor's cache.
-    judged = []
-    for group in groups:
-        judged.append(_judged(group, seconds))
+    verdicts = [Verdict(group.fits, group.plan.settings) for group in groups]
+    for verdict in verdicts:
+        verdict.linearise()
+    for verdict in verdicts:
+        verdict.assess()
         progress("limits", JUDGING / len(groups))
-    outputs = []
-    for finished in judged:
-        output = output_of(finished, brief=len(plan.groups) > MANY_GROUPS)
+    judged = [_judged(group, verdict, seconds) for group, verdict in zip(groups, verdicts, strict=True)]
+    brief = len(plan.groups) > MANY_GROUPS
+    outputs = outputs_of(judged, brief, advance=lambda share: progress("limits", (1 - JUDGING) * share))
+    for output in outputs:
         output.findings.extend(gpu_failures)
-        outputs.append(output)
-        progress("limits", (1 - JUDGING) / len(groups))
     return outputs

@@ -39,6 +39,8 @@ class Freedom(Rows):
     def critical_value(self, alpha: Floats | float = ALPHA) -> Floats:
         """Return the half-width of a linear model's interval, in standard errors for independent measurements."""
         between = student_quantile(self.between, alpha) * np.sqrt(self.design_effect)
+        if self.within is self.between and self.noise_effect is self.design_effect:
+            return between
         within = student_quantile(self.within, alpha) * np.sqrt(self.noise_effect)
         return np.maximum(between, within)
 

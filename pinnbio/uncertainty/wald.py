@@ -41,6 +41,8 @@ class Directions:
 
     def leaks(self, gradients: Floats) -> Flags:
         """Return which of the quantities change along an undetermined direction."""
+        if not self.null.size:
+            return np.zeros(gradients.shape[:-1], dtype=bool)
         normalised = gradients[..., self.live] / self.norms
         undetermined = np.linalg.norm(normalised @ self.null, axis=-1)
         return np.asarray(undetermined > LEAKAGE * np.linalg.norm(normalised, axis=-1))
