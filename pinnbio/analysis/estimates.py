@@ -1,6 +1,7 @@
 """The rows of parameters.csv, profiles.csv, contrasts.csv, optima.csv and noise.csv."""
 
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 
@@ -67,8 +68,10 @@ def _standard_error(quantity: Quantity, wald: Wald, interval: Interval) -> float
     value, gradient = quantity.at(wald.parameters)
     if np.isnan(value):
         return np.nan
-    magnitude = 0 if isinstance(quantity, Parameter) else abs(value)
-    se = float(wald.se(gradient, np.array(magnitude)))
+    if isinstance(quantity, Parameter):
+        se = float(wald.parameter_se[quantity.place])
+    else:
+        se = float(wald.se(gradient, np.array(abs(value))))
     if wald.subjects is not None:
         se *= float(np.sqrt(wald.freedom(gradient[None]).variance_ratio[0]))
     least, most = quantity.bounds
@@ -164,6 +167,6 @@ def noise_parts(wald: Wald) -> list[Part]:
             continue
         is_estimated = bool(estimated[own].any())
         has_scale = observable.noise != "poisson" and (wald.available or not is_estimated)
-        scale = float(np.median(wald.scale[own])) if has_scale else np.nan
+        scale = median(wald.scale[own].tolist()) if has_scale else np.nan
         records.append({"observable": name, "noise": observable.noise, "scale": scale, "estimated": is_estimated})
     return from_records(records)

@@ -6,9 +6,7 @@ Each task imports its own modules when it runs, so that a plain fit loads none o
 from dataclasses import replace
 
 from pinnbio.api import load
-from pinnbio.cli.comparing import compare_models
 from pinnbio.cli.config import Config
-from pinnbio.cli.exploring import explore
 from pinnbio.cli.fitting import Fit
 from pinnbio.cli.outcome import Outcome, as_text
 from pinnbio.report.folder import TASKS_WITHOUT_DATA, write_inputs
@@ -22,8 +20,12 @@ MOST_PRINTED_ROWS = 40  # of a prediction: about one screen
 def run_task(config: Config, record: RunRecord) -> None:
     """Carry out the task that the config names, into the record's folder."""
     if config.task in TASKS_WITHOUT_DATA:
+        from pinnbio.cli.exploring import explore
+
         explore(config, record)
     elif config.task == "compare":
+        from pinnbio.cli.comparing import compare_models
+
         compare_models(config, record)
     elif config.run:
         _use_finished_run(config, record)

@@ -102,6 +102,7 @@ class Verdict:
             if solved and _is_preferred(member, best) and self._adopt(member):
                 rivals.append(best)
                 best = member
+                self.wald = None
         self._profile(best, rivals, solved)
 
     def _profile(self, best: Member, rivals: list[Member], solved: bool) -> None:

@@ -36,8 +36,10 @@ def _number_cells(numbers: np.ndarray) -> list[str]:
 
     A JSON encoder finds those ten times as fast as `repr`.
     """
-    text = _NUMBERS.dump_json(numbers.tolist()).decode()
-    return text[2:-2].replace("NaN", "").replace("Infinity", "inf").split("],[")
+    text = _NUMBERS.dump_json(numbers.tolist()).translate(None, delete=b"NaN").decode()
+    if np.isinf(numbers).any():
+        text = text.replace("Infinity", "inf")
+    return text[2:-2].split("],[")
 
 
 def _other_cells(column: pd.Series) -> list[str]:

@@ -16,7 +16,7 @@ from pinnbio.uncertainty.contrasts import Comparison, Contrast, contrasts_among,
 from pinnbio.uncertainty.freedom import ALPHA
 from pinnbio.uncertainty.likelihood import Likelihood
 from pinnbio.uncertainty.profile import Path, Profiles
-from pinnbio.uncertainty.quantities import Interval, Quantity, quantities
+from pinnbio.uncertainty.quantities import Interval, Parameter, Quantity, quantities
 from pinnbio.uncertainty.smoothing import Smoothing
 from pinnbio.uncertainty.wald import Wald
 
@@ -47,7 +47,8 @@ def _covering(intervals: Sequence[Interval]) -> Interval:
 def _linear_interval(wald: Wald, quantity: Quantity, critical: float) -> Interval | None:
     """Return Wald's interval, or None where it would be too wide to be linear. A ratio's is on the log scale."""
     value, gradient = quantity.at(wald.parameters)
-    half_width = float(critical * wald.se(gradient, np.array(0.0)))
+    se = wald.parameter_se[quantity.place] if isinstance(quantity, Parameter) else wald.se(gradient, np.array(0.0))
+    half_width = float(critical * se)
     if quantity.positive and half_width > value:
         return None
     low, high = value - half_width, value + half_width

@@ -1,6 +1,7 @@
 """The band of a new measurement, which allows both for the noise and for what is unknown of the curve."""
 
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 from scipy import special
@@ -24,8 +25,8 @@ def noise_scales(wald: Wald, problem: Problem, time: Floats, conditions: Floats)
     model = problem.model
     observable = wald.problem.data.observable
     scales = np.full((len(time), len(model.observables)), np.nan)
-    for place in np.unique(observable):
-        scales[:, place] = np.median(wald.scale[observable == place])
+    for place in set(observable.tolist()):
+        scales[:, place] = median(wald.scale[observable == place].tolist())
     if model.sd_output:
         outputs = Sampler(problem, model.search, time, conditions).values(wald.parameters[model.searched])
         corrections = wald.scale / wald.point.score.scale

@@ -175,6 +175,15 @@ class Wald:
         errors = np.linalg.norm(directions.loadings(gradients), axis=-1)
         return np.where(undetermined | (not self.available), np.nan, errors)
 
+    @cached_property
+    def parameter_se(self) -> Floats:
+        """The standard errors [P] of the parameters themselves."""
+        gradients = np.eye(len(self.parameters))
+        errors = self.se(gradients, np.zeros(len(gradients)))
+        for place in np.flatnonzero(self.pinned):
+            errors[place] = self.se(gradients[place], np.array(0.0))
+        return errors
+
     def loadings(self, gradients: Floats) -> Floats:
         """Return the errors [..., rank] of quantities with these gradients [..., P], along independent directions."""
         return self._all_directions.loadings(gradients)

@@ -48,10 +48,7 @@ def integrate_smooth(interval: Interval, state: Floats, elapsed: Floats) -> Floa
     from scipy.integrate import odeint
 
     rates = interval.system.rates
-    constants = interval.others(interval.begin)
-
-    def autonomous(_: float, state: Floats) -> list[float]:
-        return rates(0.0, state.tolist(), constants)
+    autonomous = rates.of_states(interval.others(interval.begin))
 
     def forced(elapsed: float, state: Floats) -> list[float]:
         return interval.evaluate(rates, elapsed, state)

@@ -1,7 +1,7 @@
 """SymPy expressions as plain Python functions, whose source holds only generated symbols and numbers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,18 @@ class Function:
         except (ArithmeticError, ValueError):
             # Python raises where IEEE arithmetic gives inf or NaN, which a `where` may go on to discard.
             return self.along(np.array([time]), states, others)[0].tolist()
+
+    def of_states(self, others: list[float]) -> Callable[[float, Floats], list[float]]:
+        """Return the same function with `others` held, in the form that an integrator calls hundreds of times."""
+        of_floats = self._of_floats
+
+        def function(time: float, states: Floats) -> list[float]:
+            try:
+                return of_floats(time, states.tolist(), others)
+            except (ArithmeticError, ValueError):
+                return self(time, states.tolist(), others)
+
+        return function
 
     def along(self, times: Floats, states: Any, others: Any) -> Floats:
         """Return the values [T, N] at these times. Each other argument is a number, or an array [T]."""
