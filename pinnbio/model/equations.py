@@ -13,13 +13,24 @@ TIME = Symbol("t", real=True)
 Sparse = dict[tuple[int, int], Expr]
 
 
+def _term_derivative(term: Expr, symbol: Symbol) -> Expr:
+    """Differentiate one term of a sum. Most are a plain multiple of the symbol, for which SymPy takes far longer."""
+    factors = [factor for factor in sympy.Mul.make_args(term) if symbol in factor.free_symbols]
+    if not factors:
+        return S.Zero
+    if factors == [symbol]:
+        return sympy.Mul(*(factor for factor in sympy.Mul.make_args(term) if factor != symbol))
+    return term.diff(symbol)
+
+
 def jacobian(expressions: Sequence[Expr], symbols: Sequence[Symbol]) -> Sparse:
     """Return the derivatives that are not zero, by the places of the expression and the symbol."""
     column_of = {symbol: column for column, symbol in enumerate(symbols)}
     entries = {}
     for row, expression in enumerate(expressions):
         for column in sorted(column_of[symbol] for symbol in expression.free_symbols if symbol in column_of):
-            derivative = expression.diff(symbols[column])
+            terms = sympy.Add.make_args(expression)
+            derivative = sympy.Add(*(_term_derivative(term, symbols[column]) for term in terms))
             if derivative != 0:
                 entries[row, column] = derivative
     return entries

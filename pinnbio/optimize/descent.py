@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import lru_cache
+from typing import Any, Protocol, TypedDict, Unpack
 
 import numpy as np
 
@@ -48,6 +49,20 @@ class TemporaryPriors:
     sd: Floats
 
 
+class Options(TypedDict, total=False):
+    """What a batch of descents [B] may be given besides its objectives, starts and precision."""
+
+    owner: Ints  # [B] each row's objective, by default the first
+    bounds: tuple[Floats, Floats]  # [B, K] in place of the parameters' own. Where both are the same, they hold.
+    rough: bool  # whether to minimise least squares at guessed SDs
+    priors: TemporaryPriors | None
+    rivals: Floats | None  # [B] values. A descent that is too slow to catch up with its own is given up.
+    targets: Targets | None
+    expected: bool  # whether the curvature is Fisher's information
+    keep_predictions: bool
+    jacobian_factor: Floats  # [rows, K] of zeros, which a batch of one row fills
+
+
 @dataclass(frozen=True)
 class Fits:
     """Where descents [B] ended. The objective and its derivatives are without temporary priors and targets."""
@@ -68,8 +83,9 @@ class Fits:
 
 
 def _bounds(objectives: Sequence[Compiled], owner: Ints) -> tuple[Floats, Floats]:
-    low, high = np.array([objective.space.bounds for objective in objectives]).swapaxes(0, 1)
-    return low[owner], high[owner]
+    low = np.array([objective.space.bounds[0] for objective in objectives])
+    high = np.array([objective.space.bounds[1] for objective in objectives])
+    return low.take(owner, axis=0), high.take(owner, axis=0)
 
 
 def _contiguous(values: Floats, shape: tuple[int, ...]) -> Floats:
@@ -78,30 +94,36 @@ def _contiguous(values: Floats, shape: tuple[int, ...]) -> Floats:
     return result
 
 
-def descend(
-    objectives: Sequence[Compiled],
-    starts: Floats,
-    precision: Precision,
-    *,
-    owner: Ints | None = None,
-    bounds: tuple[Floats, Floats] | None = None,
-    rough: bool = False,
-    priors: TemporaryPriors | None = None,
-    rivals: Floats | None = None,
-    targets: Targets | None = None,
-    expected: bool = False,
-    keep_predictions: bool = False,
-    jacobian_factor: Floats | None = None,
-) -> Fits:
-    """Descend from each of the `starts` [B, K] to the nearest minimum, on all cores.
+def _optional_fields(fits: Fits, options: Options) -> dict[str, Any]:
+    """Return the fields of a job that only some options need."""
+    shape = fits.q.shape
+    priors = options.get("priors")
+    rivals = options.get("rivals")
+    targets = options.get("targets")
+    fields: dict[str, Any] = {}
+    if options.get("keep_predictions"):
+        fields.update(keeps_predictions=True, predicted=fits.predicted, scales=fits.scale, nll=fits.nll)
+    if "jacobian_factor" in options:
+        fields.update(keeps_factor=True, jacobian_factor=options["jacobian_factor"])
+    if priors is not None:
+        fields.update(has_temporary_priors=True, prior_centres=_contiguous(priors.centre, shape))
+        fields.update(prior_weights=_contiguous(1 / priors.sd, shape))
+    if rivals is not None:
+        fields.update(has_rivals=True, rival_values=_contiguous(rivals, shape[:1]))
+    if targets is not None:
+        fields.update(targets.fields(shape[0]), target_values=fits.target, target_gradients=fits.target_gradient)
+    return fields
 
-    Each row has the objective that `owner` [B] names, by default the first. `bounds` [B, K] replace the parameters'
-    own, and hold a coordinate where both are the same. A `rough` descent minimises least squares at guessed SDs.
-    A descent that is too slow to catch up with its value in `rivals` [B] is given up.
-    """
+
+def _job(objectives: Sequence[Compiled], starts: Floats, precision: Precision, options: Options) -> tuple[Job, Fits]:
+    """Return a job for the kernels, and the fits that it will fill."""
     count, size = starts.shape
-    owner = np.zeros(count, dtype=np.int64) if owner is None else owner
-    low, high = _bounds(objectives, owner) if bounds is None else (_contiguous(one, starts.shape) for one in bounds)
+    owner = options["owner"] if "owner" in options else np.zeros(count, dtype=np.int64)
+    if "bounds" in options:
+        low, high = (_contiguous(one, starts.shape) for one in options["bounds"])
+    else:
+        low, high = _bounds(objectives, owner)
+    keep_predictions = options.get("keep_predictions", False)
     rows = max(objective.struct.data.count for objective in objectives) if keep_predictions else 0
     fits = Fits(
         q=np.empty((count, size)),
@@ -118,18 +140,6 @@ def descend(
         scale=np.zeros((count, rows)),
         nll=np.zeros(count),
     )
-    options: dict[str, Any] = {}
-    if keep_predictions:
-        options.update(keeps_predictions=True, predicted=fits.predicted, scales=fits.scale, nll=fits.nll)
-    if jacobian_factor is not None:
-        options.update(keeps_factor=True, jacobian_factor=jacobian_factor)
-    if priors is not None:
-        options.update(has_temporary_priors=True, prior_centres=_contiguous(priors.centre, starts.shape))
-        options.update(prior_weights=_contiguous(1 / priors.sd, starts.shape))
-    if rivals is not None:
-        options.update(has_rivals=True, rival_values=_contiguous(rivals, (count,)))
-    if targets is not None:
-        options.update(targets.fields(count), target_values=fits.target, target_gradients=fits.target_gradient)
     job = Job(
         fits=[objective.struct for objective in objectives],
         fit_of_row=np.ascontiguousarray(owner),
@@ -141,8 +151,8 @@ def descend(
         ridge=precision.ridge,
         most_solves=precision.solves,
         first_steps=precision.first_steps,
-        rough=rough,
-        expected=expected,
+        rough=options.get("rough", False),
+        expected=options.get("expected", False),
         q=fits.q,
         values=fits.value,
         gradients=fits.gradient,
@@ -151,13 +161,43 @@ def descend(
         converged=fits.converged,
         solves=fits.solves,
         work=fits.work,
-        **options,
+        **_optional_fields(fits, options),
     )
+    return job, fits
+
+
+def descend(objectives: Sequence[Compiled], starts: Floats, precision: Precision, **options: Unpack[Options]) -> Fits:
+    """Descend from each of the `starts` [B, K] to the nearest minimum, on all cores."""
+    job, fits = _job(objectives, starts, precision, options)
+    count = len(starts)
     numbers = objectives[0].struct.system.length * objectives[0].struct.schedule.experiments
     run_rows(descend_rows, job, count, is_small=count == 1 or count * min(precision.solves, 10) * numbers < SMALL_BATCH)
     return fits
 
 
-def evaluate(objectives: Sequence[Compiled], q: Floats, rtol: float, **options: Any) -> Fits:
-    """Evaluate the objective at the points `q` [B, K], with the options of `descend`."""
-    return descend(objectives, q, Precision(rtol, gain=0.0, ridge=0.0, solves=1), **options)
+@lru_cache(maxsize=16)
+def _without_steps(rtol: float) -> Precision:
+    return Precision(rtol, gain=0.0, ridge=0.0, solves=1)
+
+
+def evaluate(objectives: Sequence[Compiled], q: Floats, rtol: float, **options: Unpack[Options]) -> Fits:
+    """Evaluate the objective at the points `q` [B, K]."""
+    return descend(objectives, q, _without_steps(rtol), **options)
+
+
+class Evaluation:
+    """A job that evaluates one point in full. Running it again costs far less than setting up another.
+
+    Each run overwrites the `fits`, of one row, and the `jacobian_factor` [rows, K].
+    """
+
+    def __init__(self, objective: Compiled, rows: int, rtol: float, expected: bool) -> None:
+        self._q = np.empty((1, objective.struct.coordinates))
+        self.jacobian_factor = np.empty((rows, objective.struct.coordinates))
+        options = Options(expected=expected, keep_predictions=True, jacobian_factor=self.jacobian_factor)
+        self._job, self.fits = _job([objective], self._q, _without_steps(rtol), options)
+
+    def run(self, q: Floats) -> None:
+        self._q[0] = q
+        self.jacobian_factor.fill(0.0)
+        run_rows(descend_rows, self._job, 1, is_small=True)

@@ -10,7 +10,7 @@ from pinnbio.model.equations import Equations
 from pinnbio.ode.kernels.status import OUTPUT_NOT_FINITE
 from pinnbio.ode.sampler import TOLERANCE, Sampler
 from pinnbio.ode.system import system_of
-from pinnbio.optimize.descent import Fits, evaluate
+from pinnbio.optimize.descent import Evaluation, Fits, evaluate
 from pinnbio.optimize.kernels.structs import NONE, Fit, Prior
 from pinnbio.problem.families import FAMILIES
 from pinnbio.problem.noise import Pool, Score, pools_struct
@@ -98,6 +98,7 @@ class _Compiled:
         earlier_sample = np.full(len(data), NONE)
         earlier_sample[~np.isnan(data.since)] = self.sampler.sample[len(data) :]
         self.sd_output = np.array([model.sd_output.get(one, NONE) for one in range(len(model.observables))])
+        self.idle_evaluations: dict[tuple[float, bool], Evaluation] = {}  # by their tolerance and kind of curvature
         self.struct = Fit(
             system=self.system.struct,
             schedule=self.sampler.schedule,
@@ -121,7 +122,7 @@ _COMPILED: WeakKeyDictionary[Problem, _Compiled] = WeakKeyDictionary()
 
 
 class Objective:
-    """One problem's objective. It remembers nothing, and all objectives of a problem share their arrays."""
+    """One problem's objective. No result depends on an earlier one, and all objectives of a problem share their arrays."""
 
     def __init__(self, problem: Problem) -> None:
         if problem not in _COMPILED:
@@ -142,22 +143,31 @@ class Objective:
 
     def score_of(self, fits: Fits, row: int) -> Score:
         """Return how one row of some fits that kept their predictions meets the measurements."""
-        count = len(self.problem.data)
-        predicted = fits.predicted[row, :count]
-        return Score(predicted, self.problem.noise.residuals(predicted), fits.scale[row, :count], float(fits.nll[row]))
+        count = self.struct.data.count
+        predicted = fits.predicted[row, :count].copy()
+        scale = fits.scale[row, :count].copy()
+        return Score(predicted, self.problem.noise.residuals(predicted), scale, float(fits.nll[row]))
 
     def at(self, q: Floats, rtol: float = TOLERANCE, expected: bool = False) -> Point:
         """Return one point in full, or raise `SolverError`. With `expected`, the curvature is Fisher's information.
 
         Parameters that are only a factor on some SDs move to their best values.
         """
-        problem = self.problem
-        rows = len(problem.data) + int(problem.noise.by_formula.sum()) + len(problem.priors)
-        factor = np.zeros((rows, len(q)))
-        fits = evaluate([self], q[None], rtol, expected=expected, keep_predictions=True, jacobian_factor=factor)
-        if fits.value[0] == np.inf:
+        idle = self._compiled.idle_evaluations
+        evaluation = idle.pop((rtol, expected), None)  # Taking it out keeps it from other threads.
+        if evaluation is None:
+            problem = self.problem
+            rows = len(problem.data) + int(problem.noise.by_formula.sum()) + len(problem.priors)
+            evaluation = Evaluation(self, rows, rtol, expected)
+        evaluation.run(q)
+        fits = evaluation.fits
+        value = float(fits.value[0])
+        if value == np.inf:
             raise self.sampler.error(fits.failure[0])
-        return Point(fits.q[0], float(fits.value[0]), self.score_of(fits, 0), fits.gradient[0], factor)
+        factor = evaluation.jacobian_factor.copy()
+        point = Point(fits.q[0].copy(), value, self.score_of(fits, 0), fits.gradient[0].copy(), factor)
+        idle[rtol, expected] = evaluation
+        return point
 
     def score(self, p: Floats, rtol: float = TOLERANCE) -> Score:
         """Score the searched parameters' values just as they are, or raise `SolverError`."""

@@ -117,16 +117,20 @@ class Envelope:
         values = self._curves.values(self._likelihood.parameters(self._fits.q[fits]))
         dips = (values < -NOISE * self._column_size).any(axis=(0, 1))
         self._nonnegative &= ~np.tile(dips, 2 * self._shape[0])
-        outward = self._sign * np.tile(values.reshape(len(values), -1), 2)
-        excess = np.maximum(self._fits.objective[fits, None] - self._level, 0) / self._allowed
-        with np.errstate(invalid="ignore"):  # A fit that ended just outside the accepted ones counts for a little less.
-            merit = (outward - self._best) / (1 + excess)
+        values = values.reshape(len(values), -1)
+        farthest = np.append(-np.fmin.reduce(values), np.fmax.reduce(values))
+        with np.errstate(invalid="ignore"):
+            sides = np.flatnonzero(np.fmax(farthest - self._best, 0) > self._to_beat)  # Only these can change hands.
+            outward = self._sign[sides] * values[:, sides % values.shape[1]]
+            # A fit that ended just outside the accepted ones counts for a little less.
+            excess = np.maximum(self._fits.objective[fits, None] - self._level[sides], 0) / self._allowed[sides]
+            merit = (outward - self._best[sides]) / (1 + excess)
         merit = np.where((excess < NEAR_LEVEL) & ~np.isnan(merit), merit, -np.inf)
-        sides = np.flatnonzero(merit.max(axis=0) > self._to_beat)
-        winners = merit.argmax(axis=0)[sides]
-        self._holder[sides] = fits[winners]
-        self._reached[sides] = outward[winners, sides]
-        self._to_beat[sides] = merit[winners, sides]
+        won = np.flatnonzero(merit.max(axis=0) > self._to_beat[sides])
+        winners = merit[:, won].argmax(axis=0)
+        self._holder[sides[won]] = fits[winners]
+        self._reached[sides[won]] = outward[winners, won]
+        self._to_beat[sides[won]] = merit[winners, won]
 
     def _tolerance(self, sides: Ints, share: Floats | float) -> Floats:
         """Return how far these limits may be off, which is mostly this share of their distance from the best curve."""
