@@ -122,7 +122,7 @@ _COMPILED: WeakKeyDictionary[Problem, _Compiled] = WeakKeyDictionary()
 
 
 class Objective:
-    """One problem's objective. No result depends on an earlier one, and all objectives of a problem share their arrays."""
+    """One problem's objective. No result depends on an earlier one, and a problem's objectives share arrays."""
 
     def __init__(self, problem: Problem) -> None:
         if problem not in _COMPILED:
