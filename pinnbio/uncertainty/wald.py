@@ -218,8 +218,22 @@ class Wald:
             used_by_others = (shares * (self._counts - self.left - shares) / self._counts).sum(axis=1)
             residual = np.maximum(count * (1 - used_by_others) - 1, 1.0)
             variance_ratio += 2 * (shares * (1 - shares) / self._counts).sum(axis=1)
+            variance_ratio += self._bias_of_noise_parameters(loadings)
         freedom = Freedom(count, residual, variance_ratio, residual, variance_ratio, residual)
         return freedom if self.subjects is None else self.subjects.allowed_for(freedom, loadings)
+
+    def _bias_of_noise_parameters(self, loadings: Floats) -> Floats:
+        """Return what the likelihood ratio's mean gains for quantities that rest on the SDs' own formulas.
+
+        A fit absorbs part of each residual, by its leverage, and so makes such parameters too small. This is the
+        leading part of Bartlett's (1937) correction.
+        """
+        by_formula = np.flatnonzero(self.problem.noise.by_formula)
+        basis = self._all_directions.rows
+        leverage = np.square(basis[by_formula]).sum(axis=1)
+        sd_basis = basis[len(self.problem.data) :][: len(by_formula)]
+        bias = loadings @ (leverage @ sd_basis) / np.sqrt(2)
+        return np.asarray(bias**2 + (loadings @ (sd_basis.T * leverage @ sd_basis) * loadings).sum(axis=1))
 
     @cached_property
     def tolerance(self) -> float:
