@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pinnbio.problem.space import Space
+from pinnbio.problem.space import FARTHEST, Space
 from pinnbio.shapes import Flags, Floats, Ints
 from pinnbio.uncertainty.fits import Fits, Pulls, Rows, Scales, advanced, step_between
 from pinnbio.uncertainty.quadratic import QuadraticModels, Steps
@@ -18,7 +18,7 @@ NEAR_LEVEL = 0.08  # of the allowed rise. A fit this near to the threshold is on
 LAST_STEP = 0.04  # of the distance covered. Such a Newton step errs by about its square.
 NARROW = 0.004  # of the distance covered: a bracket that is as good as the limit itself
 FIRST_STRIDE = 1.0  # a factor of e. A longer first step may leave the valley.
-LONGEST_STRIDE = 6.0
+LONGEST_STRIDE = 6.0  # or the distance covered, since an estimate may have run off by a hundred decades
 GROWTH = 3.0  # of the stride after a step that went well. It shrinks as much after one that was lost.
 SLACK = 0.05  # of a step. A stiffer penalty slows the descent, and a softer one misses its position.
 LEAST_SLACK = 1e-12  # keeps the penalty finite after a step of nothing
@@ -28,6 +28,7 @@ REPEATED = 0.05  # of a bracket. A step from inside that ends this near its oute
 RETEST_AFTER = 2  # advances that cast doubt on a rejected fit, which may only have lost the valley in a long step
 NARROWING = 1e3  # the growth in curvature that shows a valley to narrow without end, once rounding blurs it
 CLOSE = 0.02  # A side that is given up still has a limit if a fit this close to its last accepted one was rejected.
+EDGE_MOVE = 0.3  # of the distance covered. A limit that the edge of the search moves by more is that edge's doing.
 MOST_LOST = 8  # descents on one side that fail or stop early, after which it is given up
 LEAST_ROUNDS = 4  # which settle a regular limit, and are taken whatever the effort
 MOST_ROUNDS = 30
@@ -137,6 +138,24 @@ class Walk:
         cornered = (self.outcome == Outcome.LOST) & (gap > 0) & (gap < CLOSE)
         self.outcome[cornered] = Outcome.LIMIT
         self.limit[cornered] = self._last_rejected[cornered]
+        at_edge = (self.outcome == Outcome.LIMIT) & (np.abs(self.farthest.q) >= FARTHEST).any(axis=1)
+        if at_edge.any():
+            rows = np.flatnonzero(at_edge)
+            self.outcome[rows[self._is_set_by_edge(rows)]] = Outcome.UNBOUNDED
+
+    def _is_set_by_edge(self, rows: Ints) -> Flags:
+        """Return which limits would move far if the search's edge, at which a coordinate lies, were twice as far.
+
+        The move follows from the Lagrange multipliers of the target and of the edge.
+        """
+        fits = self.farthest[rows]
+        at_edge = np.abs(fits.q) >= FARTHEST
+        with np.errstate(all="ignore"):
+            slope = fits.target_gradient / self.sides[rows].scales.slope(fits.target)[:, None]
+            multiplier = (fits.gradient * slope * ~at_edge).sum(axis=1) / np.square(slope * ~at_edge).sum(axis=1)
+            push = (np.abs(fits.gradient - multiplier[:, None] * slope) * at_edge).sum(axis=1)
+            move = FARTHEST * push / np.abs(multiplier)
+        return np.asarray(move > EDGE_MOVE * self._yardstick(rows, self.limit[rows]))
 
     def _begin_at(self, heads: Fits) -> None:
         """Plan the first steps from these fits. They are not the best at their positions, so they reject nothing."""
@@ -211,7 +230,8 @@ class Walk:
         self._advances[rows] = np.where(rejected, 0, self._advances[rows] + followed)
         self._outer[rows[rejected]] = np.where(position > inner, position, aim)[rejected]
         self._last_rejected[rows[rejected]] = self._outer[rows[rejected]]
-        grown = np.minimum(self._stride[rows] * np.where(accepted, GROWTH, 1), LONGEST_STRIDE)
+        longest = np.maximum(inner - self._origin[rows], LONGEST_STRIDE)
+        grown = np.minimum(self._stride[rows] * np.where(accepted, GROWTH, 1), longest)
         self._stride[rows] = np.where(lost, (aim - inner) / GROWTH, grown)
 
         narrowed = ~steps.resolved & (_sharpness(fits) > NARROWING * self._sharpness[rows])
