@@ -114,3 +114,36 @@ def test_bands_cover_both_optima_of_the_starter_and_so_do_predictions(command):
         blood = curves.query("variable == 'blood' and time >= 1")
         assert (blood["low"] < blood["value"] * volumes.min() / volumes.max()).all()
         assert (blood["low"] > blood["value"] / 20).all()
+
+
+GOMPERTZ = model_of({"X": "alpha*X*log(K/X)"}, ["X0"], {"alpha": 0.1, "K": 1000, "X0": 1}, {"X": "X"})
+
+
+def test_the_edge_of_the_search_is_no_limit():
+    """Plain exponential growth fits, which is Gompertz's as alpha goes to 0 and log K to infinity."""
+    time = np.arange(1.0, 9)
+    table = pd.DataFrame({"time": time, "X": 10 * np.exp(0.3 * time) + np.random.default_rng(2).normal(0, 3, 8)})
+    result = fit(load_problem(GOMPERTZ, table), Settings(method="nls", baselines=[]))
+    assert np.isnan(row(result, "alpha")["low"])
+    assert np.isnan(row(result, "K")["high"])
+
+
+def test_a_limit_is_found_from_an_estimate_that_has_run_off_by_many_decades():
+    table = pd.DataFrame({"time": [22, 24, 27, 28, 32], "X": [420, 700, 900, 870, 960]})
+    found = row(fit(load_problem(GOMPERTZ, table), Settings(method="nls", baselines=[])), "X0")
+    assert found["estimate"] < 1e-60
+    assert found["verdict"] == "one_sided"
+
+
+def test_limits_and_bands_do_not_depend_on_the_units():
+    time = np.arange(1.0, 7)
+    values = 0.01 * np.exp(0.6 * time) * np.random.default_rng(0).lognormal(0, 0.1, 6)
+    found = []
+    for unit in (1, 1e9):
+        starts = {"r": 1 / unit, "K": unit, "N0": 0.02 * unit}
+        model = model_of({"N": "r*N*(1 - N/K)"}, ["N0"], starts, {"N": "N"})
+        problem = load_problem(model, pd.DataFrame({"time": time * unit, "N": values * unit}))
+        result = fit(problem, Settings(method="nls", baselines=[], until=10 * unit))
+        limits = result.parameters[["low", "high"]].to_numpy() / np.array([[1 / unit], [unit], [unit]])
+        found.append(np.vstack([limits, band(result, "N", 10 * unit)[["low", "high"]].to_numpy(float) / unit]))
+    np.testing.assert_allclose(*found, rtol=0.01)

@@ -28,7 +28,7 @@ REPEATED = 0.05  # of a bracket. A step from inside that ends this near its oute
 RETEST_AFTER = 2  # advances that cast doubt on a rejected fit, which may only have lost the valley in a long step
 NARROWING = 1e3  # the growth in curvature that shows a valley to narrow without end, once rounding blurs it
 CLOSE = 0.02  # A side that is given up still has a limit if a fit this close to its last accepted one was rejected.
-EDGE_MOVE = 0.3  # of the distance covered. A limit that the edge of the search moves by more is that edge's doing.
+EDGE_COST = 0.1  # of the allowed rise. A limit at which the edge of the search costs more is that edge's doing.
 MOST_LOST = 8  # descents on one side that fail or stop early, after which it is given up
 LEAST_ROUNDS = 4  # which settle a regular limit, and are taken whatever the effort
 MOST_ROUNDS = 30
@@ -39,7 +39,7 @@ class Outcome:
 
     WALKING = 0
     LIMIT = 1  # The best fit becomes too poor.
-    EXTREME = 2  # The target can go no further, though the fit is still accepted.
+    EXTREME = 2  # The target can go no further within the search, though the data do not stop it.
     UNBOUNDED = 3  # The fit is accepted all the way to the end of the search.
     LOST = 4  # The solver or the descents failed before the data rejected anything.
     CUT_SHORT = 5  # The effort was spent.
@@ -141,12 +141,12 @@ class Walk:
         at_edge = (self.outcome == Outcome.LIMIT) & (np.abs(self.farthest.q) >= FARTHEST).any(axis=1)
         if at_edge.any():
             rows = np.flatnonzero(at_edge)
-            self.outcome[rows[self._is_set_by_edge(rows)]] = Outcome.UNBOUNDED
+            self.outcome[rows[self._is_set_by_edge(rows)]] = Outcome.EXTREME
 
     def _is_set_by_edge(self, rows: Ints) -> Flags:
-        """Return which limits would move far if the search's edge, at which a coordinate lies, were twice as far.
+        """Return at which limits the fit would be much better if the edge of the search were twice as far.
 
-        The move follows from the Lagrange multipliers of the target and of the edge.
+        The gain is the edge's Lagrange multiplier: the part of the gradient that holding the target does not explain.
         """
         fits = self.farthest[rows]
         at_edge = np.abs(fits.q) >= FARTHEST
@@ -154,8 +154,7 @@ class Walk:
             slope = fits.target_gradient / self.sides[rows].scales.slope(fits.target)[:, None]
             multiplier = (fits.gradient * slope * ~at_edge).sum(axis=1) / np.square(slope * ~at_edge).sum(axis=1)
             push = (np.abs(fits.gradient - multiplier[:, None] * slope) * at_edge).sum(axis=1)
-            move = FARTHEST * push / np.abs(multiplier)
-        return np.asarray(move > EDGE_MOVE * self._yardstick(rows, self.limit[rows]))
+        return np.asarray(FARTHEST * push > EDGE_COST * self.sides.allowed[rows])
 
     def _begin_at(self, heads: Fits) -> None:
         """Plan the first steps from these fits. They are not the best at their positions, so they reject nothing."""
