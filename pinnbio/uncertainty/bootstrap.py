@@ -91,6 +91,7 @@ def percentiles(wald: Wald, quantity: Quantity, sample: Floats) -> Interval:
     if isinstance(quantity, Parameter) and wald.pinned[quantity.place]:
         is_open = np.array([1, -1]) * wald.point.gradient[quantity.coordinate] > 0
     freedom = wald.freedom(gradient[None])
-    limits = scale.value(centre + offsets * freedom.critical_value() / student_quantile(freedom.residual))
+    stretch = freedom.critical_value() / student_quantile(freedom.residual)
+    limits = np.where(scale.signed, value + stretch * (limits - value), scale.value(centre + stretch * offsets))
     inside = np.array([1, -1]) * (scale.position(limits) - scale.position(np.array(quantity.bounds))) > ON_BOUND
     return Interval(*np.where(inside & ~is_open, limits, np.nan).tolist())
