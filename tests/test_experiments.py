@@ -196,7 +196,7 @@ def test_a_window_allows_uneven_gaps():
         ({"doses": [{"time": 0, "state": "B", "amount": 1}]}, {}, "'B', which is no state"),
         ({"doses": [{"time": 0, "state": "A", "amount": "A"}]}, {}, "no state, input or t"),
         ({"doses": [{"time": 0, "state": "A", "amount": 1, "count": 2}]}, {}, "needs 'every'"),
-        ({"doses": [{"time": 0, "state": "A", "amount": 1, "every": 1e-6}]}, {}, "over 10,000 doses"),
+        ({"doses": [{"time": 0, "state": "A", "amount": 1, "every": 1e-6}]}, {}, "over 100,000 doses"),
         ({"doses": [{"time": "2024-01-05", "state": "A", "amount": 1}]}, {}, "needs an 'initial_time'"),
     ],
 )

@@ -14,7 +14,6 @@ from pinnbio.collocation.residuals import TERMS
 from pinnbio.device import CPU, Device, choose_device
 from pinnbio.optimize.member import TIE, Advance, Member, Run, best_of
 from pinnbio.optimize.misfit import misfit_of
-from pinnbio.optimize.rules import RULES
 from pinnbio.optimize.search import CHUNK, Chunk, is_heavy, search, shoot_once
 from pinnbio.optimize.shooting import shoot
 from pinnbio.optimize.starts import Start
@@ -25,6 +24,7 @@ from pinnbio.settings import PinnSettings
 # than hundreds of descents, and is trained only on request. Past the second it is not widened.
 MOST_AFFORDABLE_WEIGHTS = 512
 MOST_WEIGHTS = 1024
+MOST_AFFORDABLE_BYTES = 12 * 2**20  # of one network, which then takes about a second, as with many subjects' doses
 RESOLVED = 1e-6  # a roughness below which a wider network has nothing to add
 # The unexplained share of the variance. A fit below the first is convincing by itself, since no false optimum comes
 # that close. One below the second is convincing if its residuals look like noise, or if two networks have led to it.
@@ -57,9 +57,9 @@ class _Tries:
             return self.stage.first_width(widths)
         width = attempts[-1].weights.shape[-1]
         wider = [one for one in widths if width < one <= MOST_WEIGHTS / len(self.stage.guess.scale)]
-        if wider and attempts[-1].roughness > RESOLVED and RULES["wider_net"]:
+        if wider and attempts[-1].roughness > RESOLVED:
             return wider[0]
-        return width if len(attempts) == 1 and RULES["second_net"] else None
+        return width if len(attempts) == 1 else None
 
     def add_refined_network(self, member: Member) -> None:
         assert self.stage is not None
@@ -92,12 +92,11 @@ def _unsettled(chunk: Sequence[_Tries]) -> list[_Tries]:
     best = best_of(tried)
     unexplained, pattern = misfit_of(best)
     networks = sum(member.route == "network" and member.value <= best.value + TIE for member in tried)
-    is_confirmed = (pattern < PATTERN and RULES["pattern"]) or (networks >= 2 and RULES["twice"])
-    if (
-        unexplained < (FAIR_FIT if is_confirmed else CLOSE_FIT * RULES["close"])
-        or chunk[0].start.best < best.value - TIE
-    ):
-        return [tries for tries in chunk if tries.value > min(best.value, tries.start.best) + TIE]
+    is_confirmed = pattern < PATTERN or networks >= 2
+    is_convincing = unexplained < (FAIR_FIT if is_confirmed else CLOSE_FIT)
+    earlier_best = chunk[0].start.best
+    if is_convincing or earlier_best < best.value - TIE:
+        return [tries for tries in chunk if tries.value > min(best.value, earlier_best) + TIE]
     return list(chunk)
 
 
@@ -105,7 +104,7 @@ def _may_train(start: Start, run: Run) -> bool:
     """Tell whether a member may have networks. A temporary prior or an earlier optimum takes their place."""
     problem = start.problem
     states = len(problem.model.search.states)
-    if start.route != "start" or not problem.model.states or not RULES["networks"]:
+    if start.route != "start" or not problem.model.states:
         return False
     if run.settings.pinn.networks == "always":
         return True
@@ -129,7 +128,8 @@ def _train_once(
     for tries, stage in zip(new, stages_of([tries.start for tries in new]), strict=True):
         tries.stage = stage
     widths = {tries.stage: tries.next_width(settings.widths) for tries in pending}
-    trained = {stage: width for stage, width in widths.items() if stage and width}
+    most_bytes = np.inf if settings.networks == "always" else MOST_AFFORDABLE_BYTES
+    trained = {stage: width for stage, width in widths.items() if stage and width and stage.memory(width) <= most_bytes}
     attempt(trained, settings.steps, device)
     chunks = [chunk for chunk in chunks if any(tries.stage in trained for tries in chunk)]
     refining = [[tries for tries in chunk if tries.stage in trained] for chunk in chunks]
@@ -163,7 +163,7 @@ def _fit_chunks(starts: Sequence[Chunk], run: Run, advance: Advance) -> list[lis
     while active:
         active = _train_once(active, [tries for chunk in active for tries in waiting(chunk)], settings, device)
         device = CPU  # later networks are few
-    if settings.networks == "always" and RULES["fallback"]:
+    if settings.networks == "always":
         _shoot_from_starts([waiting(chunk) for chunk in chunks])
     advance(0.5)
     return [[tries.outcome() for tries in chunk] for chunk in chunks]

@@ -5,13 +5,13 @@ Every start gets a coarse descent. Only the optima that may be the best are then
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from pinnbio.optimize.descent import COARSE, FINE, ROUGH, Fits, Precision, TemporaryPriors, descend
 from pinnbio.optimize.member import Member
 from pinnbio.optimize.objective import Objective
-from pinnbio.optimize.rules import RULES
 from pinnbio.optimize.starts import Start
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints
@@ -36,8 +36,8 @@ class _Batch:
         self._solves = np.zeros(len(self._q), dtype=np.int64)
         self._work = np.zeros(len(self._q), dtype=np.int64)
 
-    def _descend(self, rows: Ints, precision: Precision, **options: object) -> Fits:
-        fits = descend(self._objectives, self._q[rows], precision, owner=self._chunk[rows], **options)  # type: ignore[arg-type]
+    def _descend(self, rows: Ints, precision: Precision, **options: Any) -> Fits:
+        fits = descend(self._objectives, self._q[rows], precision, owner=self._chunk[rows], **options)
         self._q[rows] = fits.q
         self._solves[rows] += fits.solves
         self._work[rows] += fits.work
@@ -47,8 +47,7 @@ class _Batch:
         """Descend further from these rows, and put what is found in their place among the fits."""
         if not len(rows):
             return
-        rivals = self._best(fits)[rows] if RULES["pace"] else None
-        further = self._descend(rows, precision, rivals=rivals, keep_predictions=True)
+        further = self._descend(rows, precision, rivals=self._best(fits)[rows], keep_predictions=True)
         for old, new in zip(vars(fits).values(), vars(further).values(), strict=True):
             old[rows] = new
 
@@ -66,7 +65,7 @@ class _Batch:
             if start.prior is not None:
                 centre[row] = start.prior.centre
                 sd[row] = start.prior.sd
-            if start.prior is not None or (RULES["rough"] and not start.problem.noise.is_least_squares):
+            if start.prior is not None or not start.problem.noise.is_least_squares:
                 rows.append(row)
         if rows:
             self._descend(np.array(rows), ROUGH, rough=True, priors=TemporaryPriors(centre[rows], sd[rows]))
@@ -77,21 +76,19 @@ class _Batch:
         for first, end in zip(self._first_row, self._first_row[1:], strict=False):
             ranked = first + fits.value[first:end].argsort(kind="stable")
             q = self._q[ranked]
-            is_same = np.abs(q[:, None] - q).max(axis=2, initial=0) < SAME_OPTIMUM * RULES["share"] + 1e-300
+            is_same = np.abs(q[:, None] - q).max(axis=2, initial=0) < SAME_OPTIMUM
             leaders[ranked] = ranked[is_same.argmax(axis=1)]
         return leaders[leaders]
 
     def _may_be_best(self, fits: Fits, row: int, best: float) -> bool:
         if not np.isfinite(fits.value[row]):
             return False
-        objective = self._objectives[self._chunk[row]]
-        if not RULES["hopeless"]:
+        if fits.value[row] < best + HOPELESS:
             return True
-        return fits.value[row] < best + HOPELESS or objective.problem.noise.is_within(
-            objective.score_of(fits, row), EXACT_FIT
-        )
+        objective = self._objectives[self._chunk[row]]
+        return objective.problem.noise.is_within(objective.score_of(fits, row), EXACT_FIT)
 
-    def _outcome(self, fits: Fits, row: int) -> dict[str, object]:
+    def _outcome(self, fits: Fits, row: int) -> dict[str, Any]:
         """Return the fields of the members that end where this row does."""
         objective = self._objectives[self._chunk[row]]
         if not np.isfinite(fits.value[row]):
@@ -122,10 +119,10 @@ class _Batch:
             )
         return members
 
-    def _member(self, row: int, before: Floats, outcome: dict[str, object]) -> Member:
+    def _member(self, row: int, before: Floats, outcome: dict[str, Any]) -> Member:
         start = self._starts[row]
-        costs = {"solves": int(self._solves[row]), "work": int(self._work[row])}
-        return Member(start.problem, start.seed, route=start.route, before=before, **costs, **outcome)  # type: ignore[arg-type]
+        costs: dict[str, Any] = {"solves": int(self._solves[row]), "work": int(self._work[row])}
+        return Member(start.problem, start.seed, route=start.route, before=before, **costs, **outcome)
 
 
 def shoot(chunks: Sequence[Sequence[Start]]) -> list[list[Member]]:

@@ -6,28 +6,41 @@ from dataclasses import replace
 import numpy as np
 
 from pinnbio.optimize.descent import ROUGH, TemporaryPriors, descend
-from pinnbio.optimize.member import TIE, Member, best_of
+from pinnbio.optimize.member import TIE, Member, Route, best_of
 from pinnbio.optimize.objective import Objective
-from pinnbio.optimize.rules import RULES
 from pinnbio.optimize.starts import Start, draw, reach
-from pinnbio.problem.problem import Problem
 from pinnbio.settings import Seeds
 from pinnbio.shapes import Floats
 
 AGREEMENT = 3  # members in the best optimum, with fewer of which a better one may exist
 POOR_FIT = 0.5  # an R² up to which a fit may be a flat line on a plateau
 WIDER = 100.0  # the growth of the spread in each round: one round covers a slip of a unit's prefix
-WIDEST = 1e8
+WIDEST = 1e8  # which reaches from nanomoles to moles
+MOST_WIDENINGS = 4  # which take any spread to the widest
+LEAST_WIDTH = 1e-3  # of a range of coordinates, so that a prior within it has an SD
 CANDIDATES = 8  # draws, of which a later member starts from the one that fits best
 SCREENING = replace(ROUGH, rtol=1e-3, solves=1, first_steps=20_000)  # a draw that is dear to solve is a poor start
 PARENTS = 6  # the best distinct optima, from which members set out again
 DISTINCT = 0.3  # in log-likelihood, between two of those
 BEST_PARENT_SHARE = 0.45  # each further one is about half as likely to be chosen
+# A temporary prior's SD, as a share of the range of the draws. It keeps a descent off the plateaus at that range's ends.
+BROAD_PRIOR = 0.1
+NARROW_PRIOR = 0.05
+TOWARDS_THE_DRAW = (0.0, 0.6)  # of the way from the middle: a prior at the draw itself would lead nowhere
+TOWARDS_THE_MIDDLE = (0.1, 0.7)  # of the way from an optimum: enough to leave it, and not so far as to forget it
+MOST_REDRAWN = 0.25  # of an optimum's parameters, since most of a good fit is right
+JITTER = (0.1, 1.5)  # the SD by which its others move, from within its basin to well outside
+
+Prior = TemporaryPriors | None
 
 
-def explains_little(member: Member) -> bool:
-    assert member.score is not None
-    return not member.problem.noise.r_squared(member.score.residuals) > POOR_FIT
+def _is_on_a_plateau(member: Member) -> bool:
+    """Tell whether a fit is poor, and has a parameter that is so far off that it has no effect."""
+    problem = member.problem
+    has_spare_data = len(problem.data) > 2 * len(problem.model.searched)  # or an idle parameter is no surprise
+    if member.score is None or not (member.idle and has_spare_data):
+        return False
+    return not problem.noise.r_squared(member.score.residuals) > POOR_FIT
 
 
 def goes_on(members: Sequence[Member], seeds: Seeds) -> bool:
@@ -38,17 +51,13 @@ def goes_on(members: Sequence[Member], seeds: Seeds) -> bool:
         return False
     best = best_of(members)
     agreeing = [member for member in members if member.status == "ok" and member.value <= best.value + TIE]
-    if sum(member.route != "earlier_optimum" for member in agreeing) < (AGREEMENT if RULES["agreement"] else 1):
-        return True
-    # Members also agree on a plateau, where a parameter is so far off that it has no effect. With few measurements,
-    # one without an effect is no surprise.
-    on_plateau = best.idle and len(best.problem.data) > 2 * len(best.problem.model.searched)
-    if on_plateau and explains_little(best) and RULES["poor_plateau"]:
+    independent = [member for member in agreeing if member.route != "earlier_optimum"]
+    if len(independent) < AGREEMENT or _is_on_a_plateau(best):
         return True
     if len(members) == seeds.count and seeds.patience == 1:
-        return (len(agreeing) < seeds.count / 2 and RULES["half"]) or (on_plateau and RULES["plateau"])
+        return len(agreeing) < seeds.count / 2
     earlier = members[: -seeds.count * seeds.patience]
-    return all(member.value > best.value + TIE for member in earlier) and (RULES["patience"] or seeds.patience > 1)
+    return all(member.value > best.value + TIE for member in earlier)
 
 
 def _parents(members: Sequence[Member]) -> list[Floats]:
@@ -66,53 +75,64 @@ class _Round:
     """The starts of one problem's next round.
 
     No one way of starting suits every model, so members take turns at four. Two draw afresh from further off, and two
-    set out from a good optimum. One of each two begins under a temporary prior.
+    set out from a good optimum. One of each two begins under a temporary prior. The sizes of their random moves span
+    wide ranges, so that some suit each model.
     """
 
     def __init__(self, members: Sequence[Member], seeds: Seeds) -> None:
-        self._problem: Problem = members[0].problem
+        self._problem = members[0].problem
         self._seeds = seeds
         self._number = len(members) // seeds.count
         self._best = best_of(members).value
-        self._parents = _parents(members) if RULES["parents"] else []
+        self._parents = _parents(members)
 
     def _spread(self, random: np.random.Generator) -> float:
         """Draw how far off a member starts. From the second further round on, that is always further than at first."""
-        widenings = int(random.integers(min(self._number // 2, 1), self._number + 1)) * RULES["wider"]
-        return min(self._seeds.spread * WIDER ** min(widenings, 4), max(WIDEST, self._seeds.spread))
+        widenings = int(random.integers(min(self._number // 2, 1), self._number + 1))
+        return min(self._seeds.spread * WIDER ** min(widenings, MOST_WIDENINGS), max(WIDEST, self._seeds.spread))
+
+    def _box(self, spread: float) -> tuple[Floats, Floats]:
+        """Return the middle and the width of the coordinates that a draw can have."""
+        low, high = reach(self._problem, spread)
+        return (low + high) / 2, np.maximum(high - low, LEAST_WIDTH)
 
     def _drawn(self, random: np.random.Generator, spread: float) -> Floats:
         return self._problem.coordinates(draw(self._problem, random, spread))
 
-    def _screened(self, random: np.random.Generator, spread: float) -> Floats:
-        candidates = np.array([self._drawn(random, spread) for _ in range(CANDIDATES if RULES["screen"] else 1)])
-        return candidates[descend([Objective(self._problem)], candidates, SCREENING).value.argmin()]
+    def _afresh(self, random: np.random.Generator, spread: float, with_prior: bool) -> tuple[Floats, Prior]:
+        """Return the best of some draws, and any prior, which lies between that and the middle of their range."""
+        candidates = np.array([self._drawn(random, spread) for _ in range(CANDIDATES)])
+        q = candidates[descend([Objective(self._problem)], candidates, SCREENING).value.argmin()]
+        if not with_prior:
+            return q, None
+        middle, width = self._box(spread)
+        return q, TemporaryPriors(middle + random.uniform(*TOWARDS_THE_DRAW) * (q - middle), BROAD_PRIOR * width)
+
+    def _from_optimum(self, random: np.random.Generator, spread: float, with_prior: bool) -> tuple[Floats, Prior]:
+        """Return a good optimum with a few parameters drawn anew, or else moved towards the middle and held there."""
+        parent = self._parents[min(random.geometric(BEST_PARENT_SHARE), len(self._parents)) - 1]
+        bounds = self._problem.searched.bounds
+        if with_prior:
+            middle, width = self._box(spread)
+            q = parent + random.uniform(*TOWARDS_THE_MIDDLE) * (middle - parent)
+            q = (q + random.normal(0, NARROW_PRIOR * width)).clip(*bounds)
+            return q, TemporaryPriors(q, NARROW_PRIOR * width)
+        is_redrawn = random.permutation(len(parent)) < random.integers(1, 2 + int(MOST_REDRAWN * len(parent)))
+        q = np.where(is_redrawn, self._drawn(random, spread), parent)
+        return (q + random.normal(0, random.uniform(*JITTER), len(parent))).clip(*bounds), None
 
     def start(self, seed: int) -> Start:
-        problem = self._problem
         random = np.random.default_rng(seed)
         spread = self._spread(random)
-        low, high = reach(problem, spread)
-        middle = (low + high) / 2
-        width = np.maximum(high - low, 1e-3)
-        has_prior = seed % 2 == 1 and RULES["prior"]
-        from_optimum = seed % 4 >= 2 and bool(self._parents)
-        if not from_optimum:
-            q = self._screened(random, spread)
-            if not has_prior:
-                return Start(problem, seed, q, WIDEST, self._best)
-            prior = TemporaryPriors(middle + random.uniform(0, 0.6) * (q - middle), 0.1 * width)
-            return Start(problem, seed, q, WIDEST, self._best, prior, "temporary_prior")
-        parent = self._parents[min(random.geometric(BEST_PARENT_SHARE), len(self._parents)) - 1]
-        if has_prior or not RULES["redraw"]:
-            q = parent + random.uniform(0.1, 0.7) * (middle - parent) + random.normal(0, 0.05 * width)
+        with_prior = seed % 2 == 1
+        route: Route
+        if seed % 4 >= 2 and self._parents:
+            q, prior = self._from_optimum(random, spread, with_prior)
+            route = "earlier_optimum"
         else:
-            is_redrawn = random.permutation(len(parent)) < random.integers(1, 2 + len(parent) // 4)
-            q = np.where(is_redrawn, self._drawn(random, spread), parent)
-            q += random.normal(0, random.uniform(0.1, 1.5), len(parent))
-        q = q.clip(*problem.searched.bounds)
-        own_prior = TemporaryPriors(q, 0.05 * width) if has_prior else None
-        return Start(problem, seed, q, WIDEST, self._best, own_prior, "earlier_optimum")
+            q, prior = self._afresh(random, spread, with_prior)
+            route = "temporary_prior" if with_prior else "start"
+        return Start(self._problem, seed, q, WIDEST, self._best, prior, route)
 
 
 def later_starts(members: Sequence[Member], seeds: Seeds) -> list[Start]:

@@ -90,7 +90,7 @@ def measure(problem: Problem, settings: Settings) -> dict[str, float]:
         "nll": values.min(),
         "pinn_nll": values["pinn"],
         "members": len(result.members),
-        "solves": result.members["solves"].sum(),
+        "solves": result.members.query("method == 'pinn'")["solves"].sum(),  # which include those of nls
         "seconds": seconds,
     }
 

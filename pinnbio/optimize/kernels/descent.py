@@ -38,6 +38,10 @@ EXTRA_STEPS = 500
 # A descent is given up if this many steps close less than this share of the gap to its rival.
 RECENT_STEPS = 8
 LEAST_PACE = 0.05
+# A step that promised less than this began on a valley's floor. If it failed, the valley has probably bent away.
+ON_THE_FLOOR = 1.0
+MOST_CORRECTIONS = 4
+CORRECTION = 0.25  # of the step's length: enough to get back down, and too little to undo the step
 
 
 @kernel
@@ -56,6 +60,8 @@ def set_up_descent(descent: Descent, workspace: Workspace, count: int) -> None:
     descent.learned = take_matrix(workspace, count, count)
     descent.factor = take_matrix(workspace, count, count)
     descent.step = take(workspace, count)
+    descent.planned = take(workspace, count)
+    descent.bend = take(workspace, count)
     descent.free_step = take(workspace, count)
     descent.first_scratch = take(workspace, count + status.FAILURE_NUMBERS)
     descent.second_scratch = take(workspace, count)
@@ -156,6 +162,53 @@ def _is_hopeless(descent: Descent, evaluator: Evaluator, value: float, steps_tak
 
 
 @kernel
+def _move(descent: Descent, point: Point, trial: Point) -> None:
+    """Put the trial one step from a point, within the bounds, and make the step the one that was really taken."""
+    for k in range(descent.coordinates):
+        moved = clipped(point.q[k] + descent.step[k], descent.low[k], descent.high[k])
+        descent.step[k] = moved - point.q[k]
+        trial.q[k] = moved
+
+
+@kernel
+def _try(descent: Descent, evaluator: Evaluator, point: Point, trial: Point) -> float:
+    """Evaluate the trial, and return how much lower it is than the point."""
+    evaluator.job.solves[evaluator.row] += 1
+    evaluator.workspace.work += descent.coordinates * descent.coordinates
+    is_solved = evaluate(evaluator, trial, EXTRA_STEPS + STEP_FACTOR * point.steps, descent.first_scratch)
+    return point.value - trial.value if is_solved else -math.inf
+
+
+@kernel
+def _follow_valley(
+    descent: Descent, evaluator: Evaluator, point: Point, trial: Point, length: float, predicted: float
+) -> float:
+    """Try a step along what may be the floor of a curved valley, and return how much lower the trial ends up.
+
+    A straight step climbs the wall, so second-order corrections (Fletcher, 1982) take it back down. They show how the
+    valley bends, and later steps allow for that from the start.
+    """
+    count = descent.coordinates
+    copy(trial.q, descent.planned, count)
+    for k in range(count):
+        descent.step[k] = length * length * descent.bend[k]
+    _move(descent, trial, trial)
+    decrease = _try(descent, evaluator, point, trial)
+    has_climbed = -math.inf < decrease < POOR_STEP * predicted
+    for _ in range(MOST_CORRECTIONS if has_climbed else 0):
+        if not _choose_step(descent, trial, False, CORRECTION * length) > 0.0:
+            break
+        _move(descent, trial, trial)
+        earlier = decrease
+        decrease = _try(descent, evaluator, point, trial)
+        if decrease > GOOD_STEP * predicted or not decrease > earlier:
+            break
+    for k in range(count):
+        descent.bend[k] = (trial.q[k] - descent.planned[k]) / (length * length) if decrease > 0.0 else 0.0
+    return decrease
+
+
+@kernel
 def descend(descent: Descent, evaluator: Evaluator, point: Point, trial: Point) -> Point:
     """Descend from an evaluated point, and return it or the other one, whichever then holds the lowest."""
     job = evaluator.job
@@ -163,15 +216,14 @@ def descend(descent: Descent, evaluator: Evaluator, point: Point, trial: Point) 
     count = descent.coordinates
     fill(descent.learned[0], count * count, 0.0)
     keep_predictions(evaluator, point)
+    fill(descent.bend, count, 0.0)
     radius = FIRST_RADIUS
     is_trusted = False
     steps_taken = 0
     while job.solves[row] < job.most_solves and not must_stop(evaluator.workspace):
         most_decrease = _choose_step(descent, point, is_trusted, radius)
         length = math.sqrt(dot(descent.step, descent.step, count))
-        for k in range(count):
-            trial.q[k] = clipped(point.q[k] + descent.step[k], descent.low[k], descent.high[k])
-            descent.step[k] = trial.q[k] - point.q[k]
+        _move(descent, point, trial)
         predicted = _predicted_decrease(descent, point, is_trusted)
         if is_trusted and not smaller(most_decrease, predicted) > job.least_gain:
             is_trusted = False  # only the plain model may end the descent
@@ -179,11 +231,12 @@ def descend(descent: Descent, evaluator: Evaluator, point: Point, trial: Point) 
         if most_decrease < job.least_gain or not length > 0.1 * job.tolerance:
             job.converged[row] = most_decrease >= 0.0
             break
-        job.solves[row] += 1
-        evaluator.workspace.work += count * count
-        most_steps = EXTRA_STEPS + STEP_FACTOR * point.steps
-        is_solved = predicted > 0.0 and evaluate(evaluator, trial, most_steps, descent.first_scratch)
-        decrease = point.value - trial.value if is_solved else -math.inf
+        if not predicted > 0.0:
+            decrease = -math.inf
+        elif predicted < ON_THE_FLOOR:
+            decrease = _follow_valley(descent, evaluator, point, trial, length, predicted)
+        else:
+            decrease = _try(descent, evaluator, point, trial)
         if not decrease > POOR_STEP * predicted:
             radius = SHRINKING * length
         elif decrease > GOOD_STEP * predicted:

@@ -149,6 +149,8 @@ class Descent(Struct):
     learned: Matrix  # the curvature that large residuals add
     factor: Matrix
     step: Vector
+    planned: Vector  # where the step would have led by itself
+    bend: Vector  # how far a valley's floor lies from the end of a straight step of length 1 along it
     free_step: Vector
     first_scratch: Vector
     second_scratch: Vector
