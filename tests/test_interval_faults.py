@@ -147,3 +147,11 @@ def test_limits_and_bands_do_not_depend_on_the_units():
         limits = result.parameters[["low", "high"]].to_numpy() / np.array([[1 / unit], [unit], [unit]])
         found.append(np.vstack([limits, band(result, "N", 10 * unit)[["low", "high"]].to_numpy(float) / unit]))
     np.testing.assert_allclose(*found, rtol=0.01)
+
+
+def test_a_state_that_is_nearly_zero_at_the_estimates_still_has_an_upper_limit():
+    time = np.arange(1.0, 9)
+    model = model_of({"A": "-k*A", "lost": "k*A"}, [10, 0], {"k": 0.1}, {"A": {"value": "A", "sd": 0.2}})
+    result = fit(load_problem(model, pd.DataFrame({"time": time, "A": 10 + 0.01 * time})), Settings(method="nls"))
+    assert band(result, "lost", 8)["value"] < 1e-6
+    assert band(result, "lost", 8)["high"] == pytest.approx(-10 * np.expm1(-8 * row(result, "k")["high"]), rel=0.02)

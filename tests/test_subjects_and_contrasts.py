@@ -84,7 +84,7 @@ def test_several_ratios_are_corrected_and_cover_definitions_and_summaries():
     effects = logs.mean(axis=1)[1:] - logs[0].mean()
     half_width = se * stats.t.isf((1 - 0.95**0.5) / 2, 15)
     for name, sign in (("k", 1), ("wait", -1), ("peak", 1)):
-        found = result.contrasts.query("parameter == @name")
+        found = result.contrasts[result.contrasts["parameter"] == name]
         assert found["kind"].tolist() == ["ratio", "ratio"]
         np.testing.assert_allclose(
             np.log(found[["low", "high"]]), sign * effects[:, None] + [-half_width, half_width], atol=2e-3

@@ -91,7 +91,7 @@ class Diagnostics:
         for rows in wald.pools:
             self._has_estimated_sd[rows] = True
         rare_counts = noise.counted & (score.predicted < LEAST_COUNT)
-        self._testable = ~noise.censored & (wald.spare > FULLY_FITTED) & ~rare_counts
+        self._testable = ~noise.censored & (wald.residual_freedom > FULLY_FITTED) & ~rare_counts
         self._is_exact = noise.is_within(score)
         self.checks: list[Check] = []
         for place, (name, observable) in enumerate(wald.problem.model.spec.observables.items()):
@@ -109,7 +109,7 @@ class Diagnostics:
         if self._is_exact:  # The residuals are the solver's error, which is smooth.
             yield Check("pattern", name, verdict="passed")
             return
-        freedom = float(self._wald.spare[rows].sum())
+        freedom = float(self._wald.residual_freedom[rows].sum())
         yield self._pattern(name, rows)
         if not self._has_estimated_sd[rows].any():
             yield self._size(name, rows, freedom)
@@ -205,7 +205,7 @@ class Diagnostics:
         if freedom < LEAST_FREEDOM + 1:
             return Check("outlier", name)
         residuals = self.standardised[rows]
-        spare = self._wald.spare[rows]
+        spare = self._wald.residual_freedom[rows]
         squares = residuals**2
         rest = _squares_without_each(residuals, spare, self._wald.directions.rows[rows])
         t = np.sqrt(squares / spare / np.maximum(rest / (freedom - 1), NEGLIGIBLE**2))

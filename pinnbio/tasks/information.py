@@ -66,7 +66,7 @@ def _known_information(wald: Wald, values: Floats, size: Floats, with_data: bool
     point = Objective(problem).at(problem.coordinates(values), expected=True)
 
     # The Jacobian factor has a row for each measurement, and ends with the rows of the priors.
-    factor = np.zeros_like(wald.root)
+    factor = np.zeros_like(wald.jacobian)
     factor[:, searched] = point.jacobian_factor * (size / problem.space.slope(values))[searched]
     # The noise is the one that the fit found, and not that of the residuals at these other values.
     factor[: len(wald.scale)] *= (point.score.scale / wald.scale)[:, None]

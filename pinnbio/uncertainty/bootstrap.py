@@ -46,7 +46,7 @@ def _simulated(wald: Wald, random: np.random.Generator) -> Problem:
     """
     problem = wald.problem
     scale = wald.scale.copy()
-    for rows, degrees in zip(wald.pools, wald.left, strict=True):
+    for rows, degrees in zip(wald.pools, wald.pool_freedom, strict=True):
         scale[rows] *= np.sqrt(degrees / random.chisquare(degrees))
     values = problem.noise.draw(random, wald.point.score.predicted, scale)
     drawn = replace(problem, data=_censored(problem.data, values))

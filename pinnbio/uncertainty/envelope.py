@@ -27,8 +27,8 @@ INVISIBLE = 1e-4  # a relative error that four printed digits hardly show
 LEAST_ERROR = 1e-7  # of a curve's size: the solver's error
 NOISE = 1e-6  # of a curve's size, within which of zero a value has no sign
 LOG_RANGE = 1e3  # A curve that is never negative is followed on a log scale, down to this many times less.
-OPEN = 1e5  # times a curve's size, past which a side is open
-RUNAWAY = 5.0  # times that size, past which it is open if rounding hides how much further it could go
+OPEN = 1e5  # times a curve's size, both at the estimates and at the starts, past which a side is open
+RUNAWAY = 5.0  # times its size at the estimates, past which it is open if rounding blurs any further step
 OVERSHOOT = 100.0  # A walk goes this many times further, so that its fit opens the neighbouring points too.
 FIRST_WALKS = 64  # in the first pass. Each further pass may have twice as many.
 FEW_WALKS = 16  # in the first pass: so few that walking them all is cheaper than another pass
@@ -36,6 +36,12 @@ SAMPLED_ROWS = 8  # evenly spaced ones that the first pass walks if they are uns
 DESCENTS_PER_WALK = 3  # about, by which a pass is kept within the effort
 MOST_PASSES = 12
 CHUNK = 4_000_000  # numbers in the largest temporary array
+
+
+def _sizes(curves: Floats) -> Floats:
+    """Return the largest finite size [V] of each of the curves [R, V], or 1 if that is 0."""
+    size = np.where(np.isfinite(curves), np.abs(curves), 0).max(axis=0)
+    return np.where(size > 0, size, 1)
 
 
 class Envelope:
@@ -51,15 +57,15 @@ class Envelope:
         self._fits = fits  # and later those that the walks find
         self._curves = curves
         self._likelihood = likelihood
-        (best,) = curves.values(likelihood.parameters(fits.q[:1]))
+        best, at_starts = curves.values(likelihood.parameters(np.vstack([fits.q[0], likelihood.space.centre])))
         self._shape = best.shape
         self._sign = np.repeat([-1.0, 1.0], best.size)
         self._allowed = np.tile(freedom.threshold() / 2, 2)
         self._level = fits.objective[0] + self._allowed
         self._count = np.tile(freedom.count, 2)
-        size = np.abs(np.nan_to_num(best, posinf=0, neginf=0)).max(axis=0)
-        self._column_size = np.where(size > 0, size, 1)
+        self._column_size = _sizes(best)
         self._size = np.tile(self._column_size, 2 * len(best))
+        self._open_beyond = OPEN * np.tile(_sizes(np.vstack([best, at_starts])), 2 * len(best))
         self._nonnegative = np.ones(2 * best.size, dtype=bool)  # whether no fit has taken the side's curve below 0
         self._best = self._sign * np.tile(best.ravel(), 2)
         self._best_gradient = likelihood.by_coordinates(gradients, fits.q[:1])
@@ -86,7 +92,7 @@ class Envelope:
         limit = np.maximum(self._limit, self._best)
         stays_positive = self._is_floored(np.arange(len(limit)))
         limit = np.where(stays_positive, np.minimum(limit, np.maximum(self._best, 0)), limit)
-        limit = np.where(limit < OPEN * self._size, self._sign * limit + 0.0, np.nan)
+        limit = np.where(limit < self._open_beyond, self._sign * limit + 0.0, np.nan)
         return limit.reshape(2, *self._shape)
 
     def _gradients(self, fits: Ints, targets: Ints) -> Floats:
@@ -159,7 +165,7 @@ class Envelope:
         limit = reached + np.where((length < STEP_LENGTHS[-1]) | (shortfall > 1), gain, 0)
 
         # A side that has run far down a valley, until rounding blurs it, runs on to infinity or to zero.
-        is_open = reached > np.where(resolved, OPEN, RUNAWAY) * self._size[sides]
+        is_open = reached > np.where(resolved, self._open_beyond[sides], RUNAWAY * self._size[sides])
         vanishes = ~resolved & self._is_floored(sides) & (RUNAWAY * reached > self._best[sides])
         self._limit[sides] = np.where(is_open, np.inf, np.where(vanishes, 0, limit))
         self._shortfall[sides] = np.where(is_open | vanishes, 0, shortfall)
@@ -199,7 +205,7 @@ class Envelope:
             sign=self._sign[sides],
             signed=np.ones(len(sides), dtype=bool),
             unit=unit,
-            end=np.arcsinh(OVERSHOOT * OPEN * size / unit),
+            end=np.arcsinh(OVERSHOOT * self._open_beyond[sides] / unit),
             level=self._level[sides],
             allowed=self._allowed[sides],
             count=self._count[sides],
@@ -219,9 +225,8 @@ class Envelope:
         self._limit[chosen[ended]] = np.select([closed, vanishes], [limit, 0], np.inf)[ended]
         self._reached[chosen[closed]] = self._limit[chosen[closed]]
         self._shortfall[chosen[ended]] = 0
-        self._to_beat[chosen[ended]] = (self._limit[chosen] - self._best[chosen] + self._tolerance(chosen, NEGLIGIBLE))[
-            ended
-        ]
+        walked = chosen[ended]
+        self._to_beat[walked] = self._limit[walked] - self._best[walked] + self._tolerance(walked, NEGLIGIBLE)
 
         first = len(self._fits)
         self._fits = Fits.joined([self._fits, walk.farthest])

@@ -44,7 +44,7 @@ def noise_freedom(wald: Wald, problem: Problem, time: Floats, conditions: Floats
     """
     model = problem.model
     degrees = np.full((len(time), len(model.observables)), KNOWN)
-    for rows, left in zip(wald.pools, wald.left, strict=True):
+    for rows, left in zip(wald.pools, wald.pool_freedom, strict=True):
         degrees[:, wald.problem.data.observable[rows]] = left
     if model.sd_output and wald.pools:
         values = wald.parameters[model.searched]

@@ -21,7 +21,7 @@ class Smoothing:
         self._held = np.zeros((0, 0))  # an orthonormal basis of the loadings of the parameters that smoothness holds
         if not priors.smoothing:
             return
-        jacobian = wald.root.copy()
+        jacobian = wald.jacobian.copy()
         first = len(jacobian) - sum(len(rows) for rows in priors.smoothing.values())
         self._rows = slice(first, None)
         for name, rows in priors.smoothing.items():

@@ -62,21 +62,25 @@ class Wald:
         self._size = np.maximum(np.abs(parameters), problem.space.unit)
 
         searched = problem.model.searched
-        self.root = np.zeros((len(self.point.jacobian_factor), len(parameters)))  # the weighted Jacobian [rows, P]
-        self.root[:, searched] = self.point.jacobian_factor / problem.space.slope(parameters)[searched]
+        self.jacobian = np.zeros((len(self.point.jacobian_factor), len(parameters)))  # the weighted Jacobian [rows, P]
+        self.jacobian[:, searched] = self.point.jacobian_factor / problem.space.slope(parameters)[searched]
         self._live = self._have_an_effect()
         self.pinned = self._live & self._held_by_bounds()
-        self.directions = Directions(self.root, self._live & ~self.pinned)
+        self.directions = Directions(self.jacobian, self._live & ~self.pinned)
 
         self.pools = self._estimated_pools()
-        self.spare = self._residual_freedom()  # each measurement's share [R] of the residual degrees of freedom
+        self.residual_freedom = (
+            self._freedom_of_rows()
+        )  # each measurement's share [R] of the residual degrees of freedom
         self._counts = np.array([(~problem.noise.censored[rows]).sum() for rows in self.pools])
-        self.left = np.array([self.spare[rows].sum() for rows in self.pools])  # those degrees, for each pool
-        self.available = bool((self.left > LEAST_FREEDOM).all())
+        self.pool_freedom = np.array(
+            [self.residual_freedom[rows].sum() for rows in self.pools]
+        )  # those degrees, for each pool
+        self.available = bool((self.pool_freedom > LEAST_FREEDOM).all())
         self.scale = self.point.score.scale.copy()  # of each measurement's noise
         if self.available and self.pools:
             self._remove_bias_of_scales()
-        self._all_directions = Directions(self.root, self._live) if self.pinned.any() else self.directions
+        self._all_directions = Directions(self.jacobian, self._live) if self.pinned.any() else self.directions
 
     def _have_an_effect(self) -> Flags:
         """Return which parameters [P] change the fit by more than the solver's error."""
@@ -86,9 +90,9 @@ class Wald:
         largest = np.zeros(len(self.problem.model.observables))
         np.maximum.at(largest, data.observable, np.abs(data.value))
         sd = noise.sd(noise.transformed(score.predicted), score.scale)
-        magnitude = np.zeros(len(self.root))
+        magnitude = np.zeros(len(self.jacobian))
         magnitude[: len(data)] = np.where(noise.logged, 1, largest[data.observable]) / sd
-        return np.asarray(self._effective(self.root, magnitude).any(axis=0))
+        return np.asarray(self._effective(self.jacobian, magnitude).any(axis=0))
 
     def _effective(self, gradients: Floats, magnitude: Floats) -> Flags:
         """Return which entries of the gradients [..., P] matter to quantities of this magnitude [...]."""
@@ -101,7 +105,7 @@ class Wald:
         gradient = np.zeros(len(values))
         gradient[self.problem.model.searched] = self.point.gradient
         gradient /= space.slope(values)
-        precision = np.linalg.norm(self.root, axis=0)
+        precision = np.linalg.norm(self.jacobian, axis=0)
         gap = np.abs(values - np.where(gradient > 0, space.low, space.high))
         size = np.where(space.low <= 0, self._size, np.abs(values))
         with np.errstate(all="ignore"):
@@ -128,7 +132,7 @@ class Wald:
         own = search.outputs[output].free_symbols & set(search.parameters)
         return bool(own - search.upstream(observables))
 
-    def _residual_freedom(self) -> Floats:
+    def _freedom_of_rows(self) -> Floats:
         """Return 1 less each measurement's leverage. One that is censored, or 1 by definition, adds no freedom."""
         problem = self.problem
         freedom = 1 - np.square(self.directions.rows[: len(problem.data)]).sum(axis=1)
@@ -140,10 +144,10 @@ class Wald:
 
     def _remove_bias_of_scales(self) -> None:
         """Divide each sum of squares by its degrees of freedom, where the most likely scale divides by its count."""
-        for rows, factor in zip(self.pools, np.sqrt(self._counts / self.left), strict=True):
-            self.root[rows] /= factor
+        for rows, factor in zip(self.pools, np.sqrt(self._counts / self.pool_freedom), strict=True):
+            self.jacobian[rows] /= factor
             self.scale[rows] *= factor
-        self.directions = Directions(self.root, self._live & ~self.pinned)
+        self.directions = Directions(self.jacobian, self._live & ~self.pinned)
 
     @cached_property
     def subjects(self) -> SubjectScatter | None:
@@ -156,10 +160,10 @@ class Wald:
         by_formula = np.flatnonzero(noise.by_formula)  # These measurements have a second row, for their SD.
         gradient = np.append(slopes.by_value * self.point.score.scale / self.scale, slopes.by_scale[by_formula])
         weight: Floats = np.sqrt(np.append(slopes.value_information, slopes.scale_information[by_formula]))
-        residuals = np.zeros(len(self.root))
+        residuals = np.zeros(len(self.jacobian))
         np.divide(-gradient, weight, out=residuals[: len(weight)], where=weight != 0)
         subject = np.append(data.subject, data.subject[by_formula])
-        informative = np.append(self.spare > 0, np.zeros(len(by_formula), dtype=bool))
+        informative = np.append(self.residual_freedom > 0, np.zeros(len(by_formula), dtype=bool))
         return SubjectScatter(self._all_directions.rows, residuals, subject, informative)
 
     def se(self, gradients: Floats, magnitude: Floats) -> Floats:
@@ -197,7 +201,7 @@ class Wald:
         return np.where(np.isfinite(loadings).all(axis=-1, keepdims=True), loadings, equal)
 
     def shares(self, gradient: Floats) -> Floats:
-        """Return the share of a quantity's variance that is due to each row of `root`."""
+        """Return the share of a quantity's variance that is due to each row of `jacobian`."""
         return np.asarray(np.square(self._all_directions.rows @ self._unit_loadings(gradient)))
 
     def freedom(self, gradients: Floats) -> Freedom:
@@ -215,7 +219,7 @@ class Wald:
             bases = [self._all_directions.rows[rows] for rows in self.pools]
             shares = np.column_stack([(loadings @ (basis.T @ basis) * loadings).sum(axis=1) for basis in bases])
             count = 1 / np.maximum((shares**2 / self._counts).sum(axis=1), 1 / KNOWN)
-            used_by_others = (shares * (self._counts - self.left - shares) / self._counts).sum(axis=1)
+            used_by_others = (shares * (self._counts - self.pool_freedom - shares) / self._counts).sum(axis=1)
             residual = np.maximum(count * (1 - used_by_others) - 1, 1.0)
             variance_ratio += 2 * (shares * (1 - shares) / self._counts).sum(axis=1)
             variance_ratio += self._bias_of_noise_parameters(loadings)

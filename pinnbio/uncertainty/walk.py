@@ -134,6 +134,10 @@ class Walk:
         else:
             self.outcome[self.outcome == Outcome.WALKING] = Outcome.LOST
         self.outcome[self.outcome == Outcome.WALKING] = Outcome.CUT_SHORT
+        self._review()
+
+    def _review(self) -> None:
+        """Grant a limit to a lost side that ended right beside a rejected fit, and deny those that the edge set."""
         gap = self._last_rejected - self.limit
         cornered = (self.outcome == Outcome.LOST) & (gap > 0) & (gap < CLOSE)
         self.outcome[cornered] = Outcome.LIMIT
