@@ -39,18 +39,20 @@ def _packed(tree: Any) -> bytes:
     Unlike a pickle, neither can hold code.
     """
     raw = io.BytesIO()
+    written: dict[int, Any] = {}  # by identity, since members and methods that agree share their arrays
 
     def stand_in(array: np.ndarray | np.generic) -> Any:
         if isinstance(array, np.generic):
             return array.item()
         if array.dtype == object:  # labels, whose bytes would be addresses in this process
             return array.tolist()
-        offset = raw.tell()
-        raw.write(array.tobytes())
-        return {"array": [offset, array.dtype.str, array.shape]}
+        if id(array) not in written:
+            written[id(array)] = {"array": [raw.tell(), array.dtype.str, array.shape]}
+            raw.write(array.tobytes())
+        return written[id(array)]
 
     text = to_json(tree, fallback=stand_in, inf_nan_mode="constants")  # twice as fast as the standard library's
-    return text + b"\n" + raw.getvalue()
+    return b"\n".join([text, raw.getbuffer()])
 
 
 def read_checkpoint(path: Path) -> Any:

@@ -1,6 +1,7 @@
 """Tables in parts. A group gives plain columns, and only many groups together become a DataFrame, which is costly."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -26,22 +27,21 @@ def _length(part: Part) -> int:
     return 1
 
 
-def _is_numeric(piece: Any) -> bool:
-    return isinstance(piece, float) or (isinstance(piece, np.ndarray) and piece.dtype.kind == "f")
-
-
 def _column(pieces: Sequence[Any], lengths: Sequence[int]) -> pd.Series:
-    """Join the parts' pieces of one column. The first three cases only save time."""
+    """Join the parts' pieces of one column. All cases but the last only save time."""
     types = set(map(type, pieces))
     if not types & _SEQUENCES:
         return pd.Series(pieces).repeat(lengths).reset_index(drop=True)
-    if types == {np.ndarray} and all(piece.dtype.kind in "fib" for piece in pieces):
-        return pd.Series(np.concatenate(pieces))
-    if all(map(_is_numeric, pieces)):
+    if types == {list}:
+        return pd.Series(list(chain.from_iterable(pieces)))
+    kinds = {piece.dtype.kind for piece in pieces if type(piece) is np.ndarray}
+    if types == {np.ndarray} and kinds <= set("fib"):
+        return pd.Series(np.concatenate(pieces), copy=False)
+    if types <= {np.ndarray, float, np.float64} and kinds == {"f"}:
         numbers = np.empty(sum(lengths))
         for piece, end, length in zip(pieces, np.cumsum(lengths).tolist(), lengths, strict=True):
             numbers[end - length : end] = piece
-        return pd.Series(numbers)
+        return pd.Series(numbers, copy=False)
     cells: list[Any] = []
     for piece, length in zip(pieces, lengths, strict=True):
         if isinstance(piece, list):
@@ -55,13 +55,15 @@ def _column(pieces: Sequence[Any], lengths: Sequence[int]) -> pd.Series:
 
 def stacked(parts: Iterable[Part], least: Sequence[str] = ()) -> pd.DataFrame:
     """Return one table, which has at least the columns `least`. A part that lacks a column has empty cells in it."""
-    parts = [part for part in parts if _length(part)]
-    if not parts:
+    measured = [(part, _length(part)) for part in parts]
+    filled = [part for part, length in measured if length]
+    if not filled:
         return pd.DataFrame(columns=list(least))
-    lengths = [_length(part) for part in parts]
-    headers = dict.fromkeys(tuple(part) for part in parts)
+    lengths = [length for _, length in measured if length]
+    headers = dict.fromkeys(map(tuple, filled))
     names = dict.fromkeys(name for header in [*headers, least] for name in header)
-    return pd.DataFrame({name: _column([part.get(name, np.nan) for part in parts], lengths) for name in names})
+    columns = {name: _column([part.get(name, np.nan) for part in filled], lengths) for name in names}
+    return pd.DataFrame(columns, copy=False)
 
 
 def condition_headers(conditions: Sequence[str], taken: Iterable[str]) -> list[str]:

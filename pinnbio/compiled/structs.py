@@ -79,7 +79,7 @@ def as_matrix(memory: Vector, width: int) -> Matrix:
 
 _FLOAT = np.dtype(np.float64)
 _INT = np.dtype(np.int64)
-_start_of = (ctypes.c_char * 0).from_buffer
+_start_of: Callable[[Any], Any] = (ctypes.c_char * 0).from_buffer
 
 
 def _address(array: np.ndarray, dtype: np.dtype) -> int:

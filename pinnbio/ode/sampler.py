@@ -94,8 +94,8 @@ class Sampler:
         )
         run_rows(solve_rows, job, count, is_small=count == 1 or count * samples * struct.states < SMALL_BATCH)
         results[failures[:, 0] != status.OK] = np.nan
-        results = results[:, self.sample]
-        return Solutions(results[..., 0], results[..., system.columns], failures, steps)
+        results = results.take(self.sample, axis=1)
+        return Solutions(results[..., 0], results.take(system.columns, axis=-1), failures, steps)
 
     def _solve_one(self, equations: Equations, p: Floats, slope: Floats | None, rtol: float) -> Solutions:
         solutions = self._solve(equations, p[None], None if slope is None else slope[None], rtol)

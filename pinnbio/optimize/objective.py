@@ -169,8 +169,8 @@ class Objective:
         idle[rtol, expected] = evaluation
         return point
 
-    def score(self, p: Floats, rtol: float = TOLERANCE) -> Score:
-        """Score the searched parameters' values just as they are, or raise `SolverError`."""
+    def _outputs(self, p: Floats, rtol: float) -> tuple[Floats, Floats]:
+        """Return all outputs at the measurements, and what each measurement sees, or raise `SolverError`."""
         data = self.problem.data
         outputs = self.sampler.values(p, rtol)
         predicted = data.pick(outputs)
@@ -178,5 +178,15 @@ class Objective:
             row = int(np.isfinite(predicted).argmin())
             failure = [OUTPUT_NOT_FINITE, data.time[row], self.sampler.experiment[row], data.observable[row]]
             raise self.sampler.error(np.array(failure, dtype=float))
+        return outputs, predicted
+
+    def predicted(self, p: Floats, rtol: float = TOLERANCE) -> Floats:
+        """Return the model's values [R] at the searched parameters' values, or raise `SolverError`."""
+        return self._outputs(p, rtol)[1]
+
+    def score(self, p: Floats, rtol: float = TOLERANCE) -> Score:
+        """Score the searched parameters' values just as they are, or raise `SolverError`."""
+        data = self.problem.data
+        outputs, predicted = self._outputs(p, rtol)
         formulas = outputs[np.arange(len(data)), self._compiled.sd_output[data.observable]]
         return self.problem.noise.score(predicted, formulas)

@@ -13,7 +13,7 @@ from pinnbio.errors import InputError
 from pinnbio.files import written_whole
 
 FORMULA = r"'*(?:[=@]|[-+][^\d]|[-+]\d.*[^\d.eE+-])"  # the start of text that a spreadsheet would calculate
-BLOCK = 20_000  # rows that are turned into text at once, which bounds the memory that writing takes
+BLOCK = 5000  # rows that are turned into text at once: few enough to stay in the processor's cache
 
 _STARTS_LIKE_A_FORMULA = re.compile(FORMULA)
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')

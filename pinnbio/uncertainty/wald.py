@@ -247,7 +247,7 @@ class Wald:
         weight = np.sqrt(self.problem.noise.slopes(exact).value_information)
         for rtol in TOLERANCES:
             with suppress(SolverError):
-                error = self.objective.score(values, rtol).predicted - exact.predicted
+                error = self.objective.predicted(values, rtol) - exact.predicted
                 if np.linalg.norm(weight * error) < SOLVER_SHARE:
                     return rtol
         return EXACT
