@@ -109,5 +109,6 @@ def here_until_long(work: Callable[[Item], Output], items: Sequence[Item]) -> It
         yield output
         left = len(items) - done
         has_idle_cores = cores() > 1 and cpu_seconds < BUSY * cores() * seconds
-        if done > WARM_UP and left > 1 and has_idle_cores and seconds * left > WORTH_WORKERS:
+        seconds_left = left * min(seconds, cpu_seconds)  # Workers cannot win back time that other programs take.
+        if done > WARM_UP and left > 1 and has_idle_cores and seconds_left > WORTH_WORKERS:
             return
