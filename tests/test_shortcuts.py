@@ -100,7 +100,7 @@ def test_a_table_of_several_blocks_reads_back_exactly(tmp_path):
     table = pd.DataFrame(numbers, columns=list("abcd"))
     table.insert(3, "label", "NaN],[Infinity")
     write_table(tmp_path / "table.csv", table)
-    found = pd.read_csv(tmp_path / "table.csv", float_precision="round_trip")
+    found = pd.read_csv(tmp_path / "table.csv", converters=dict.fromkeys("abcd", lambda cell: float(cell or "nan")))
     pd.testing.assert_frame_equal(found, table, check_exact=True)
 
 
