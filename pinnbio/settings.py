@@ -93,6 +93,8 @@ class Settings(Schema):
 
     @model_validator(mode="after")
     def _check_loss(self) -> Self:
-        for name in self.loss.keys() - self.paper.terms.keys():
+        unknown = sorted(self.loss.keys() - self.paper.terms.keys())
+        if unknown:
+            name = unknown[0]
             raise ValueError(f"loss.{name} weighs no term of this model's recipe. {suggest(name, self.paper.terms)}")
         return self

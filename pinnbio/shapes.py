@@ -17,24 +17,24 @@ Flags = NDArray[np.bool_]
 GRID_TIMES = 121  # even times at which curves are gated and checked
 
 
-def grid_rows(times: Floats, settings: Floats) -> tuple[Floats, Floats]:
-    """Every time in every experiment, as times [E*T] and settings [E*T, C]. The rows reshape to [E, T]."""
-    return np.tile(times, len(settings)), settings.repeat(len(times), axis=0)
+def grid_rows(times: Floats, conditions: Floats) -> tuple[Floats, Floats]:
+    """Return every time in every experiment, as times [E*T] and conditions [E*T, C]. They reshape to [E, T]."""
+    return np.tile(times, len(conditions)), conditions.repeat(len(times), axis=0)
 
 
-def distinct_rows(settings: Floats) -> tuple[Floats, Ints]:
-    """The distinct rows [E, C] in rising order, and each row's place among them."""
-    if not settings.shape[1]:
-        return settings[:1], np.zeros(len(settings), dtype=np.intp)
-    rows, place = np.unique(settings, axis=0, return_inverse=True)
+def distinct_rows(conditions: Floats) -> tuple[Floats, Ints]:
+    """Return the distinct rows [E, C] in rising order, and each row's place among them."""
+    if not conditions.shape[1]:
+        return conditions[:1], np.zeros(len(conditions), dtype=np.intp)
+    rows, place = np.unique(conditions, axis=0, return_inverse=True)
     return rows, place.ravel()
 
 
 def rows_of(place: Ints) -> list[Ints]:
-    """For each of the places 0, 1, 2..., the rows that have it."""
+    """Return for each of the places 0, 1, 2... the rows that have it."""
     return np.split(np.argsort(place, kind="stable"), np.bincount(place).cumsum()[:-1])
 
 
 def padded(array: np.ndarray, length: int, axis: int = -1) -> np.ndarray:
-    """With its last entry along an axis repeated, up to this length."""
+    """Return an array with its last entry along an axis repeated, up to this length."""
     return array.take(np.arange(length), axis, mode="clip")

@@ -1,1 +1,1 @@
-"""Solving the equations, and least squares through that solution."""
+"""Solving the equations: their machine code, their schedules, and the integrators."""

@@ -1,6 +1,6 @@
-"""Python source for expressions, and the functions that it calls for floats, NumPy arrays and torch tensors.
+"""Python source for expressions, and the functions that it calls for NumPy arrays and torch tensors.
 
-The source holds generated symbols and numbers only, never a user's text.
+The networks and the reports use these. The solver's own functions come from `system.py`. The source holds generated symbols and numbers only, never a user's text.
 """
 
 import math
@@ -25,47 +25,38 @@ class _Printer(StrPrinter):
         return "0.0"
 
     def _print_Pow(self, expression: sympy.Pow, rational: bool = False) -> str:
-        # Small powers are products, which Python and Numba round alike.
-        base, exponent = self.parenthesize(expression.base, PRECEDENCE["Pow"]), abs(expression.exp)
+        # Small powers are products, which are quicker.
+        base = self.parenthesize(expression.base, PRECEDENCE["Pow"])
+        exponent = abs(expression.exp)
         text = "*".join([base] * int(exponent)) if exponent in (1, 2, 3, 4) else f"{base}**{float(exponent)!r}"
         return f"(1.0/({text}))" if expression.exp < 0 else f"({text})"
-
-
-def statements(expressions: Sequence[sympy.Expr]) -> tuple[list[str], list[str]]:
-    """Assignments of the shared subexpressions, and the source of each expression in terms of them."""
-    show = _Printer({"order": "none"}).doprint
-    shared, reduced = sympy.cse(list(expressions), symbols=sympy.numbered_symbols("w"), order="none")
-    return [f"{symbol} = {show(value)}" for symbol, value in shared], [show(value) for value in reduced]
-
-
-def source(arguments: str, body: Sequence[str]) -> str:
-    return "\n    ".join([f"def generated({arguments}):", *body])
-
-
-def define(arguments: str, body: Sequence[str], library: dict[str, Any]) -> Callable[..., Any]:
-    """The function with these arguments and lines, which may call nothing but `library`."""
-    scope = {**SPLINES, **library, "switch": library["kink"], "__builtins__": {"range": range, "len": len}}
-    exec(source(arguments, body), scope)
-    function: Callable[..., Any] = scope["generated"]
-    return function
 
 
 def function_of(
     symbols: Sequence[sympy.Symbol], expressions: Sequence[sympy.Expr], library: dict[str, Any]
 ) -> Callable[..., list[Any]]:
-    """A function from the symbols' values to the list of the expressions' values."""
-    lines, values = statements(expressions)
-    return define(", ".join(map(str, symbols)), [*lines, f"return [{', '.join(values)}]"], library)
+    """Return a function from the symbols' values to the expressions' values. It can call nothing but `library`."""
+    show = _Printer({"order": "none"}).doprint
+    shared, reduced = sympy.cse(list(expressions), symbols=sympy.numbered_symbols("w"), order="none")
+    lines = [f"def generated({', '.join(map(str, symbols))}):"]
+    lines += [f"    {symbol} = {show(value)}" for symbol, value in shared]
+    lines.append(f"    return [{', '.join(map(show, reduced))}]")
+    scope = {**SPLINES, **library, "switch": library["kink"], "__builtins__": {}}
+    exec("\n".join(lines), scope)
+    function: Callable[..., list[Any]] = scope["generated"]
+    return function
 
 
 # These use arithmetic alone, so they serve floats, arrays and tensors alike.
 def _bump(u: Any) -> Any:
-    far, near = 2.0 - abs(u), 1.0 - abs(u)
+    far = 2.0 - abs(u)
+    near = 1.0 - abs(u)
     return (far * far * far * (far > 0.0) - 4.0 * near * near * near * (near > 0.0)) / 6.0
 
 
 def _bump_slope(u: Any) -> Any:
-    far, near = 2.0 - abs(u), 1.0 - abs(u)
+    far = 2.0 - abs(u)
+    near = 1.0 - abs(u)
     size = (4.0 * near * near * (near > 0.0) - far * far * (far > 0.0)) / 2.0
     return size * (u > 0.0) - size * (u < 0.0)
 

@@ -1,6 +1,7 @@
 """Curves of all the variables, from the solver or from anything else that gives them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
@@ -10,56 +11,55 @@ from pinnbio.ode.sampler import TOLERANCE, Sampler
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, grid_rows
 
-# From times [R] and settings [R, C] to all the variables [R, V, ...]. Increments are not yet taken.
+# From times [R] and conditions [R, C] to all the variables [R, V, ...]. Increments are not yet taken.
 Curves = Callable[[Floats, Floats], Floats]
 
 
 def solved_curves(
     problem: Problem, parameters: Floats | None, time: Floats, conditions: Floats, rtol: float = TOLERANCE
 ) -> Floats:
-    """The variables [R, V] by the solver, NaN where it fails. A state that no observable needs may fail alone."""
+    """Return the variables [R, V] by the solver, NaN where it fails. States that no observable needs may fail alone."""
     model = problem.model
     curves = np.full((len(time), len(model.variables)), np.nan)
+    if parameters is None:
+        return curves
     for equations, first in ((model.full, 0), (model.search, len(model.states))):
-        if parameters is None:
-            break
-        try:
+        with suppress(SolverError):
             values = Sampler(problem, equations, time, conditions).values(parameters[model.places(equations)], rtol)
-        except SolverError:
-            continue
-        curves[:, first:] = values[:, : curves.shape[1] - first]
-        break
+            curves[:, first:] = values[:, : curves.shape[1] - first]
+            break
     return curves
 
 
 def windowed(problem: Problem, curves: Curves) -> Curves:
-    """The curves as they are shown: an observable with increments becomes its change over its window."""
+    """Return the curves as they are shown: an observable with increments becomes its change over its window."""
 
     def shown(time: Floats, conditions: Floats) -> Floats:
         earlier = [np.maximum(time - window, problem.model.initial_time) for window in problem.windows.values()]
-        values, *before = np.split(
-            curves(np.concatenate([time, *earlier]), np.tile(conditions, (1 + len(earlier), 1))), 1 + len(earlier)
-        )
+        copies = 1 + len(earlier)
+        stacked = curves(np.concatenate([time, *earlier]), np.tile(conditions, (copies, 1)))
+        values, *before = np.split(stacked, copies)
         for observable, start in zip(problem.windows, before, strict=True):
-            values[:, len(problem.model.states) + observable] -= start[:, len(problem.model.states) + observable]
+            variable = len(problem.model.states) + observable
+            values[:, variable] -= start[:, variable]
         return values
 
     return shown if problem.windows else curves
 
 
-def on_grid(curves: Curves, times: Floats, settings: Floats) -> Floats:
-    """The variables [E, T, V]."""
-    values = curves(*grid_rows(times, settings))
-    return values.reshape(len(settings), len(times), -1)
+def on_grid(curves: Curves, times: Floats, experiments: Floats) -> Floats:
+    """Return the variables [E, T, V]."""
+    values = curves(*grid_rows(times, experiments))
+    return values.reshape(len(experiments), len(times), -1)
 
 
 def predicted(problem: Problem, curves: Curves, data: Measurements) -> Floats:
-    """What the curves give [R] for these measurements."""
+    """Return what the curves give [R] for these measurements."""
     return data.pick(curves(*data.places)[:, len(problem.model.states) :])
 
 
 def largest_gap(curves: Floats, reference: Floats) -> Floats:
-    """For each variable of curves [E, T, V], the largest gap from the reference over its own largest value."""
+    """Return for each variable of curves [E, T, V] the largest gap from the reference over its own largest value."""
     defined = np.isfinite(curves) | np.isfinite(reference)  # such as the logarithm of a state that starts at 0
     with np.errstate(all="ignore"):
         gap = np.abs(curves - reference).max(axis=(0, 1), where=defined, initial=0)

@@ -40,7 +40,8 @@ class Linearised:
         self._shape = (len(expressions), len(equations.states) + len(equations.parameters))
 
     def __call__(self, t: Floats | float, x: Floats, p: Floats, c: Floats) -> tuple[Floats, Floats]:
-        values, dense = self._formulas(t, x, p, c), np.zeros((len(x), *self._shape))
+        values = self._formulas(t, x, p, c)
+        dense = np.zeros((len(x), *self._shape))
         dense[:, self._rows, self._columns] = values[:, self._shape[0] :]
         return values[:, : self._shape[0]], dense
 

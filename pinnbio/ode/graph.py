@@ -54,7 +54,8 @@ class Graph:
         return operation.value if operation.kind == "constant" else None
 
     def add(self, a: Node, b: Node) -> Node:
-        first, second = self.value(a), self.value(b)
+        first = self.value(a)
+        second = self.value(b)
         if first is not None and second is not None:
             return self.constant(first + second)
         if self.zero in (a, b):
@@ -73,7 +74,8 @@ class Graph:
         return self._node(Operation("negative", (a,)))
 
     def multiply(self, a: Node, b: Node) -> Node:
-        first, second = self.value(a), self.value(b)
+        first = self.value(a)
+        second = self.value(b)
         if first is not None and second is not None:
             return self.constant(first * second)
         for factor, other in ((first, b), (second, a)):
