@@ -3,6 +3,7 @@
 A member is one fit from one start.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,6 +36,9 @@ class Judgement:
         return not self.reasons
 
 
+UNCHALLENGED = Judgement({}, {})
+
+
 def _failed_gates(member: Member, gates: Mapping[str, Gate]) -> dict[str, str]:
     if not gates:
         return {}
@@ -49,8 +53,10 @@ def _failed_gates(member: Member, gates: Mapping[str, Gate]) -> dict[str, str]:
 
 
 def _judge(member: Member, gates: Mapping[str, Gate], min_r2: float | None) -> Judgement:
-    if member.score is None or not np.isfinite(member.nll):
+    if member.score is None or not math.isfinite(member.nll):
         return Judgement({}, {"diverged": member.detail or "the fit is not finite"})
+    if not gates and min_r2 is None:
+        return UNCHALLENGED
     reasons = _failed_gates(member, gates)
     passed = {name: name not in reasons for name in gates}
     if min_r2 is not None:
@@ -69,6 +75,8 @@ def distance_from_start(member: Member) -> float:
 
 def _nearest_to_start(members: Sequence[Member]) -> Member:
     """Return the first of the members that are nearest to the model file's starts."""
+    if all(member.parameters is members[0].parameters for member in members):  # They share one polished optimum.
+        return members[0]
     problem = members[0].problem
     values = np.array([member.parameters for member in members])[:, problem.model.searched]
     distances = np.linalg.norm(problem.searched.coordinates(values) - problem.searched.centre, axis=1)

@@ -98,7 +98,7 @@ class Bands:
 
     def _linear(self, values: Floats, gradients: Floats, critical: Floats, logged: Flags) -> Floats:
         """Return Wald's limits [2, R, V]. A band wider than its curve is large is left out, as no line holds so far."""
-        size = np.abs(np.nan_to_num(values, posinf=0, neginf=0)).max(axis=0)
+        size = np.abs(values).max(axis=0, where=np.isfinite(values), initial=0)
         with np.errstate(all="ignore"):
             half_width = critical * self._wald.se(gradients, np.where(logged, np.abs(values), size))
             offsets = SIDES[..., None] * np.where(half_width <= size, half_width, np.nan)

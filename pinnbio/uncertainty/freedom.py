@@ -14,6 +14,8 @@ KNOWN = 1e9  # degrees of freedom that stand for a known SD: Student's t is then
 
 def student_quantile(degrees: Floats, alpha: Floats | float = ALPHA) -> Floats:
     """Return the value that Student's t exceeds, in size, with the chance `alpha`."""
+    if np.ndim(alpha) == 0 and np.size(degrees) > 1 and degrees.min() == degrees.max():  # as along most curves
+        return np.full(degrees.shape, -stdtrit(degrees.flat[0], alpha / 2))
     return np.asarray(-stdtrit(degrees, alpha / 2))
 
 

@@ -118,6 +118,8 @@ class Wald:
         model = self.problem.model
         pools = [pool.rows for pool in (*self.problem.noise.pools, *self.objective.scales.values())]
         fitted = [observable for observable, output in model.sd_output.items() if self._has_own_parameter(output)]
+        if not fitted:
+            return pools
         remaining = np.isin(self.problem.data.observable, fitted)
         for rows in pools:
             remaining[rows] = False
@@ -154,7 +156,7 @@ class Wald:
         """The scatter between pooled subjects, if there are several and some were measured more than once."""
         data = self.problem.data
         noise = self.problem.noise
-        if not self.available or not 1 < len(np.unique(data.subject)) < len(data):
+        if not self.available or not 1 < len(set(data.subject.tolist())) < len(data):
             return None
         slopes = noise.slopes(self.point.score)
         by_formula = np.flatnonzero(noise.by_formula)  # These measurements have a second row, for their SD.
@@ -204,6 +206,12 @@ class Wald:
         """Return the share of a quantity's variance that is due to each row of `jacobian`."""
         return np.asarray(np.square(self._all_directions.rows @ self._unit_loadings(gradient)))
 
+    @cached_property
+    def _has_one_sd(self) -> bool:
+        """Whether all that the estimates rest on is independent measurements that share one estimated SD."""
+        has_one_pool = [len(rows) for rows in self.pools] == [len(self.jacobian)]
+        return has_one_pool and self.available and self.subjects is None and self._all_directions.rows.size > 0
+
     def freedom(self, gradients: Floats) -> Freedom:
         """Return the degrees of freedom of the quantities with these gradients [N, P].
 
@@ -211,6 +219,10 @@ class Wald:
         they also weigh the measurements against each other adds variance (Meier, 1953). The amount that is added here
         gives the likelihood ratio its right mean.
         """
+        if self._has_one_sd:  # Every share is 1, which leaves the textbook's degrees of freedom.
+            ones = np.ones(len(gradients))
+            degrees = max(self.pool_freedom[0], 1.0) * ones
+            return Freedom(self._counts[0] * ones, degrees, ones, degrees, ones, degrees)
         loadings = self._unit_loadings(gradients)
         count = np.full(len(gradients), KNOWN)
         residual = count
