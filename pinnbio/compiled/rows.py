@@ -4,6 +4,7 @@ Rows are independent, so a result never depends on the thread that worked it out
 """
 
 import ctypes
+import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -68,6 +69,10 @@ def _run(function: Callable[..., int], job: Struct, rows: range, allowance: int,
 @cache
 def _threads(count: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(count, thread_name_prefix="kernels")
+
+
+if hasattr(os, "register_at_fork"):  # a program that forks leaves its child without those threads
+    os.register_at_fork(after_in_child=_threads.cache_clear)
 
 
 def _run_on_threads(function: Callable[..., int], job: Struct, rows: range) -> None:
