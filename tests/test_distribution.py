@@ -24,6 +24,7 @@ from scripts.bench.problems import model_of
 from tests.helpers import estimates
 
 PAPER = ["method=paper", "paper.epochs=40", "paper.width=8", "select.id=0"]
+NETWORKS = ["select.id=0", "pinn.networks=always"]
 
 
 @pytest.fixture
@@ -62,7 +63,7 @@ def spy(monkeypatch, module, name, at=0, most=np.inf):
     [
         (PAPER, "loss.physics", [0.1, 1, 5]),
         (PAPER, "seeds.first", [0, 5, 6]),
-        (["select.id=0"], "model.parameters.k.start", [0.1, 1, 5]),
+        (NETWORKS, "model.parameters.k.start", [0.1, 1, 5]),
     ],
 )
 def test_a_sweep_of_numbers_trains_as_one_batch(command, files, monkeypatch, more, key, values):
@@ -80,7 +81,7 @@ def test_one_bad_job_leaves_the_rest_of_its_batch(command, files):
     assert run.table("sweep")["status"].tolist() == ["complete", "failed", "complete"]
 
 
-@pytest.mark.parametrize("more", [["each=id"], ["select.id=0", "seeds=40", "baselines=[nls,de]"], [*PAPER, "seeds=5"]])
+@pytest.mark.parametrize("more", [["each=id"], [*NETWORKS, "seeds=40", "baselines=[nls,de]"], [*PAPER, "seeds=5"]])
 def test_merged_shards_are_the_whole_run(command, files, monkeypatch, more):
     whole = command(*files, *more).folder
     assert "merge=" in command(*files, *more, "shards=3", "hydra.run.dir=parts").out
@@ -139,7 +140,9 @@ def test_a_batch_resumes_only_from_checkpoints_of_the_same_data(command, files, 
 
     with monkeypatch.context() as patch:
         patch.setattr(fitting, "write_results", interrupt)
-        assert "pinnbio resume=parts" in command(*files, "select.id=0", "-m", "seeds.first=0,9", "hydra.run.dir=parts").err
+        assert (
+            "pinnbio resume=parts" in command(*files, "select.id=0", "-m", "seeds.first=0,9", "hydra.run.dir=parts").err
+        )
     pd.read_csv("t.csv").eval("y = 10 * y").to_csv("t.csv", index=False)
     for job in "01":
         shutil.rmtree(Path("parts", job))
@@ -190,7 +193,7 @@ def test_a_job_that_submitit_requeues_goes_on(command, files, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("more", "module", "name", "at"), [(PAPER, mlp, "trainer_for", 0), (["select.id=0"], attempts, "_train_batch", 3)]
+    ("more", "module", "name", "at"), [(PAPER, mlp, "trainer_for", 0), (NETWORKS, attempts, "_train_batch", 3)]
 )
 def test_running_out_of_memory_halves_the_batch(command, files, monkeypatch, more, module, name, at):
     whole = command(*files, *more, "seeds=7").folder

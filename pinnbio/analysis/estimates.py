@@ -77,7 +77,8 @@ def _standard_error(quantity: Quantity, wald: Wald, interval: Interval) -> float
     least, most = quantity.bounds
     claims_low = np.isnan(interval.low) and value - SUGGESTED * se > least
     claims_high = np.isnan(interval.high) and value + SUGGESTED * se < most
-    return np.nan if claims_low or claims_high else se
+    # Holding a parameter on its bound is what makes the error so small. Any other linear error is as it is.
+    return np.nan if wald.pinned.any() and (claims_low or claims_high) else se
 
 
 def estimates_of(group: Group) -> list[Estimate]:

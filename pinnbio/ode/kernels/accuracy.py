@@ -20,6 +20,10 @@ TOO_SMALL = 1e-2  # of what was resolved: a peak or a trough below this has lost
 REGROWN = 1e-2  # of its peak, at which a state that was in a trough matters again
 LARGEST_REFINEMENT = 1e-12  # of the least size, in one pass. A state may be nothing but rounding.
 SENSITIVITY_SLACK = 100.0  # they mostly steer a search, and their errors mostly follow those of the states
+# In a very stiff model, rounding limits the sensitivities long before the states, and no step is short enough. So each
+# stiff step that fails by them alone loosens their tolerance a little, as far as a search can bear.
+LOOSENING = 1.2
+LOOSEST_SENSITIVITIES = 1e-3
 TINY_STEP = 1e-9  # of the time so far
 TINY = 1e-300
 
@@ -51,6 +55,7 @@ def forget_history(solver: Solver) -> None:
         solver.peak[i] = 0.0
         solver.in_trough[i] = False
         solver.has_regrown[i] = False
+    solver.sensitivity_slack = SENSITIVITY_SLACK
 
 
 @kernel
@@ -80,7 +85,9 @@ def step_error(solver: Solver) -> float:
     """Return the largest error of the last step over what is allowed, and note the state that has it."""
     system = solver.system
     shallow = larger(solver.tolerance * SHALLOW, ROUNDING)
+    solver.state_error = math.inf
     worst = 0.0
+    worst_of_states = 0.0
     for i in range(system.states):
         size = larger(abs(solver.state[i]), abs(solver.next_state[i]))
         floor = solver.peak[i] * (solver.tolerance * DEEP if solver.is_deep[i] else shallow)
@@ -98,18 +105,26 @@ def step_error(solver: Solver) -> float:
         if not (ratio + total_error + size < math.inf):
             solver.culprit = i
             return math.inf
-        ratio = larger(ratio, total_error / (SENSITIVITY_SLACK * larger(allowed, solver.tolerance * largest)))
+        worst_of_states = larger(worst_of_states, ratio)
+        ratio = larger(ratio, total_error / (solver.sensitivity_slack * larger(allowed, solver.tolerance * largest)))
         if ratio > worst:
             worst = ratio
             solver.culprit = i
+    solver.state_error = worst_of_states
     return worst
 
 
 @kernel
 def note_rejection(solver: Solver, step: float) -> None:
-    """Stop following a deep state that forces a tiny step. It is running out in a finite time, as a tank does."""
+    """Give up accuracy that no step can reach.
+
+    A deep state that forces a tiny step is running out in a finite time, as a tank does.
+    """
     if step < TINY_STEP * abs(solver.time - solver.schedule.origin):
         solver.is_deep[solver.culprit] = False
+    may_loosen = solver.sensitivity_slack * solver.tolerance < LOOSEST_SENSITIVITIES
+    if solver.is_stiff and solver.state_error <= 1.0 and may_loosen:
+        solver.sensitivity_slack *= LOOSENING
 
 
 @kernel

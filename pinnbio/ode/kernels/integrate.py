@@ -119,6 +119,8 @@ def integrate(solver: Solver, stop: float) -> None:
         else:
             explicit_step(solver, step)
         error = step_error(solver)
+        if error > 1.0:
+            note_rejection(solver, step)
         if error <= 1.0 and passes_through_zero(solver, end):
             error = OVERSHOT
         # The fourth root is far quicker than the fifth that the methods' order asks for, and settles on the same step.
@@ -129,7 +131,6 @@ def integrate(solver: Solver, stop: float) -> None:
             error = larger(error, excess)
             growth = smaller(growth, SAFETY / excess)
         if error > 1.0:
-            note_rejection(solver, step)
             solver.step = step * larger(MOST_SHRINKING, growth)
             most_growth = 1.0
             continue

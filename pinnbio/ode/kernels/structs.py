@@ -178,6 +178,8 @@ class Solver(Struct):
     in_trough: Indices
     has_regrown: Indices
     allowed: Vector  # each state's error in the last step
+    state_error: float  # the largest in that step, over what is allowed
+    sensitivity_slack: float
 
     watched: Matrix
     gap: Vector  # at the present time

@@ -29,6 +29,7 @@ from pinnbio.optimize.kernels.trust_region import best_step
 
 FIRST_RADIUS = 1.0  # a factor of e
 LONGEST_STEP = 8.0
+LEAST_STEP = 0.1  # times the solver's tolerance: a shorter step changes only the solver's error
 POOR_STEP = 0.25  # of the predicted decrease, below which the radius shrinks
 GOOD_STEP = 0.75  # and above which it grows
 SHRINKING = 0.35
@@ -228,7 +229,7 @@ def descend(descent: Descent, evaluator: Evaluator, point: Point, trial: Point) 
         if is_trusted and not smaller(most_decrease, predicted) > job.least_gain:
             is_trusted = False  # only the plain model may end the descent
             continue
-        if most_decrease < job.least_gain or not length > 0.1 * job.tolerance:
+        if most_decrease < job.least_gain or not smaller(length, radius) > LEAST_STEP * job.tolerance:
             job.converged[row] = most_decrease >= 0.0
             break
         if not predicted > 0.0:
@@ -238,7 +239,7 @@ def descend(descent: Descent, evaluator: Evaluator, point: Point, trial: Point) 
         else:
             decrease = _try(descent, evaluator, point, trial)
         if not decrease > POOR_STEP * predicted:
-            radius = SHRINKING * length
+            radius = SHRINKING * smaller(length, radius)
         elif decrease > GOOD_STEP * predicted:
             radius = smaller(larger(radius, 2.0 * length), LONGEST_STEP)
         if decrease > 0.0:
