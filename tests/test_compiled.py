@@ -85,9 +85,9 @@ def test_descents_do_not_depend_on_the_threads_or_on_what_their_memory_held(monk
 
 @pytest.mark.parametrize("count", [1, 50])
 def test_ctrl_c_stops_compiled_work(count):
-    """Each row would take a quarter of an hour, in 2,000 experiments of two million steps."""
+    """Each row would take half a minute, in 2,000 experiments of 3,000 periods."""
     model = model_of({"x": "v", "v": "-w*x"}, [1, 0], {"w": 1}, {"x": "x"}) | {"conditions": ["plot"]}
-    table = pd.DataFrame({"plot": np.arange(2000), "time": 1.5e5, "x": 0.0})
+    table = pd.DataFrame({"plot": np.arange(2000), "time": 2e4, "x": 0.0})
     problem = load_problem(model | {"initial_time": 0}, table)
     sampler = Sampler(problem, problem.model.search, problem.data.time, problem.data.conditions)
     sampler.batch(np.zeros((1, 1)))

@@ -17,7 +17,9 @@ from pinnbio.optimize.objective import Objective
 from pinnbio.optimize.shooting import refined, shoot
 from pinnbio.optimize.starts import Start
 from pinnbio.optimize.widening import goes_on, later_starts
+from pinnbio.run.planning import Plan
 from pinnbio.settings import Seeds
+from pinnbio.tasks.compare import plans
 from scripts.bench.problems import PROBLEMS, UNTUNED, chain_curve, chain_model, model_of
 from scripts.bench.search import best_known
 from tests.helpers import estimates, fitted, row
@@ -46,6 +48,17 @@ def test_an_exact_zero_cannot_shrink_an_sd_formula():
     table = pd.DataFrame({"time": TIME, "y": 10 * -np.expm1(-0.3 * TIME) * (1 + 0.05 * NOISE)})
     with_zero = fitted(model, pd.concat([pd.DataFrame({"time": [0.0], "y": [0.0]}), table]))
     assert with_zero.metrics["nll"][0] == pytest.approx(fitted(model, table).metrics["nll"][0], abs=TIE)
+
+
+def test_rivals_leave_out_the_same_exact_zeros():
+    table = pd.DataFrame({"time": [0, *TIME], "y": [0, *(10 * -np.expm1(-0.3 * TIME) + 0.2 * NOISE)]})
+    observables = {"combined": {"value": "x", "sd_formula": "a + b*y"}, "additive": {"value": "x", "sd_formula": "a"}}
+    problems = {
+        name: load_problem(model_of({"x": "s - k*x"}, [0], {"s": 1, "k": 1, "a": 0.2, "b": 0.2}, {"y": y}), table)
+        for name, y in observables.items()
+    }
+    assert [len(plan.groups[0].problem.data) for plan in plans(problems, Settings()).values()] == [12, 12]
+    assert len(Plan.of(problems["additive"], Settings()).groups[0].problem.data) == 13
 
 
 def test_the_nearest_of_equally_good_fits_against_scipy():

@@ -4,6 +4,7 @@ bundled: renin.csv  # the paper's Table 4
 baselines: [nls, de, nn]
 lodo: dex
 seeds: {first: 1700}
+pinn: {networks: always}  # the study is about them
 
 loss:  # Table 3
   data: 1

@@ -7,7 +7,7 @@ import numpy as np
 from pinnbio.analysis.findings import Finding, Kind
 from pinnbio.data.measurements import Measurements
 from pinnbio.errors import InputError
-from pinnbio.model.equations import Equations, free_symbols
+from pinnbio.model.equations import TIME, Equations, free_symbols
 from pinnbio.ode.formulas import SolverError
 from pinnbio.ode.sampler import Sampler
 from pinnbio.problem.problem import Problem
@@ -61,14 +61,22 @@ def _clearly_not_zero(data: Measurements) -> Flags:
     return (np.abs(data.value) > CLEAR_SHARE * peak[data.observable]) & (data.censoring >= 0)
 
 
-def without_impossible(problem: Problem) -> tuple[Problem, list[Finding]]:
+def may_shrink_at_zero(problem: Problem) -> bool:
+    """Tell whether the model has an estimated SD that follows the curve, such as a + b*conc.
+
+    Where the curve must be 0, that could shrink the SD of an exact 0 without end, and make any fit as likely as it liked.
+    """
+    search = problem.model.search
+    formulas = [search.outputs[place] for place in problem.model.sd_output.values()]
+    return any(formula.has(TIME, *search.states) and formula.has(*search.parameters) for formula in formulas)
+
+
+def without_impossible(problem: Problem, drops_zeros: bool) -> tuple[Problem, list[Finding]]:
     """Return what is left to fit, and findings, given that a model may be 0 before anything happens in it."""
     data = problem.data
     spec = problem.model.spec
     logged = np.array([observable.logged for observable in spec.observables.values()])[data.observable]
-    # A formula could shrink the SD of an exact 0 without end, and so make any fit as likely as it pleased.
-    by_formula = np.array([bool(observable.sd_formula) for observable in spec.observables.values()])[data.observable]
-    cannot_be_zero = logged | (by_formula & (data.value == 0))
+    cannot_be_zero = logged | (drops_zeros & (data.value == 0))
     if not (spec.doses or spec.records or cannot_be_zero.any()):
         return problem, []
     zero = _always_zero(problem)

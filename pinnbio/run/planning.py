@@ -1,5 +1,6 @@
 """What a run will fit. Whatever can be refused is refused here, before any work or any file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from pinnbio.optimize.units import with_units
 from pinnbio.problem.checks import check
 from pinnbio.problem.groups import hold_out, split, with_starts
 from pinnbio.problem.problem import Problem
-from pinnbio.run.dry_run import check_doses, without_impossible
+from pinnbio.run.dry_run import check_doses, may_shrink_at_zero, without_impossible
 from pinnbio.settings import Settings
 
 WORTH_A_GPU = 20_000  # members of pinn. With fewer, starting a GPU takes much of the time that it would save.
@@ -25,11 +26,11 @@ def _device(settings: Settings, groups: int) -> str:
     return choose_device(settings.device if may_use_gpu else "cpu").name
 
 
-def _prepared(group: Problem, settings: Settings) -> tuple[Folds, list[Finding]]:
+def _prepared(group: Problem, settings: Settings, drops_zeros: bool) -> tuple[Folds, list[Finding]]:
     """Return a group as it will be fitted, with what was found on the way, or raise why it cannot be fitted."""
     check(group)
     check_doses(group)
-    group, findings = without_impossible(group)
+    group, findings = without_impossible(group, drops_zeros)
     if findings or settings.holdout:
         group = hold_out(group, settings.holdout)
         check(group)
@@ -55,8 +56,11 @@ class Plan:
     skipped: list[Skipped] = field(default_factory=list)
 
     @classmethod
-    def of(cls, problem: Problem, settings: Settings) -> "Plan":
-        """Plan the fit of every group that can be fitted. Only if there is none is a group's fault an error."""
+    def of(cls, problem: Problem, settings: Settings, rivals: Sequence[Problem] = ()) -> "Plan":
+        """Plan the fit of every group that can be fitted. Only if there is none is a group's fault an error.
+
+        A model that will be ranked against `rivals` leaves out the exact zeros that any of them has to.
+        """
         if METHODS[settings.method].fitted and not problem.model.search.parameters:
             raise InputError("No parameter affects an observable, so there is nothing to fit. Check the formulas.")
         for name in settings.methods:
@@ -65,9 +69,10 @@ class Plan:
         if settings.starts:
             groups = with_starts(groups, Path(settings.starts))
         plan = cls(problem, settings, _device(settings, len(groups)))
+        drops_zeros = METHODS[settings.method].fitted and any(map(may_shrink_at_zero, [problem, *rivals]))
         for group in groups:
             try:
-                folds, findings = _prepared(group, settings)
+                folds, findings = _prepared(group, settings, drops_zeros)
             except InputError as error:
                 plan.skipped.append(Skipped(group, str(error), len(plan.groups)))
                 if len(plan.skipped) == len(groups):

@@ -51,7 +51,7 @@ def plans(problems: Mapping[str, Problem], settings: Settings) -> dict[str, Plan
         raise InputError("task=compare counts parameters, of which nn has none. Choose another method.")
     if not settings.lodo:
         settings = settings.model_copy(update={"lodo": _default_lodo(list(problems.values()))})
-    planned = {name: Plan.of(problem, settings) for name, problem in problems.items()}
+    planned = {name: Plan.of(problem, settings, list(problems.values())) for name, problem in problems.items()}
     _check_same_measurements(planned)
     return planned
 
