@@ -64,7 +64,7 @@ def _note(quantity: Quantity, value: float, gradient: Floats, assessment: Assess
 
 
 def _standard_error(quantity: Quantity, wald: Wald, interval: Interval) -> float:
-    """Return the linear standard error, or NaN if a bound makes it suggest a limit on a side that the data leave open."""
+    """Return the linear standard error, or NaN if a bound makes it suggest a limit where the data set none."""
     value, gradient = quantity.at(wald.parameters)
     if np.isnan(value):
         return np.nan

@@ -1,6 +1,7 @@
 """Python source for expressions, and the functions that it calls for NumPy arrays and torch tensors.
 
-The networks and the reports use these. The solver's own functions come from `system.py`. The source holds generated symbols and numbers only, never a user's text.
+The networks and the reports use these. The solver's own functions come from `system.py`.
+The source holds generated symbols and numbers only, never a user's text.
 """
 
 import math

@@ -126,7 +126,7 @@ class _Batch:
 
 
 def shoot(chunks: Sequence[Sequence[Start]]) -> list[list[Member]]:
-    """Return a member for each start. The starts of a chunk are of one problem, and nothing is shared between chunks."""
+    """Return a member for each start. The starts of a chunk are of one problem, and chunks share nothing."""
     by_size: dict[int, list[int]] = {}
     for place, chunk in enumerate(chunks):
         by_size.setdefault(len(chunk[0].q), []).append(place)

@@ -23,7 +23,7 @@ SCREENING = replace(ROUGH, rtol=1e-3, solves=1, first_steps=20_000)  # a draw th
 PARENTS = 6  # the best distinct optima, from which members set out again
 DISTINCT = 0.3  # in log-likelihood, between two of those
 BEST_PARENT_SHARE = 0.45  # each further one is about half as likely to be chosen
-# A temporary prior's SD, as a share of the range of the draws. It keeps a descent off the plateaus at that range's ends.
+# A temporary prior's SD, as a share of the range of the draws. It keeps a descent off the plateaus at its ends.
 BROAD_PRIOR = 0.1
 NARROW_PRIOR = 0.05
 TOWARDS_THE_DRAW = (0.0, 0.6)  # of the way from the middle: a prior at the draw itself would lead nowhere

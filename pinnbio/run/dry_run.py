@@ -64,7 +64,7 @@ def _clearly_not_zero(data: Measurements) -> Flags:
 def may_shrink_at_zero(problem: Problem) -> bool:
     """Tell whether the model has an estimated SD that follows the curve, such as a + b*conc.
 
-    Where the curve must be 0, that could shrink the SD of an exact 0 without end, and make any fit as likely as it liked.
+    Where the curve must be 0, that could shrink the SD of an exact 0 without end, and so raise any fit's likelihood.
     """
     search = problem.model.search
     formulas = [search.outputs[place] for place in problem.model.sd_output.values()]

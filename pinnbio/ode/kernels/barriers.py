@@ -1,4 +1,4 @@
-"""Two places where a rate turns too sharply for any error estimate: at a state of 0, and at the very start of a step."""
+"""Two places where a rate turns too sharply for any error estimate: at a state of 0, and at the start of a step."""
 
 from pinnbio.compiled.structs import kernel
 from pinnbio.compiled.workspace import copy, larger
