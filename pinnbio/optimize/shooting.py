@@ -17,6 +17,11 @@ from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints
 
 HEAD_START = replace(COARSE, solves=25)  # most descents end within these, and show the rest what they have to beat
+# In a very stiff model, rounding can make a solve at the full tolerance a hundred times as dear as at this one. So
+# where solves are dear, this tolerance does most of the polishing, and the full one only its last steps.
+NEARLY_FINE = replace(FINE, rtol=1e-7, gain=1e-5)
+LAST_STEPS = replace(FINE, solves=4)
+DEAR = 50_000  # work in one coarse solve: about a millisecond, beside which a further batch costs nothing
 SAME_OPTIMUM = 0.01  # in every coordinate: ends of coarse descents that are this close would be polished to one
 HOPELESS = 1.0  # in log-likelihood: polishing gains far less, so an optimum this far behind the best stays as it is
 EXACT_FIT = 0.01  # of the data's size: residuals this small may be only the coarse solver's error
@@ -88,6 +93,12 @@ class _Batch:
         objective = self._objectives[self._chunk[row]]
         return objective.problem.noise.is_within(objective.score_of(fits, row), EXACT_FIT)
 
+    def _polish(self, fits: Fits, rows: Ints) -> None:
+        is_dear = self._work[rows] > DEAR * self._solves[rows]
+        self._continue(fits, rows[~is_dear], FINE)
+        self._continue(fits, rows[is_dear], NEARLY_FINE)
+        self._continue(fits, rows[is_dear], LAST_STEPS)
+
     def _outcome(self, fits: Fits, row: int) -> dict[str, Any]:
         """Return the fields of the members that end where this row does."""
         objective = self._objectives[self._chunk[row]]
@@ -108,7 +119,7 @@ class _Batch:
         leaders = self._leaders(fits).tolist()
         best = self._best(fits)
         contenders = [row for row in sorted(set(leaders)) if self._may_be_best(fits, row, best[row])]
-        self._continue(fits, np.array(contenders, dtype=np.intp), FINE)
+        self._polish(fits, np.array(contenders, dtype=np.intp))
         outcomes = {row: self._outcome(fits, row) for row in set(leaders)}
         members = []
         for chunk, objective in enumerate(self._objectives):
