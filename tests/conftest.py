@@ -1,3 +1,4 @@
+import signal
 import sys
 from types import SimpleNamespace
 
@@ -78,3 +79,9 @@ def command(tmp_path, monkeypatch, capsys):
         )
 
     return run
+
+
+@pytest.fixture(scope="session", autouse=True)
+def heeding_ctrl_c():
+    """A shell starts a background job with Ctrl-C ignored, and the tests that send one need it to arrive."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
