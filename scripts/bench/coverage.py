@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pinnbio import Result, Settings, fit, load_problem
+from pinnbio.run.fitting import MANY_GROUPS
 from pinnbio.settings import Seeds
 from pinnbio.shapes import Floats
 from scripts.bench.coverage_designs import DESIGNS, Design
@@ -30,8 +31,7 @@ def simulated_table(design: Design, random: np.random.Generator, experiments: in
     return table
 
 
-def fitted(design: Design, random: np.random.Generator, experiments: int) -> Result:
-    table = simulated_table(design, random, experiments)
+def _fit_table(design: Design, table: pd.DataFrame) -> Result:
     problem = load_problem(design.model, table, each="run", replicates="subject" if design.subjects > 1 else None)
     return fit(problem, SETTINGS.model_copy(update={"until": float(design.beyond)}))
 
@@ -45,15 +45,17 @@ def _figures(name: str, low: pd.Series, high: pd.Series, value: Floats | float, 
 
 
 def _lines(design: Design, random: np.random.Generator) -> Iterator[str]:
-    result = fitted(design, random, EXPERIMENTS)
-    estimates = result.parameters.dropna(subset="estimate")
+    table = simulated_table(design, random, EXPERIMENTS)
+    # A run of more groups reports its curves at only a few times, which need not include those that are checked.
+    results = [_fit_table(design, part) for _, part in table.groupby(table["run"] // MANY_GROUPS)]
+    estimates = pd.concat(result.parameters for result in results).dropna(subset="estimate")
     for name, truth in design.truth.items():
         own = estimates[estimates["parameter"] == name]
         yield _figures(name, own["low"], own["high"], truth, truth)
 
     times = np.array([design.inside, design.beyond], dtype=float)
     observable, truths = next(iter(design.curves(times).items()))
-    curves = result.answer_rows("predictions")
+    curves = pd.concat(result.answer_rows("predictions") for result in results)
     curves = curves[(curves["kind"] == "observable") & (curves["variable"] == observable)]
     for where, time, truth in zip(("inside", "beyond"), times, truths, strict=True):
         own = curves[np.isclose(curves["time"], time)].drop_duplicates("run")
@@ -61,7 +63,7 @@ def _lines(design: Design, random: np.random.Generator) -> Iterator[str]:
         yield _figures(f"curve {where}", own["low"], own["high"], truth, truth)
         yield _figures(f"new measurement {where}", own["prediction_low"], own["prediction_high"], new, truth)
 
-    checks = result.diagnostics
+    checks = pd.concat(result.diagnostics for result in results)
     flagged = checks["run"][checks["verdict"] == "flagged"].nunique()
     tested = checks["run"][checks["verdict"] != "too_few_points"].nunique()
     yield f"  the residuals were flagged in {flagged} of the {tested} fits that could be tested"
