@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 from pinnbio import Settings, configure, load_problem
 from pinnbio.methods import nls, pinn
 from pinnbio.methods.paper import pilot_curves
+from pinnbio.optimize import shooting
 from pinnbio.optimize.descent import COARSE, descend
 from pinnbio.optimize.member import TIE, Member, Run
 from pinnbio.optimize.nearest import nearest_to_start
@@ -211,3 +212,23 @@ def test_later_members_take_turns_at_four_ways_of_starting(decay):
     starts = later_starts(nls.fit([problem], Run(Settings(seeds=8))), Seeds(count=8))
     ways = [("start", False), ("temporary_prior", True), ("earlier_optimum", False), ("earlier_optimum", True)]
     assert [(start.route, start.prior is not None) for start in starts] == 2 * ways
+
+
+def test_a_dear_model_is_polished_to_the_same_optimum_with_few_solves_at_the_full_tolerance(monkeypatch):
+    problem = PROBLEMS["Lotka-Volterra"]()
+    usual = refined(problem, problem.searched.centre)
+    full_solves = []
+
+    def counting(objectives, q, precision, **options):
+        fits = descend(objectives, q, precision, **options)
+        if precision.rtol == shooting.FINE.rtol:
+            full_solves.append((precision.solves, fits.solves.sum()))
+        return fits
+
+    monkeypatch.setattr(shooting, "DEAR", 0)
+    monkeypatch.setattr(shooting, "descend", counting)
+    dear = refined(problem, problem.searched.centre)
+    np.testing.assert_allclose(dear.parameters, usual.parameters, rtol=1e-5)
+    assert dear.value == pytest.approx(usual.value, abs=1e-6)
+    [(allowed, taken)] = full_solves
+    assert 0 < taken <= allowed < 10
