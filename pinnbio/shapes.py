@@ -4,8 +4,11 @@ B  members: seeds and folds, always the leading axis
 E  experiments: the distinct combinations of the conditions
 C  conditions           X  states            O  observables       V  variables: states, then observables
 P  parameters           K  the parameters that are searched
-R  measurements         T  times             M  collocation points        H  neurons
+R  measurements         T  times             M  collocation points        H  neurons           G  groups
 """
+
+from collections.abc import Hashable, Iterable
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +16,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Flags = NDArray[np.bool_]
+Key = TypeVar("Key", bound=Hashable)
 
 GRID_TIMES = 121  # even times at which curves are gated and checked
 
@@ -33,6 +37,14 @@ def distinct_rows(conditions: Floats) -> tuple[Floats, Ints]:
 def rows_of(place: Ints) -> list[Ints]:
     """Return for each of the places 0, 1, 2... the rows that have it."""
     return np.split(np.argsort(place, kind="stable"), np.bincount(place).cumsum()[:-1])
+
+
+def places_by(keys: Iterable[Key]) -> dict[Key, list[int]]:
+    """Return the places at which each key stands, with the keys in the order in which they first come."""
+    places: dict[Key, list[int]] = {}
+    for place, key in enumerate(keys):
+        places.setdefault(key, []).append(place)
+    return places
 
 
 def padded(array: np.ndarray, length: int, axis: int = -1) -> np.ndarray:

@@ -1,33 +1,65 @@
 """Curves of all the variables, from the solver or from anything else that gives them."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from pinnbio.data.measurements import Measurements
-from pinnbio.ode.formulas import SolverError
-from pinnbio.ode.sampler import TOLERANCE, Sampler
+from pinnbio.model.equations import Equations
+from pinnbio.ode.sampler import TOLERANCE, Sampler, values_of_each
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats, grid_rows
+from pinnbio.shapes import Floats, grid_rows, places_by
 
 # From times [R] and conditions [R, C] to all the variables [R, V, ...]. Increments are not yet taken.
 Curves = Callable[[Floats, Floats], Floats]
 
 
+class Request(NamedTuple):
+    """The curves of a problem that are wanted, at the parameters [P], the times [R] and the conditions [R, C]."""
+
+    problem: Problem
+    parameters: Floats
+    time: Floats
+    conditions: Floats
+
+
+def _solved_outputs(requests: Sequence[Request], equations: Equations, rtol: float) -> list[Floats | None]:
+    samplers = [Sampler(one.problem, equations, one.time, one.conditions) for one in requests]
+    p = [one.parameters[one.problem.model.places(equations)] for one in requests]
+    return values_of_each(samplers, p, rtol)
+
+
+def solved_curves_of(requests: Sequence[Request], rtol: float = TOLERANCE) -> list[Floats]:
+    """Return each request's variables [R, V], NaN where the solver fails. Those of one model are one batch.
+
+    States that no observable needs may fail alone.
+    """
+    found: dict[int, Floats] = {}
+    for equations, places in places_by(request.problem.model.full for request in requests).items():
+        solved = _solved_outputs([requests[place] for place in places], equations, rtol)
+        for place, curves in zip(places, solved, strict=True):
+            found[place] = _observables_alone(requests[place], rtol) if curves is None else curves
+    return [found[place] for place in range(len(requests))]
+
+
+def _observables_alone(request: Request, rtol: float) -> Floats:
+    """Return the variables [R, V], with NaN for the states."""
+    model = request.problem.model
+    curves = np.full((len(request.time), len(model.variables)), np.nan)
+    (outputs,) = _solved_outputs([request], model.search, rtol)
+    if outputs is not None:
+        curves[:, len(model.states) :] = outputs[:, : len(model.observables)]
+    return curves
+
+
 def solved_curves(
     problem: Problem, parameters: Floats | None, time: Floats, conditions: Floats, rtol: float = TOLERANCE
 ) -> Floats:
-    """Return the variables [R, V] by the solver, NaN where it fails. States that no observable needs may fail alone."""
-    model = problem.model
-    curves = np.full((len(time), len(model.variables)), np.nan)
+    """Return the variables [R, V] of one problem, which are NaN without parameters."""
     if parameters is None:
-        return curves
-    for equations, first in ((model.full, 0), (model.search, len(model.states))):
-        with suppress(SolverError):
-            values = Sampler(problem, equations, time, conditions).values(parameters[model.places(equations)], rtol)
-            curves[:, first:] = values[:, : curves.shape[1] - first]
-            break
+        return np.full((len(time), len(problem.model.variables)), np.nan)
+    (curves,) = solved_curves_of([Request(problem, parameters, time, conditions)], rtol)
     return curves
 
 

@@ -1,5 +1,6 @@
 """A model's outputs at scattered points: the measurements, or a grid of times and experiments."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -12,7 +13,7 @@ from pinnbio.ode.failures import solver_error
 from pinnbio.ode.formulas import SolverError, formulas_of
 from pinnbio.ode.kernels import status
 from pinnbio.ode.kernels.batch import Solves, Timings, solve_rows, time_rows
-from pinnbio.ode.kernels.structs import JUMP
+from pinnbio.ode.kernels.structs import JUMP, Schedule
 from pinnbio.ode.schedule import Records, schedule_of
 from pinnbio.ode.system import system_of
 from pinnbio.ode.timetable import Timetable, timetable_of
@@ -38,6 +39,35 @@ class Solutions:
 @lru_cache(maxsize=128)
 def _seeing_states(equations: Equations) -> Equations:
     return replace(equations, outputs=equations.states)
+
+
+def _solved(
+    equations: Equations, schedules: Sequence[Schedule], owner: Ints, p: Floats, slope: Floats | None, rtol: float
+) -> tuple[Floats, Floats, Ints]:
+    """Solve for each set of parameters [B] on the schedule that is its `owner`.
+
+    Return the kernels' results [B, samples, outputs, stride], the failures and the steps. What failed is NaN.
+    """
+    struct = system_of(equations, sensitivities=slope is not None).struct
+    count = len(p)
+    samples = max(len(np.asarray(schedule.sample_time)) for schedule in schedules)
+    results = np.zeros((count, samples, struct.output_count, struct.stride))
+    failures = np.zeros((count, status.FAILURE_NUMBERS))
+    steps = np.zeros(count, dtype=np.int64)
+    job = Solves(
+        system=struct,
+        schedules=schedules,
+        schedule_of_row=owner,
+        tolerance=rtol,
+        values=np.ascontiguousarray(p, dtype=float),
+        slopes=np.ascontiguousarray(p if slope is None else slope, dtype=float),
+        results=results.reshape(count, samples * struct.output_count * struct.stride),
+        failures=failures,
+        steps=steps,
+    )
+    run_rows(solve_rows, job, count, is_small=count == 1 or count * samples * struct.states < SMALL_BATCH)
+    results[failures[:, 0] != status.OK] = np.nan
+    return results, failures, steps
 
 
 class Sampler:
@@ -75,27 +105,11 @@ class Sampler:
         return solver_error(self._model, self.equations, self.experiments, failure)
 
     def _solve(self, equations: Equations, p: Floats, slope: Floats | None, rtol: float) -> Solutions:
-        system = system_of(equations, sensitivities=slope is not None)
-        struct = system.struct
-        count = len(p)
-        samples = len(np.asarray(self.schedule.sample_time))
-        results = np.zeros((count, samples, struct.output_count, struct.stride))
-        failures = np.zeros((count, status.FAILURE_NUMBERS))
-        steps = np.zeros(count, dtype=np.int64)
-        job = Solves(
-            system=struct,
-            schedule=self.schedule,
-            tolerance=rtol,
-            values=np.ascontiguousarray(p, dtype=float),
-            slopes=np.ascontiguousarray(p if slope is None else slope, dtype=float),
-            results=results.reshape(count, samples * struct.output_count * struct.stride),
-            failures=failures,
-            steps=steps,
-        )
-        run_rows(solve_rows, job, count, is_small=count == 1 or count * samples * struct.states < SMALL_BATCH)
-        results[failures[:, 0] != status.OK] = np.nan
+        owner = np.zeros(len(p), dtype=np.int64)
+        results, failures, steps = _solved(equations, [self.schedule], owner, p, slope, rtol)
         results = results.take(self.sample, axis=1)
-        return Solutions(results[..., 0], results.take(system.columns, axis=-1), failures, steps)
+        columns = system_of(equations, sensitivities=slope is not None).columns
+        return Solutions(results[..., 0], results.take(columns, axis=-1), failures, steps)
 
     def _solve_one(self, equations: Equations, p: Floats, slope: Floats | None, rtol: float) -> Solutions:
         solutions = self._solve(equations, p[None], None if slope is None else slope[None], rtol)
@@ -195,3 +209,17 @@ class Sampler:
     def jumps(self, p: Floats) -> list[tuple[Floats, Ints]]:
         """Return the times of each experiment's timetable, and the kinds of record that act at them."""
         return [(timetable.time, timetable.records.kind) for timetable in self.timetables(p)]
+
+
+def values_of_each(samplers: Sequence[Sampler], p: Sequence[Floats], rtol: float = TOLERANCE) -> list[Floats | None]:
+    """Return each sampler's outputs [R, outputs] at its own parameters, or None where the solver fails.
+
+    The samplers share their equations, and are solved as one batch.
+    """
+    values = np.zeros((len(p), max(map(len, p))))
+    for row, own in enumerate(p):
+        values[row, : len(own)] = own
+    schedules = [sampler.schedule for sampler in samplers]
+    results, failures, _ = _solved(samplers[0].equations, schedules, np.arange(len(p)), values, None, rtol)
+    solved = zip(samplers, results[..., 0], (failures[:, 0] == status.OK).tolist(), strict=True)
+    return [outputs.take(sampler.sample, axis=0) if is_solved else None for sampler, outputs, is_solved in solved]

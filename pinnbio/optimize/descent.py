@@ -60,7 +60,7 @@ class Options(TypedDict, total=False):
     targets: Targets | None
     expected: bool  # whether the curvature is Fisher's information
     keep_predictions: bool
-    jacobian_factor: Floats  # [rows, K] of zeros, which a batch of one row fills
+    jacobian_factor: Floats  # [B, rows, K] of zeros, which an evaluation fills
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,8 @@ def _optional_fields(fits: Fits, options: Options) -> dict[str, Any]:
     if options.get("keep_predictions"):
         fields.update(keeps_predictions=True, predicted=fits.predicted, scales=fits.scale, nll=fits.nll)
     if "jacobian_factor" in options:
-        fields.update(keeps_factor=True, jacobian_factor=options["jacobian_factor"])
+        factor = options["jacobian_factor"]
+        fields.update(keeps_factor=True, factor_height=factor.shape[-2], jacobian_factor=factor)
     if priors is not None:
         fields.update(has_temporary_priors=True, prior_centres=_contiguous(priors.centre, shape))
         fields.update(prior_weights=_contiguous(1 / priors.sd, shape))

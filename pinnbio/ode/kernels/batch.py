@@ -1,7 +1,7 @@
 """The solver's entry points: the outputs for many sets of parameters, and the times of an experiment's jumps."""
 
 from pinnbio.compiled.library import entry_point
-from pinnbio.compiled.structs import Indices, Matrix, Struct, Vector, as_matrix
+from pinnbio.compiled.structs import Indices, Matrix, Struct, Structs, Vector, as_matrix
 from pinnbio.compiled.workspace import Workspace, is_full, take_struct
 from pinnbio.ode.kernels import records, status
 from pinnbio.ode.kernels.experiment import begin, bind, report, set_up, solve
@@ -9,10 +9,11 @@ from pinnbio.ode.kernels.structs import Schedule, Solver, System
 
 
 class Solves(Struct):
-    """Each row is one set of parameters, at which every experiment of the schedule is solved."""
+    """Each row is one set of parameters, at which every experiment of its schedule is solved."""
 
     system: System
-    schedule: Schedule
+    schedules: Structs[Schedule]
+    schedule_of_row: Indices
     tolerance: float
     values: Matrix
     slopes: Matrix
@@ -24,9 +25,9 @@ class Solves(Struct):
 @entry_point
 def solve_rows(job: Solves, workspace: Workspace, first_row: int, end_row: int) -> None:
     solver = take_struct(workspace, Solver)
-    schedule = job.schedule
     start = workspace.used
     for row in range(first_row, end_row):
+        schedule = job.schedules[job.schedule_of_row[row]]
         workspace.used = start
         set_up(solver, workspace, job.system, schedule)
         if is_full(workspace):

@@ -187,6 +187,7 @@ def _add_term(evaluator: Evaluator, derivatives: Vector, slope: float, curvature
         derivative = derivatives[column]
         evaluator.own_gradient[column] += slope * derivative
         add_multiple(evaluator.own_curvature[column], curvature * derivative, derivatives, column + 1)
+    factor_row += evaluator.row * evaluator.job.factor_height
     for column in range(count if evaluator.job.keeps_factor else 0):
         k = evaluator.columns[column]
         if k != NONE:

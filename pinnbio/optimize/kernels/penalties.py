@@ -37,7 +37,7 @@ def _add_row(evaluator: Evaluator, point: Point, row: Vector, slope: float, curv
 def _add_prior_row(evaluator: Evaluator, point: Point, slope: float, curvature: float) -> None:
     _add_row(evaluator, point, evaluator.derivatives, slope, curvature)
     if evaluator.job.keeps_factor:
-        factor_row = evaluator.job.jacobian_factor[evaluator.factor_rows]
+        factor_row = evaluator.job.jacobian_factor[evaluator.row * evaluator.job.factor_height + evaluator.factor_rows]
         add_multiple(factor_row, math.sqrt(curvature), evaluator.derivatives, evaluator.fit.coordinates)
         evaluator.factor_rows += 1
 

@@ -111,8 +111,9 @@ class Job(Struct):
     predicted: Matrix
     scales: Matrix
     nll: Vector
-    keeps_factor: bool  # for a job of one row
-    jacobian_factor: Matrix
+    keeps_factor: bool
+    factor_height: int
+    jacobian_factor: Matrix  # [rows * factor_height, K]
 
 
 class Evaluator(Struct):
