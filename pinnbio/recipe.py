@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from pinnbio.errors import suggest
-from pinnbio.model.spec import ObservableSpec
+from pinnbio.model.entries import ObservableSpec
 from pinnbio.schema import Schema
 
 Kind = Literal[

@@ -5,7 +5,7 @@ from scipy import optimize, stats
 
 from pinnbio import load_problem
 from pinnbio.device import CPU, TORCH_CPU
-from pinnbio.model.spec import GateSpec
+from pinnbio.model.entries import GateSpec
 from pinnbio.problem.gates import Gate, next_lower
 from scripts.bench.problems import model_of
 from tests.helpers import estimates, fitted, row

@@ -19,7 +19,7 @@ import pinnbio
 from pinnbio.cli import fitting
 from pinnbio.collocation import attempts
 from pinnbio.mlp import jobs as mlp
-from pinnbio.schema import read_yaml
+from pinnbio.user_files import read_yaml
 from scripts.bench.problems import model_of
 from tests.helpers import estimates
 

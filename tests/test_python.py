@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 import pinnbio
 from pinnbio import InputError, Settings
 from pinnbio.configuration.keywords import problem_and_config
-from pinnbio.schema import read_yaml
+from pinnbio.user_files import read_yaml
 from tests.helpers import estimates
 
 MODEL = {

@@ -81,7 +81,7 @@ class Folds:
         if key == "time":
             levels = [time for time in levels if time > model.initial_time]
         # A subject with its own doses or inputs is an experiment too, and yet no condition.
-        is_condition = key in model.spec.with_records(None).settings and key not in model.spec.subjects
+        is_condition = key in model.spec.with_records(None).experiment_columns and key not in model.spec.subjects
         count = len(levels) if is_condition else min(len(levels), MOST_FOLDS)
         controls = {observable.relative_to.get(key) for observable in model.spec.observables.values()}
         for first in range(count):

@@ -8,7 +8,7 @@ from typing import Any
 from pinnbio.configuration.config import Config
 from pinnbio.data.settings import with_rules_of_its_release
 from pinnbio.errors import InputError
-from pinnbio.schema import read_bytes, read_yaml
+from pinnbio.user_files import read_bytes, read_yaml
 
 FILE_KEYS = ("data", "starts")  # the settings that name a file of which the run keeps a copy
 

@@ -14,7 +14,7 @@ from pinnbio.cli.sweeps import MERGED, Records, compare_jobs, is_sweep, job_reco
 from pinnbio.errors import InputError, command_to_type, listed
 from pinnbio.files import write_file
 from pinnbio.run.record import CHECKPOINTS, FINISHED, RunRecord, read_record
-from pinnbio.schema import read_yaml
+from pinnbio.user_files import read_yaml
 from pinnbio.version import __version__
 
 MOST_LISTED = 50  # shards or jobs in a message, which a user needs by number to run them again

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pinnbio.errors import InputError
-from pinnbio.schema import read_yaml
+from pinnbio.user_files import read_yaml
 
 
 def _conf_folder() -> Path:

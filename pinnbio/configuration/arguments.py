@@ -14,7 +14,7 @@ from pinnbio.configuration.options import OptionStore, built_in, is_file_name, o
 from pinnbio.configuration.unread import refuse_new_entry
 from pinnbio.data.settings import with_rules_of_its_release
 from pinnbio.errors import InputError
-from pinnbio.schema import read_yaml
+from pinnbio.user_files import read_yaml
 
 GROUPS = ("model", "method", "loss", "sweep", "seeds", "device", "budget", "experiment")
 DEFAULT_MODEL = "renin"

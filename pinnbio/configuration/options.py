@@ -11,7 +11,7 @@ from pinnbio.configuration import CONF, is_petab_problem, refuse_bare_sbml
 from pinnbio.configuration.grammar import inert
 from pinnbio.errors import InputError, suggest
 from pinnbio.model.spec import read_model
-from pinnbio.schema import read_yaml
+from pinnbio.user_files import read_yaml
 
 TOP_LEVEL = "_global_"  # Hydra's package for an option whose keys are those of the whole config
 

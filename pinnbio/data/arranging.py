@@ -39,7 +39,7 @@ def _columns(table: Table, headers: Iterable[str]) -> set[int]:
 def _claimed(table: Table, spec: ModelSpec, layout: Layout) -> set[int]:
     """Return the columns that the model or the settings name, apart from the time and the observables."""
     sds = [observable.noise_column for observable in spec.observables.values() if observable.noise_column]
-    own = map(layout.header, [*spec.settings, *spec.inputs, "variable"])
+    own = map(layout.header, [*spec.experiment_columns, *spec.inputs, "variable"])
     return _columns(table, [*own, *sds, *layout.each, *layout.replicates, *layout.select])
 
 
@@ -58,7 +58,7 @@ def _roles(table: Table, spec: ModelSpec, layout: Layout) -> Roles:
         time=time,
         variable=variable,
         subjects=_columns(table, [*layout.each, *layout.replicates]),
-        conditions=_columns(table, map(layout.header, spec.settings)),
+        conditions=_columns(table, map(layout.header, spec.experiment_columns)),
         values=values,
         chosen=chosen,
     )

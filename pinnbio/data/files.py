@@ -10,7 +10,7 @@ from pinnbio.data.names import matches, quoted
 from pinnbio.data.settings import TableOptions
 from pinnbio.data.workbook import Sheet, read_sheets
 from pinnbio.errors import InputError, setting_to_type, suggest
-from pinnbio.schema import as_text
+from pinnbio.user_files import as_text
 
 MAX_ROWS = 2_000_000
 MAX_CELLS = 30_000_000

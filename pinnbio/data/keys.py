@@ -35,7 +35,7 @@ class Keys:
         self._table = table
         self._spec = spec
         self.time_column = layout.time_column(table, spec)
-        self.condition_columns = [layout.column(table, name) for name in spec.settings]
+        self.condition_columns = [layout.column(table, name) for name in spec.experiment_columns]
         self.each = [table.column(name, "each") for name in layout.each]
         self.replicates = [table.column(name, layout.subjects_key) for name in layout.replicates]
         self.labels: dict[str, dict[float, str]] = {}  # for each condition with levels, the label of each code
@@ -49,13 +49,13 @@ class Keys:
         headers = [table.headers[column] for column in self.replicates]
         self.subjects = Subjects.among(headers, table.labels(self.replicates, needed))
         self.times = read_times(table, self.time_column, self.lines, spec, self.each)
-        self.conditions = np.empty((len(self.lines), len(spec.settings)))
-        for place, (name, column) in enumerate(zip(spec.settings, self.condition_columns, strict=True)):
+        self.conditions = np.empty((len(self.lines), len(spec.experiment_columns)))
+        for place, (name, column) in enumerate(zip(spec.experiment_columns, self.condition_columns, strict=True)):
             if name in spec.conditions and name not in spec.levels:
                 self.conditions[:, place] = table.numbers(column, self.lines)
             else:
                 self.conditions[:, place], self.labels[name] = self.coded(name, column, self.lines)
-        if with_doses and spec.settings:
+        if with_doses and spec.experiment_columns:
             self.conditions = self._filled_within_subjects()
 
     @property

@@ -15,8 +15,8 @@ from pinnbio.data.settings import TableOptions, TableSettings
 from pinnbio.data.table import Table, parse_table
 from pinnbio.errors import InputError, suggest
 from pinnbio.model.spec import ModelSpec
-from pinnbio.schema import read_bytes
 from pinnbio.shapes import Flags
+from pinnbio.user_files import read_bytes
 
 RECORD_COLUMNS = ("amt", "evid", "mdv", "cmt", "rate", "dur", "ii", "addl", "ss", "cens")
 
@@ -37,7 +37,7 @@ class Source:
 
 def names_in(spec: ModelSpec) -> list[str]:
     """Return the names of all that a table may give this model."""
-    own = ["time", "variable", "value", *spec.observables, *spec.settings, *spec.inputs]
+    own = ["time", "variable", "value", *spec.observables, *spec.experiment_columns, *spec.inputs]
     return [*own, "dv", *RECORD_COLUMNS, *spec.dosing_columns]
 
 

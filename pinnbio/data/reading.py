@@ -10,7 +10,7 @@ import pandas as pd
 from pinnbio.data.account import Account
 from pinnbio.data.arranging import arranged
 from pinnbio.data.doses import gives_doses, read_doses
-from pinnbio.data.keys import Keys, complete
+from pinnbio.data.keys import Keys
 from pinnbio.data.layout import Layout, Source
 from pinnbio.data.measurements import Measurements
 from pinnbio.data.names import quoted
@@ -18,61 +18,18 @@ from pinnbio.data.numbers import flagged, is_starred
 from pinnbio.data.records import Events, Records, has_value, read_events, record_columns
 from pinnbio.data.schedules import Scheduled, scheduled
 from pinnbio.data.series import refuse_mixed_compartments, refuse_mixed_series, refuse_shared_doses
-from pinnbio.data.subcolumns import is_empty, standard_errors, subcolumns_of
+from pinnbio.data.subcolumns import is_empty, subcolumns_of
 from pinnbio.data.table import Table
+from pinnbio.data.values import as_shares, refuse_many_zeros, refuse_negative_counts, sd_of_means, stated_sd
 from pinnbio.errors import InputError
 from pinnbio.model import dates
-from pinnbio.model.spec import COUNTS, ModelSpec, ObservableSpec
-from pinnbio.shapes import Floats
-
-# Noise on a log scale cannot explain a 0. Leaving out a few does little harm, but zeros are the lowest values of the
-# late samples, and without many of them a decay looks slower than it is.
-_FEW_ZEROS = 2
-_SHARE_OF_ZEROS = 0.1
+from pinnbio.model.entries import COUNTS
+from pinnbio.model.spec import ModelSpec
 
 _STARTS_LIKE_A_NUMBER = re.compile(r"[-+.,]?\d")
 
 
-def _trials(table: Table, name: str, observable: ObservableSpec, lines: pd.Index) -> Floats:
-    if isinstance(observable.trials, int):
-        return np.full(len(lines), float(observable.trials))
-    column = table.column(str(observable.trials), f"model.observables.{name}.trials")
-    trials = complete(table, column, lines, table.numbers(column, lines))
-    wrong = lines[(trials < 1) | (trials % 1 != 0)]
-    if len(wrong):
-        raise InputError(f"{table.where(wrong[0])}: '{observable.trials}' must be a whole number above 0. Correct it.")
-    return trials
-
-
-def _shares(table: Table, name: str, observable: ObservableSpec, cells: pd.DataFrame) -> pd.DataFrame:
-    """Return counts of successes as shares of their trials, which is what the model's chance is compared with."""
-    trials = _trials(table, name, observable, cells.index)
-    successes = cells["value"]
-    wrong = cells.index[(successes < 0) | (successes > trials) | (successes % 1 != 0) | (cells["censoring"] != 0)]
-    if len(wrong):
-        raise InputError(
-            f"{table.where(wrong[0])}: '{name}' counts successes, and must be a whole number from 0 to its trials. "
-            "Correct it. A share or a percentage must be given as the count behind it."
-        )
-    return cells.assign(value=successes / trials)
-
-
-def stated_sd(table: Table, name: str, observable: ObservableSpec, lines: pd.Index) -> Floats:
-    """Return an observable's SDs in these lines, or NaN if the model file states none. Trials give a scale too."""
-    if observable.trials:
-        return _trials(table, name, observable, lines) ** -0.5
-    if isinstance(observable.sd, float):
-        return np.full(len(lines), observable.sd)
-    if observable.sd is None or observable.sd == "pooled":
-        return np.full(len(lines), np.nan)
-    column = table.column(observable.sd, f"model.observables.{name}.sd")
-    sd = complete(table, column, lines, table.numbers(column, lines))
-    if (sd <= 0).any():
-        raise InputError(f"{table.where(lines[sd <= 0][0])}: '{observable.sd}' must be above 0. Correct it.")
-    return sd
-
-
-class Reading:
+class TableReading:
     """One table, read for one model.
 
     The results are `table`, `data`, `inputs`, `labels`, `account`, and `scheduled` if the table gives the doses.
@@ -203,49 +160,33 @@ class Reading:
 
         observable = self._spec.observables[name]
         if observable.noise in COUNTS:
-            negative = cells.index[(cells["value"] < 0) | ((cells["value"] == 0) & (cells["censoring"] < 0))]
-            if len(negative):
-                raise InputError(f"{table.where(negative[0])}: '{name}' is a count, and cannot be below 0. Correct it.")
+            refuse_negative_counts(table, name, cells)
         if observable.trials:
-            cells = _shares(table, name, observable, cells)
+            cells = as_shares(table, name, observable, cells)
         if observable.logged:
             cells = self._positive(name, cells)
         if columns.sd is not None:
-            if observable.sd is not None or observable.sd_formula or observable.trials or observable.noise in COUNTS:
-                raise InputError(
-                    f"The SD of '{name}' is given twice: by the model file, and by table.subcolumns=mean_sd_n. "
-                    "Remove it from the model file, or give table.subcolumns=ignore."
-                )
-            error = standard_errors(table, columns, cells.index)
-            cells["sd"] = error / cells["value"] if observable.logged else error
+            cells["sd"] = sd_of_means(table, name, observable, columns, cells)
         return cells
+
+    def _positive(self, name: str, cells: pd.DataFrame) -> pd.DataFrame:
+        """Leave out the values that noise on a log scale cannot explain, or refuse if there are many."""
+        table = self.table
+        observable = self._spec.observables[name]
+        is_zero = (cells["value"] <= 0).to_numpy()
+        is_early = np.zeros(len(cells), dtype=bool)
+        if self._time_column is not None:
+            times = table.number_format.loosely(table.cells[self._time_column].loc[cells.index])
+            is_early = times <= self._spec.origin
+        refuse_many_zeros(table, name, observable, is_zero, is_early)
+        self._left_out[f"{name} is 0 or less, under {observable.noise} noise"] = int(is_zero.sum())
+        return cells[~is_zero]
 
     def _with_cens(self, cells: pd.DataFrame) -> pd.DataFrame:
         """Apply a `cens` column, where 1 means that the truth is below the value, and -1 that it is above."""
         records = replace(self._events.records, lines=cells.index)
         cens = records.codes("cens", [-1, 0, 1], "1 if the truth is below the value, -1 if above it, and otherwise 0")
         return cells.assign(censoring=np.where(cens != 0, -cens, cells["censoring"]))
-
-    def _positive(self, name: str, cells: pd.DataFrame) -> pd.DataFrame:
-        """Leave out the values that noise on a log scale cannot explain, or refuse if there are many."""
-        table = self.table
-        noise = self._spec.observables[name].noise
-        impossible = (cells["value"] <= 0).to_numpy()
-        count = np.count_nonzero(impossible)
-        if self._time_column is not None:
-            # A 0 at the initial time is a sample from before the dose, and says nothing about the parameters.
-            times = table.number_format.loosely(table.cells[self._time_column].loc[cells.index])
-            count -= np.count_nonzero(impossible & (times <= self._spec.origin))
-        many = count > max(_FEW_ZEROS, _SHARE_OF_ZEROS * len(cells)) and not table.options.first_rules
-        if many or impossible.all():
-            raise InputError(
-                f"{table.origin}: {impossible.sum()} of the {len(cells)} values of '{name}' are 0 or less, which "
-                f"{noise} noise cannot explain, and leaving them out would bias the fit. If they are below a "
-                "detection limit, write each as <limit, as in <0.5. If they are counts, use 'noise: poisson' or "
-                "'noise: negative_binomial'."
-            )
-        self._left_out[f"{name} is 0 or less, under {noise} noise"] = int(impossible.sum())
-        return cells[~impossible]
 
     def _input(self, name: str, source: Source) -> pd.DataFrame:
         """Return an input's values by line. Rows of doses have them too."""

@@ -32,7 +32,7 @@ def record_columns(table: Table, spec: ModelSpec, layout: Layout) -> dict[str, i
     """Return the record columns that the table has, by name. A column that the model reads is not one of them."""
     if table.options.first_rules:
         return {}
-    own = [layout.header(name) for name in ("time", *spec.observables, *spec.settings, *spec.inputs)]
+    own = [layout.header(name) for name in ("time", *spec.observables, *spec.experiment_columns, *spec.inputs)]
     own += [observable.noise_column for observable in spec.observables.values() if observable.noise_column]
     taken = {column for header in own for column in matches(header, table.headers)}
     declared = {*spec.states, *spec.parameters, *spec.constants, *spec.definitions}

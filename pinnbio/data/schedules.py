@@ -42,13 +42,15 @@ def scheduled(
     lines = pd.Index(np.unique(np.concatenate([data.line, doses.line, *fed_lines])))
     rows = keys.rows(lines)
     subject = keys.subject_of(lines)
-    occasions = rows[[spec.settings.index(name) for name in spec.occasion_columns if name in spec.settings]]
+    occasions = rows[
+        [spec.experiment_columns.index(name) for name in spec.occasion_columns if name in spec.experiment_columns]
+    ]
     is_new_occasion = (occasions.groupby(subject).ffill().groupby(subject).diff().fillna(0) != 0).any(axis=1)
     restart = _restarts(table, rows["time"], subject, lines.isin(doses.line[doses.reset]) | is_new_occasion)
     schedule = [subject, restart]
     _check_dose_times(table, spec, doses)
 
-    names = list(spec.settings)
+    names = list(spec.experiment_columns)
     labels = dict(keys.labels)
     schedules = []
     extra = []

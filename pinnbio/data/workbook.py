@@ -11,7 +11,7 @@ from zipfile import BadZipFile, ZipFile
 
 from pinnbio.data.numbers import could_be_thousands
 from pinnbio.errors import InputError
-from pinnbio.schema import MAX_TABLE_MB
+from pinnbio.user_files import MAX_TABLE_MB
 
 # A duration of a day or more, in a cell formatted as a time of day, comes back as a date in the first days of the
 # spreadsheet's calendar. That begins in 1900 or 1904, and no experiment is dated in those months.

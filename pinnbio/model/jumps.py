@@ -11,10 +11,11 @@ from sympy import Expr, S, Symbol, symbols
 from pinnbio.errors import InputError
 from pinnbio.model.dates import elapsed_or_formula
 from pinnbio.model.dosing import Route
+from pinnbio.model.entries import DoseSpec, EventSpec
 from pinnbio.model.equations import TIME, Equations, Jump
 from pinnbio.model.operations import number
 from pinnbio.model.primitives import switch
-from pinnbio.model.spec import DoseSpec, EventSpec, ModelSpec
+from pinnbio.model.spec import ModelSpec
 
 Parse = Callable[[str, str], Expr]  # from a formula, and its place in the model file
 
@@ -60,7 +61,7 @@ class _Builder:
         self._states = dict(zip(spec.states, full.states, strict=True))
         self._varying = {TIME, *full.states, *full.input_symbols}
         self.flows: dict[Symbol, Symbol] = {}  # by the state that each fills
-        columns = dict(zip([*spec.settings, *spec.inputs], full.conditions, strict=True))
+        columns = dict(zip([*spec.experiment_columns, *spec.inputs], full.conditions, strict=True))
         read_at_doses = spec.records.columns if spec.records else []
         self.record_symbols = {
             columns[name]: Symbol(f"r{place}", real=True) for place, name in enumerate(read_at_doses)

@@ -52,7 +52,7 @@ class Model:
         self.initial_time = spec.origin
         self.states = list(spec.states)
         self.observables = list(spec.observables)
-        self.conditions = spec.settings
+        self.conditions = spec.experiment_columns
         self.slots = parsed.parameters
         self.carried = parsed.carried
         self.levels = parsed.levels  # slot -> the observable whose control level it is
@@ -82,17 +82,17 @@ class Model:
             return bool(self.conditions)
         return any(formula.free_symbols & set(self.full.conditions) for formula in self._definitions.values())
 
-    def at_levels(self, labels: Labels, settings: Floats) -> "Model":
+    def at_levels(self, labels: Labels, experiments: Floats) -> "Model":
         """Return the model for experiments with these conditions [E, C]."""
         model = copy(self)
-        model._lay_out(labels, settings)
+        model._lay_out(labels, experiments)
         return model
 
-    def _lay_out(self, labels: Labels, settings: Floats) -> None:
+    def _lay_out(self, labels: Labels, experiments: Floats) -> None:
         """List the parameters, definitions and summaries that these experiments have."""
         self.labels = labels
         per_columns = [slot.per for slot in self.slots.values() if slot.per]
-        self._codes = {column: np.unique(settings[:, self.condition(column)]) for column in per_columns}
+        self._codes = {column: np.unique(experiments[:, self.condition(column)]) for column in per_columns}
         self.parameters: dict[str, ParameterSpec] = {}
         self.origins: list[tuple[str, dict[str, float]]] = []  # of each parameter: its slot, and its level if any
         for name, slot in self.slots.items():
@@ -106,18 +106,18 @@ class Model:
                 "To fit each level on its own, use each=COLUMN in place of 'per'."
             )
         self.searched = self.places(self.search)  # [K]
-        self._lay_out_reported(settings)
+        self._lay_out_reported(experiments)
 
     def _levels_of(self, slot: ParameterSpec) -> list[dict[str, float]]:
         if not slot.per:
             return [{}]
         return [{slot.per: code} for code in self._codes[slot.per].tolist()]
 
-    def _lay_out_reported(self, settings: Floats) -> None:
+    def _lay_out_reported(self, experiments: Floats) -> None:
         self.derived: dict[str, Derived] = {}
         self.unreported = list(self._unused)  # the definitions that would otherwise vanish without a word
         for name, formula in self._definitions.items():
-            instances = self._instances(name, formula.free_symbols, settings)
+            instances = self._instances(name, formula.free_symbols, experiments)
             if len(instances) > MOST_VALUES and formula.free_symbols & set(self.full.conditions):
                 self.unreported.append(name)
                 continue
@@ -125,31 +125,36 @@ class Model:
                 self.derived[reported] = Derived(**vars(instance), formula=formula)
         self.summaries: dict[str, Summarised] = {}
         for name, equations in self._summaries.items():
-            for reported, instance in self._instances(name, symbols_behind(equations), settings).items():
+            for reported, instance in self._instances(name, symbols_behind(equations), experiments).items():
                 summary = self.spec.summaries[name]
                 self.summaries[reported] = Summarised(**vars(instance), spec=summary, equations=equations)
 
-    def values_with_priors(self, settings: Floats) -> dict[str, Derived]:
+    def values_with_priors(self, experiments: Floats) -> dict[str, Derived]:
         """Return the values that the definitions with priors take in these experiments [E, C], by their names."""
         found = {}
         for name in self.prior_output:
             formula = self._definitions[name]
-            for reported, instance in self._instances(name, formula.free_symbols, settings).items():
+            for reported, instance in self._instances(name, formula.free_symbols, experiments).items():
                 found[reported] = Derived(**vars(instance), formula=formula)
         return found
 
-    def _instances(self, name: str, symbols: Iterable[Symbol], settings: Floats) -> dict[str, Instance]:
+    def _instances(self, name: str, symbols: Iterable[Symbol], experiments: Floats) -> dict[str, Instance]:
         """Return the values of something that depends on these symbols, by their names: AUC[fat, dose=200]."""
         behind = set(symbols)
         used_per = {self._per.get(symbol) for symbol in behind}
         per_columns = [column for column in self._codes if column in used_per]
         other_columns = []
         for place, column in enumerate(self.conditions):
-            if self.full.conditions[place] in behind and column not in per_columns and np.ptp(settings[:, place]) > 0:
+            if (
+                self.full.conditions[place] in behind
+                and column not in per_columns
+                and np.ptp(experiments[:, place]) > 0
+            ):
                 other_columns.append(column)
 
         instances: dict[str, Instance] = {}
-        for conditions in settings if per_columns or other_columns else settings[:1]:
+        differing = experiments if per_columns or other_columns else experiments[:1]
+        for conditions in differing:
             label = {
                 column: self.label(column, code)
                 for column, code in zip(self.conditions, conditions.tolist(), strict=True)
@@ -164,10 +169,10 @@ class Model:
         """Return a level of a condition as the table spells it."""
         return self.labels.get(condition, {}).get(level) or f"{level:.15g}"
 
-    def written(self, settings: Floats) -> list[np.ndarray]:
+    def written(self, conditions: Floats) -> list[np.ndarray]:
         """Return each condition's column [R] for a table: numbers, or the labels that they stand for."""
         columns = []
-        for name, column in zip(self.conditions, settings.T, strict=True):
+        for name, column in zip(self.conditions, conditions.T, strict=True):
             if name in self.labels:
                 columns.append(np.array([self.labels[name][code] for code in column.tolist()], object))
             else:
@@ -179,14 +184,14 @@ class Model:
         taken = set(equations.parameters)
         return np.flatnonzero([self._symbol_of[slot] in taken for slot, _ in self.origins])
 
-    def binding(self, equations: Equations, settings: Floats) -> Ints:
+    def binding(self, equations: Equations, experiments: Floats) -> Ints:
         """Return [N, slots]: under each row of conditions, which of the parameters at `places` fills each slot."""
-        binding = np.empty((len(settings), len(equations.parameters)), dtype=np.intp)
+        binding = np.empty((len(experiments), len(equations.parameters)), dtype=np.intp)
         first = 0  # of the slot's parameters
         for place, symbol in enumerate(equations.parameters):
             per = self._per[symbol]
             if per:
-                binding[:, place] = first + self._level_ranks(per, settings[:, self.condition(per)])
+                binding[:, place] = first + self._level_ranks(per, experiments[:, self.condition(per)])
                 first += len(self._codes[per])
             else:
                 binding[:, place] = first

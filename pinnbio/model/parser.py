@@ -8,12 +8,13 @@ from sympy import Expr, S, Symbol
 
 from pinnbio.errors import InputError, suggest
 from pinnbio.model.controls import fold_change, with_control_copies
+from pinnbio.model.entries import ObservableSpec, SummarySpec
 from pinnbio.model.equations import TIME, Equations, free_symbols
 from pinnbio.model.formula import parse_formula
 from pinnbio.model.jumps import with_jumps
 from pinnbio.model.occasions import STANDARD_EFFECT, CarriedOccasions
 from pinnbio.model.operations import number
-from pinnbio.model.spec import ModelSpec, ObservableSpec, SummarySpec
+from pinnbio.model.spec import ModelSpec
 from pinnbio.model.splines import coefficient_names, spline
 from pinnbio.model.unknowns import ParameterSpec
 
@@ -41,7 +42,7 @@ class Parser:
         self._open_definitions: list[str] = []  # those being parsed, outermost first
         self._controls: dict[frozenset[tuple[str, float]], dict[Expr, Expr]] = {}
         self._states = _symbols("x", len(spec.states))
-        self._conditions = _symbols("c", len(spec.settings) + len(spec.inputs))
+        self._conditions = _symbols("c", len(spec.experiment_columns) + len(spec.inputs))
 
         self._declare_names()
         self.full = with_jumps(self._system(), spec, self._parse)
@@ -66,7 +67,7 @@ class Parser:
         self.meaning.update({name: number(value) for name, value in spec.constants.items()})
         self.meaning.update(zip(spec.states, self._states, strict=True))
         self.meaning.update(zip(spec.conditions, self._conditions, strict=False))
-        self.meaning.update(zip(spec.inputs, self._conditions[len(spec.settings) :], strict=True))
+        self.meaning.update(zip(spec.inputs, self._conditions[len(spec.experiment_columns) :], strict=True))
         for name, parameter in spec.parameters.items():
             self._add_parameter(name, parameter)
         for name, function in spec.functions.items():
@@ -145,7 +146,7 @@ class Parser:
         """Return how late each input acts, or nothing if all act at once."""
         if not any(one.lag for one in self.spec.inputs.values()):
             return ()
-        varying = (TIME, *self._states, *self._conditions[len(self.spec.settings) :])
+        varying = (TIME, *self._states, *self._conditions[len(self.spec.experiment_columns) :])
         lags = {name: self._parse(one.lag or "0", f"the lag of {name}") for name, one in self.spec.inputs.items()}
         for name, lag in lags.items():
             if lag.has(*varying):

@@ -12,7 +12,8 @@ import pandas as pd
 from pinnbio.errors import InputError
 from pinnbio.model import dates
 from pinnbio.model.spec import ModelSpec, parse_model, read_model
-from pinnbio.schema import Schema, parse_yaml
+from pinnbio.schema import Schema
+from pinnbio.user_files import parse_yaml
 
 ModelSource = str | os.PathLike[str] | Mapping[str, Any] | ModelSpec
 

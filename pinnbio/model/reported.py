@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from sympy import Expr, Symbol
 
+from pinnbio.model.entries import SummarySpec
 from pinnbio.model.equations import Equations, free_symbols
 from pinnbio.model.primitives import switch
-from pinnbio.model.spec import SummarySpec
 from pinnbio.shapes import Floats
 
 # A definition with more values than this is a covariate's effect or a curve. Their limits would outlast the fit.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pinnbio.device import CPU, Array, Device
-from pinnbio.model.spec import GateSpec
+from pinnbio.model.entries import GateSpec
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import GRID_TIMES, Floats, Ints
 

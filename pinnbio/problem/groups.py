@@ -9,9 +9,9 @@ import numpy as np
 from pinnbio.data.table import Table, parse_table
 from pinnbio.errors import InputError
 from pinnbio.problem.problem import Problem
-from pinnbio.schema import read_bytes
 from pinnbio.settings import Holdout
 from pinnbio.shapes import Ints
+from pinnbio.user_files import read_bytes
 
 Labels = tuple[str, ...]  # a group's, one for each column of `each`
 

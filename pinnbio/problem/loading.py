@@ -8,7 +8,7 @@ import numpy as np
 from pinnbio.data.frames import TableSource, path_or_frame
 from pinnbio.data.layout import Layout
 from pinnbio.data.measurements import Measurements
-from pinnbio.data.reading import Reading
+from pinnbio.data.reading import TableReading
 from pinnbio.data.schedules import Scheduled
 from pinnbio.data.settings import TableSettings
 from pinnbio.data.table import Table
@@ -47,12 +47,12 @@ def _with_ranges(spec: ModelSpec, data: Measurements) -> ModelSpec:
     return spec.model_copy(update={"functions": functions})
 
 
-def _read(spec: ModelSpec, table: Table, layout: Layout, planned: bool) -> tuple[Model, Reading]:
+def _read(spec: ModelSpec, table: Table, layout: Layout, planned: bool) -> tuple[Model, TableReading]:
     subjects = list(layout.replicates) if layout.is_population and spec.inputs else []
     if subjects != spec.subjects:
         spec = spec.model_copy(update={"subjects": subjects})
     model = Model(spec)
-    return model, Reading(table, spec, layout, rests_at_zero(model), planned)
+    return model, TableReading(table, spec, layout, rests_at_zero(model), planned)
 
 
 def problem_of(spec: ModelSpec, table: Table, layout: Layout, planned: bool = False) -> Problem:
@@ -83,7 +83,7 @@ def problem_of(spec: ModelSpec, table: Table, layout: Layout, planned: bool = Fa
     return problem
 
 
-def _joined(model: Model, read: Reading, layout: Layout) -> Problem:
+def _joined(model: Model, read: TableReading, layout: Layout) -> Problem:
     """Return the problem of a model and what was read for it."""
     contents = checked_for(model, read.table, read.scheduled) if read.scheduled else read
     # With `each`, every group lays out its own levels later.

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pinnbio.data.reading import Reading
+from pinnbio.data.reading import TableReading
 from pinnbio.errors import InputError
 from pinnbio.model.dosing import InputSpec
 from pinnbio.model.spec import ModelSpec
@@ -13,7 +13,7 @@ from pinnbio.problem.problem import Problem
 MOST_CARRIED = 12  # occasions. Each adds a sensitivity to every solve, and a dimension to every subject's integral.
 
 
-def with_occasions_as_inputs(spec: ModelSpec, read: Reading) -> ModelSpec:
+def with_occasions_as_inputs(spec: ModelSpec, read: TableReading) -> ModelSpec:
     """Return the model with an input for each column of occasions that changes while a subject's doses run on."""
     changes = read.scheduled.changes if read.scheduled else {}
     per_columns = {parameter.per for parameter in spec.estimated.values()}
@@ -31,7 +31,7 @@ def with_occasions_as_inputs(spec: ModelSpec, read: Reading) -> ModelSpec:
     return spec.model_copy(update={"inputs": spec.inputs | inputs}) if running else spec
 
 
-def with_occasion_levels(spec: ModelSpec, read: Reading) -> ModelSpec:
+def with_occasion_levels(spec: ModelSpec, read: TableReading) -> ModelSpec:
     """Return the model with the levels that the table has of each input that gives occasions."""
     levels = {}
     for place, name in enumerate(spec.inputs):

@@ -13,12 +13,13 @@ from pinnbio.data.doses import Doses
 from pinnbio.data.inputs import Signal, signals_in
 from pinnbio.data.layout import Layout
 from pinnbio.data.measurements import Measurements
-from pinnbio.data.reading import stated_sd
 from pinnbio.data.table import Table
+from pinnbio.data.values import stated_sd
 from pinnbio.errors import InputError
 from pinnbio.model.dosing import RecordsSpec
+from pinnbio.model.entries import ObservableSpec
 from pinnbio.model.model import Labels, Model
-from pinnbio.model.spec import ModelSpec, ObservableSpec
+from pinnbio.model.spec import ModelSpec
 from pinnbio.problem.noise import Noise
 from pinnbio.problem.priors import Priors
 from pinnbio.problem.space import Space, units_of
@@ -191,11 +192,11 @@ class Problem:
         Its parameters stay as they are. Its measurements serve only as a guide to the sizes of the states.
         """
         spec = self.model.spec.with_records(records)
-        shared = len(spec.with_records(None).settings)
-        conditions = np.zeros((len(self.data), len(spec.settings)))
+        shared = len(spec.with_records(None).experiment_columns)
+        conditions = np.zeros((len(self.data), len(spec.experiment_columns)))
         conditions[:, :shared] = self.data.conditions[:, :shared]
         data = replace(self.data, conditions=conditions)
-        own_labels = {name: levels for name, levels in labels.items() if name in spec.settings}
+        own_labels = {name: levels for name, levels in labels.items() if name in spec.experiment_columns}
         model = _parsed(spec.model_dump_json(exclude_unset=True)).at_levels(own_labels, data.experiments)
         return replace(self, model=model, data=data, doses=None)
 

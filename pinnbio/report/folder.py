@@ -13,8 +13,8 @@ from pinnbio.problem.problem import Problem
 from pinnbio.result import Result
 from pinnbio.run.archive import write_arrays
 from pinnbio.run.csv_files import write_table
-from pinnbio.schema import read_bytes
 from pinnbio.settings import FigureSettings
+from pinnbio.user_files import read_bytes
 
 if TYPE_CHECKING:
     from pinnbio.report.page import Page

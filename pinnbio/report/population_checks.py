@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from pinnbio.analysis.curves import NORMAL_QUANTILE
 from pinnbio.analysis.population.vpc import CENSORED, PERCENTILES, binned
 from pinnbio.analysis.residuals import RESIDUAL_COLUMNS
-from pinnbio.model.spec import ObservableSpec
+from pinnbio.model.entries import ObservableSpec
 from pinnbio.report.abscissa import Abscissa
 from pinnbio.report.panel import Panel
 from pinnbio.report.style import (

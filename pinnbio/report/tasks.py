@@ -74,7 +74,7 @@ def _with_schedules_of(table: pd.DataFrame, result: Result) -> Result:
     spec = problem.model.spec
     if not (spec.records or spec.dosing or problem.layout.is_population):
         return result
-    others = {*COLUMNS, *FURTHER_COLUMNS, *condition_headers(spec.with_records(None).settings, COLUMNS)}
+    others = {*COLUMNS, *FURTHER_COLUMNS, *condition_headers(spec.with_records(None).experiment_columns, COLUMNS)}
     headers = [header for header in table.columns[len(problem.layout.each) :] if header not in others]
     records = RecordsSpec(schedules=[header.removeprefix("condition.") for header in headers])
     return replace(result, problem=problem.with_schedules(records, problem.model.labels))

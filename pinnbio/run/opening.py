@@ -25,8 +25,9 @@ from pinnbio.run.archive import read_arrays
 from pinnbio.run.csv_files import read_written_table
 from pinnbio.run.planning import Plan
 from pinnbio.run.record import read_record
-from pinnbio.schema import Schema, read_bytes, read_yaml
+from pinnbio.schema import Schema
 from pinnbio.settings import Settings
+from pinnbio.user_files import read_bytes, read_yaml
 
 SomeSchema = TypeVar("SomeSchema", bound=Schema)
 

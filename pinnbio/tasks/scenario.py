@@ -12,7 +12,7 @@ import pandas as pd
 
 from pinnbio.data.layout import RECORD_COLUMNS, Layout, names_in
 from pinnbio.data.names import matches
-from pinnbio.data.reading import Reading
+from pinnbio.data.reading import TableReading
 from pinnbio.data.records import record_columns
 from pinnbio.data.settings import TableOptions
 from pinnbio.data.table import Table
@@ -75,7 +75,7 @@ def _code(model: Model, condition: str, level: object, key: str) -> float:
 def _read(problem: Problem, source: Path | pd.DataFrame, measured: bool) -> tuple[Table, Layout]:
     """Return a further table, and the part of the problem's layout that applies to it."""
     spec = problem.model.spec
-    needed = {"time", *spec.settings, *spec.inputs, *RECORD_COLUMNS}
+    needed = {"time", *spec.experiment_columns, *spec.inputs, *RECORD_COLUMNS}
     if measured:
         needed.update(names_in(spec))
     options = TableOptions(clock="m:ss" if problem.account.minutes_first else problem.layout.options.clock)
@@ -120,7 +120,7 @@ def planned_in(problem: Problem, source: Path | pd.DataFrame, measured: bool = F
     as_fitted = _counting_as_fitted(problem, table, layout, has_doses)
     if measured:
         as_fitted = layout.present(as_fitted, table)
-    read = Reading(table, as_fitted, layout, planned=not measured)
+    read = TableReading(table, as_fitted, layout, planned=not measured)
     if read.scheduled:
         model = problem.with_schedules(_with_fitted_routes(read.scheduled.records, spec), read.scheduled.labels).model
         contents = checked_for(model, read.table, read.scheduled)
@@ -155,7 +155,7 @@ def _counting_as_fitted(problem: Problem, table: Table, layout: Layout, has_dose
     if has_dates and not dates.is_date(origin):
         raise InputError(f"{table.origin} has dates, but the fit has no single date to count from. Give elapsed times.")
     counts_from_origin = origin and (has_dates or times.map(dates.is_clock).any())
-    levels = {name: list(labels.values()) for name, labels in model.labels.items() if name in spec.settings}
+    levels = {name: list(labels.values()) for name, labels in model.labels.items() if name in spec.experiment_columns}
     if spec.records is None:  # The table then has all that a subject needs, so its subjects may be new ones.
         levels = {name: own for name, own in levels.items() if name not in spec.subjects}
     return spec.model_copy(update={"levels": levels, "initial_time": origin if counts_from_origin else spec.origin})

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
 from pinnbio.data.settings import Labels
-from pinnbio.model.spec import DoseSpec
+from pinnbio.model.entries import DoseSpec
 from pinnbio.schema import Schema
 
 

@@ -39,7 +39,7 @@ def layout_of(spec: ModelSpec, plan: Simulation, measured: Problem | None) -> Pr
     """
     times = planned_times(spec, plan, measured)
     if measured is None:
-        known = np.zeros((1, len(spec.settings)))
+        known = np.zeros((1, len(spec.experiment_columns)))
         model = _model_without_table(spec, plan, known)
     else:
         known = measured.data.experiments
@@ -79,10 +79,12 @@ def _model_without_table(spec: ModelSpec, plan: Simulation, experiments: Floats)
     """Return the model with the named levels that the plan gives, where a table would usually give them."""
     if spec.inputs or any(function.over is None for function in spec.functions.values()):
         raise InputError("The model's inputs, or the ranges of its functions, come from a table. Add data=PATH.csv.")
-    missing = [name for name in spec.settings if name not in plan.conditions]
+    missing = [name for name in spec.experiment_columns if name not in plan.conditions]
     if missing:
         raise InputError(f"This task needs levels of '{missing[0]}'. Add simulate.conditions.{missing[0]}=[0,1].")
-    named = {name: plan.conditions[name] for name in spec.settings if name not in spec.conditions} | spec.levels
+    named = {
+        name: plan.conditions[name] for name in spec.experiment_columns if name not in spec.conditions
+    } | spec.levels
     labels = {name: {float(code): level for code, level in enumerate(levels)} for name, levels in named.items()}
     return Model(spec).at_levels(labels, experiments)
 

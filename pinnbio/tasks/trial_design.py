@@ -8,9 +8,9 @@ import pandas as pd
 
 from pinnbio.analysis.curves import axis_of
 from pinnbio.data.measurements import Measurements
-from pinnbio.data.reading import stated_sd
+from pinnbio.data.values import stated_sd
 from pinnbio.errors import InputError
-from pinnbio.model.spec import ObservableSpec
+from pinnbio.model.entries import ObservableSpec
 from pinnbio.population.arms import Arms
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Flags, Floats, Ints, distinct_rows, grid_rows, rows_of

@@ -6,7 +6,7 @@ from statistics import median
 import numpy as np
 from scipy import special
 
-from pinnbio.model.spec import COUNTS, ObservableSpec
+from pinnbio.model.entries import COUNTS, ObservableSpec
 from pinnbio.ode.sampler import Sampler
 from pinnbio.problem.families import FAMILIES
 from pinnbio.problem.problem import Problem

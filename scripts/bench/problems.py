@@ -13,8 +13,8 @@ from scipy.special import gammainc
 
 from pinnbio import Problem, load_problem
 from pinnbio.configuration import CONF
-from pinnbio.schema import read_yaml
 from pinnbio.shapes import Floats
+from pinnbio.user_files import read_yaml
 
 ARRIVED = 0.02  # in log-likelihood: a fit this close to the best known one has arrived
 PREDATION = {"x": "a*x - b*x*y", "y": "d*x*y - c*y"}

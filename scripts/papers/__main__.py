@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from pinnbio.errors import InputError
-from pinnbio.schema import read_bytes
+from pinnbio.user_files import read_bytes
 from scripts.papers.runner import run_experiments
 
 ANIMALS = 8  # simulated pigs

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pinnbio.schema import read_yaml
+from pinnbio.user_files import read_yaml
 from scripts.papers import ode_pinn_figures as figures
 from scripts.papers.claims import Claims
 from scripts.papers.folders import read, sweep_folders

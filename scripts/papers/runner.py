@@ -9,8 +9,8 @@ from string import Formatter
 
 from pinnbio.configuration import CONF
 from pinnbio.errors import InputError
-from pinnbio.schema import read_yaml
 from pinnbio.train import main
+from pinnbio.user_files import read_yaml
 
 NO_ANSWER = 1  # the exit status of a run without an accepted member, which is a result here. Higher ones are failures.
 

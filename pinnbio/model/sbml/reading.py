@@ -6,7 +6,7 @@ from typing import Any
 import libsbml
 
 from pinnbio.errors import InputError
-from pinnbio.schema import as_text, read_bytes
+from pinnbio.user_files import as_text, read_bytes
 
 MAX_MB = 20
 # Packages that leave the equations as they are. Those of fbc's elements that do not are its objectives.

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from pinnbio.errors import InputError, suggest
-from pinnbio.schema import as_text, read_bytes, read_yaml
+from pinnbio.user_files import as_text, read_bytes, read_yaml
 
 Row = dict[str, str]
 _REQUIRED_COLUMNS = {

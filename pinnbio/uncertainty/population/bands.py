@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from pinnbio.model.spec import COUNTS, ObservableSpec
+from pinnbio.model.entries import COUNTS, ObservableSpec
 from pinnbio.population.draws import even_normals, quantiles
 from pinnbio.population.kernels.subject import ARCSINH, LINEAR
 from pinnbio.population.predictions import SIMULATION_TOLERANCE

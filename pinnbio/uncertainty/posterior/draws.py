@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pinnbio.model.spec import ObservableSpec
+from pinnbio.model.entries import ObservableSpec
 from pinnbio.ode.sampler import Sampler
 from pinnbio.problem.families import FAMILIES
 from pinnbio.problem.kernels.families import POISSON
