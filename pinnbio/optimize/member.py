@@ -54,6 +54,7 @@ class Member:
     score: Score | None = None
     value: float = np.inf  # what was minimised: the negative log-likelihood, plus any priors
     idle: bool = False  # whether some parameter has lost its effect
+    is_in_a_valley: bool = False  # whether parameters can move together by a factor of e, and the fit stay as good
     solves: int = 0
     work: int = 0  # of the solver
     network: Curves | None = None  # set where the reported curves are the network's and not the solver's

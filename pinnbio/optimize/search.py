@@ -9,6 +9,7 @@ from itertools import chain
 
 from pinnbio.optimize.member import Advance, Member, Run, Saved
 from pinnbio.optimize.shooting import shoot
+from pinnbio.optimize.spikes import without_spike
 from pinnbio.optimize.starts import Start, first_starts
 from pinnbio.optimize.widening import goes_on, later_starts
 from pinnbio.parallel import cores
@@ -82,4 +83,4 @@ def search(fit_chunks: FitChunks, problems: Sequence[Problem], run: Run) -> list
         in_doubt = [problem for problem in searched if goes_on(members[problem], run.of(problem).seeds)]
         starts = [later_starts(members[problem], run.of(problem).seeds) for problem in in_doubt]
         number += 1
-    return list(chain.from_iterable(members.values()))
+    return list(chain.from_iterable(map(without_spike, members.values())))

@@ -160,6 +160,7 @@ class _Batch:
             "score": objective.score_of(fits, row),
             "value": float(fits.value[row]),
             "idle": bool(fits.curvature[row].diagonal().min(initial=np.inf) < NO_EFFECT**2),
+            "is_in_a_valley": bool(np.linalg.eigvalsh(fits.curvature[row]).min(initial=np.inf) / 2 < TIE),
         }
 
     def members(self) -> list[list[Member]]:
