@@ -232,6 +232,13 @@ def _on_optima(assessment: Assessment) -> Iterator[Finding]:
         details = {"values": list(moved.values()), "tied": bool(other.value < wald.point.value + TIE)}
         yield Finding(Kind.OTHER_OPTIMUM, list(moved), details)
     cut_short = [quantity.name for quantity in assessment.cut_short]
+    pairs = list(zip(assessment.quantities, assessment.intervals, strict=True))
+    pairs += [(comparison.contrast, comparison.interval) for comparison in assessment.comparisons]
+    failed = [one.name for one, interval in pairs if interval.is_unfinished and one not in assessment.cut_short]
+    if failed:
+        yield Finding(Kind.PROFILES_FAILED, list(dict.fromkeys(failed)))
+    if assessment.bands.has_failed:
+        yield Finding(Kind.BANDS_FAILED)
     if assessment.bands.cut_short:
         yield Finding(Kind.BANDS_CUT_SHORT)
     if cut_short:

@@ -29,6 +29,8 @@ def in_brief(result: Result) -> str:
 
 def _estimate(name: str, value: float, verdict: str) -> str:
     """Give an estimate, unless the data leave it open, when the number would mislead."""
+    if verdict == "unfinished":
+        return f"{name} without confirmed limits"
     if verdict in ("one_sided", "not_identifiable"):
         return f"{name} undetermined"
     return f"{name} = {cell(value)}"

@@ -7,7 +7,7 @@ from pinnbio.report.roster import Roster
 from pinnbio.report.style import MOST_CURVES, MOST_PANELS
 from pinnbio.result import Result
 
-OPEN_SIDE = "At an arrow, the data set no limit."
+OPEN_SIDE = "At an arrow, no limit was found."
 RESPONSE = "The response to the dose at the last measured time, by each method."
 FUNCTIONS = f"Each unknown function, with its 95% band. {OPEN_SIDE}"
 PROFILES = (

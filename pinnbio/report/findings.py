@@ -227,6 +227,14 @@ WORDS: dict[Kind, str | Callable[[Finding], str]] = {
     Kind.UNDETERMINED: "The data do not determine {subjects}.",
     Kind.ONE_SIDED: "The data give only one limit for {subjects}.",
     Kind.OTHER_OPTIMUM: _other_optimum,
+    Kind.PROFILES_FAILED: (
+        "The search for a limit failed for {subjects}: the model could not be solved or refitted any further. The data "
+        "may still set that limit, and profiles.csv has the values that they were seen to accept. Fix some "
+        "parameters, or narrow their bounds."
+    ),
+    Kind.BANDS_FAILED: (
+        "The search for the bands failed in places, so the data may set a limit where a band is shown without one."
+    ),
     Kind.PROFILES_CUT_SHORT: (
         "Some profiles were cut short, and may have further limits: {subjects}. Raise seeds.effort."
     ),

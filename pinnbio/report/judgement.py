@@ -83,6 +83,10 @@ def _of_sound_fit(roster: Roster) -> Judgement:
     verdicts = estimates["verdict"][(estimates["verdict"] != "") & (estimates["note"] != "no_path")]
     if verdicts.empty:
         return Judgement("mixed", f"{opening}. There are no intervals, so the estimates may be far from certain.")
+    unfinished = int((verdicts == "unfinished").sum())
+    if unfinished:
+        share = f"{unfinished} of the {len(verdicts)} estimates"
+        return Judgement("mixed", f"{opening}, but the search for the limits of {share} did not finish.")
     determined = int((verdicts == "identified").sum())
     if determined == 0:
         return Judgement("poor", f"{opening}, but the data determine none of the estimates.")

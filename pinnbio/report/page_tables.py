@@ -32,6 +32,8 @@ def estimates(result: Result) -> Tables:
         if row["note"] == "no_path":  # Its value is only its start.
             remarks = [f"not estimated: it {word('note', 'no_path')}"]
             has_interval = False
+        if row["verdict"] == "unfinished" and np.isnan([row["low"], row["high"]]).all():
+            has_interval = False
         rows.append(
             {
                 "parameter": row["parameter"],

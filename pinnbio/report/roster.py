@@ -101,7 +101,7 @@ class Roster:
     def is_determined(self) -> Flags:
         """Whether each of the group's estimates that can affect a measurement has both limits."""
         parameters = self.result.parameters
-        is_open = parameters["verdict"].isin(["one_sided", "not_identifiable"]) & (parameters["note"] != "no_path")
+        is_open = ~parameters["verdict"].isin(["identified", ""]) & (parameters["note"] != "no_path")
         return self.has_answer & ~self.among(parameters[is_open])
 
     def poorest(self, count: int) -> list[int]:

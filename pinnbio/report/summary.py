@@ -132,6 +132,8 @@ def _lack_of_fit(result: Result) -> list[str]:
 
 def _what_is_determined(result: Result) -> list[str]:
     table = result.without_flat_groups(result.parameters[result.parameters["verdict"] != ""])
+    unfinished = listed(list(table["parameter"][table["verdict"] == "unfinished"].unique()), MOST_PARAMETERS)
+    table = table[table["verdict"] != "unfinished"]
     share = (table["verdict"] == "identified").groupby(table["parameter"], sort=False).mean()
     determined = listed(list(share.index[share >= NEARLY_ALWAYS]), MOST_PARAMETERS)
     undetermined = listed(list(share.index[share < NEARLY_ALWAYS]), MOST_PARAMETERS)
@@ -143,6 +145,9 @@ def _what_is_determined(result: Result) -> list[str]:
     if undetermined:
         verb = "do not always determine" if has_groups else "do not determine"
         sentences.append(f"The data {verb} {undetermined}.")
+    if unfinished:
+        where = " in some groups" if has_groups else ""
+        sentences.append(f"The search for the limits of {unfinished} did not finish{where}.")
     return sentences
 
 

@@ -8,6 +8,7 @@ WORDS = {
         "identified": "determined",
         "one_sided": "one limit only",
         "not_identifiable": "not determined",
+        "unfinished": "limit not found",
         "flagged": "failed",
         "too_few_points": "too few measurements",
     },

@@ -53,6 +53,7 @@ class Bands:
         self._likelihood = likelihood
         self._accepted = accepted
         self.cut_short = False  # whether the effort was spent before some band had settled
+        self.has_failed = False  # whether some band has a gap where the fits could not be followed
 
     def of_curves(
         self, problem: Problem, values: Floats, time: Floats, conditions: Floats, with_states: bool = True
@@ -118,6 +119,7 @@ class Bands:
             envelope = Envelope(curves, self._likelihood, self._accepted, flat, freedom)
             low, high = envelope.limits()
             self.cut_short |= not envelope.is_settled
+            self.has_failed |= envelope.has_failed
         limits = np.array([np.minimum(low, values), np.maximum(high, values)])
         return np.where(self.smoothing.decides(gradients), np.nan, limits)
 

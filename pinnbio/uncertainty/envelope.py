@@ -15,7 +15,7 @@ from pinnbio.uncertainty.fits import Fits
 from pinnbio.uncertainty.freedom import Freedom
 from pinnbio.uncertainty.likelihood import Likelihood
 from pinnbio.uncertainty.quadratic import QuadraticModels
-from pinnbio.uncertainty.walk import NEAR_LEVEL, Outcome, Sides, Walk
+from pinnbio.uncertainty.walk import NEAR_LEVEL, Outcome, Sides, Walk, outruns_rounding
 
 # A predicted gain errs by a share that grows with its step. For these steps, in the coordinate that moves most, it
 # may be these shares of the side's distance from the best curve. That leaves about 1% of the band's width.
@@ -54,6 +54,7 @@ class Envelope:
         self, curves: CurveTargets, likelihood: Likelihood, fits: Fits, gradients: Floats, freedom: Freedom
     ) -> None:
         """`gradients` [N, P] are the targets' at the best fit, and `freedom` is theirs."""
+        self.has_failed = False  # whether some side is open only because its walk was lost
         self._fits = fits  # and later those that the walks find
         self._curves = curves
         self._likelihood = likelihood
@@ -149,7 +150,8 @@ class Envelope:
     def _predict(self, sides: Ints) -> None:
         """Estimate the limits of these sides by the quadratic models at their holders."""
         holders, place = np.unique(self._holder[sides], return_inverse=True)
-        models = QuadraticModels(self._fits[holders], self._likelihood.space)
+        fits = self._fits[holders]
+        models = QuadraticModels(fits, self._likelihood.space)
         slope = self._sign[sides, None] * self._gradient[sides]
         gain = np.empty(len(sides))
         length = np.empty(len(sides))
@@ -165,7 +167,8 @@ class Envelope:
         limit = reached + np.where((length < STEP_LENGTHS[-1]) | (shortfall > 1), gain, 0)
 
         # A side that has run far down a valley, until rounding blurs it, runs on to infinity or to zero.
-        is_open = reached > np.where(resolved, self._open_beyond[sides], RUNAWAY * self._size[sides])
+        is_blurred = ~resolved | outruns_rounding(fits, self._fits.sharpness[:1])[place]
+        is_open = reached > np.where(is_blurred, RUNAWAY * self._size[sides], self._open_beyond[sides])
         vanishes = ~resolved & self._is_floored(sides) & (RUNAWAY * reached > self._best[sides])
         self._limit[sides] = np.where(is_open, np.inf, np.where(vanishes, 0, limit))
         self._shortfall[sides] = np.where(is_open | vanishes, 0, shortfall)
@@ -222,6 +225,8 @@ class Envelope:
         closed = (walk.outcome == Outcome.LIMIT) | (walk.outcome == Outcome.EXTREME)
         limit = sides.sign * sides.value(walk.limit)
         vanishes = self._is_floored(chosen) & (limit <= 0)
+        has_run_away = limit > RUNAWAY * self._size[chosen]
+        self.has_failed |= bool(((walk.outcome == Outcome.LOST) & ~vanishes & ~has_run_away).any())
         self._limit[chosen[ended]] = np.select([closed, vanishes], [limit, 0], np.inf)[ended]
         self._reached[chosen[closed]] = self._limit[chosen[closed]]
         self._shortfall[chosen[ended]] = 0

@@ -40,6 +40,11 @@ class Fits(Rows):
     target: Floats  # the target's value
     target_gradient: Floats  # [B, K]
 
+    @property
+    def sharpness(self) -> Floats:
+        """The sum [B] of each fit's curvatures, which its narrowest direction dominates."""
+        return np.asarray(self.curvature.trace(axis1=1, axis2=2))
+
     def with_target(self, target: Floats, gradient: Floats) -> "Fits":
         return replace(self, target=target, target_gradient=gradient)
 

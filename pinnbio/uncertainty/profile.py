@@ -165,8 +165,12 @@ class Profiles:
 
     @property
     def intervals(self) -> list[Interval]:
-        limits = np.where(self._outcome == Outcome.LIMIT, self._sides.value(self._limit), np.nan)
-        return [Interval(low, high) for low, high in limits[self._leaders].reshape(-1, 2).tolist()]
+        """The interval of each quantity."""
+        outcomes = self._outcome[self._leaders].reshape(-1, 2)
+        reached = self._sides.value(self._limit)[self._leaders].reshape(-1, 2)
+        lows, highs = np.where(outcomes == Outcome.LIMIT, reached, np.nan).T
+        is_unfinished = ((outcomes == Outcome.LOST) | (outcomes == Outcome.CUT_SHORT)).any(axis=1)
+        return list(map(Interval, lows.tolist(), highs.tolist(), is_unfinished.tolist()))
 
     @property
     def cut_short(self) -> list[Quantity]:

@@ -22,12 +22,15 @@ class Interval:
 
     low: float = np.nan
     high: float = np.nan
+    is_unfinished: bool = False  # whether a missing limit is the search's failure, which says nothing of the data
 
     def excludes(self, value: float) -> bool:
         return value < self.low or value > self.high
 
     @property
     def verdict(self) -> str:
+        if self.is_unfinished:
+            return "unfinished"
         limits = int(np.isfinite([self.low, self.high]).sum())
         return ("not_identifiable", "one_sided", "identified")[limits]
 

@@ -12,7 +12,7 @@ import numpy as np
 from pinnbio.problem.space import FARTHEST, Space
 from pinnbio.shapes import Flags, Floats, Ints
 from pinnbio.uncertainty.fits import Fits, Pulls, Rows, Scales, advanced, step_between
-from pinnbio.uncertainty.quadratic import QuadraticModels, Steps
+from pinnbio.uncertainty.quadratic import ROUNDING, QuadraticModels, Steps
 
 NEAR_LEVEL = 0.08  # of the allowed rise. A fit this near to the threshold is one Newton step from the limit.
 LAST_STEP = 0.04  # of the distance covered. Such a Newton step errs by about its square.
@@ -27,6 +27,7 @@ FAR_OUTSIDE = 3.0  # times the allowed rise. A worse fit may be on another branc
 REPEATED = 0.05  # of a bracket. A step from inside that ends this near its outer end would only repeat that fit.
 RETEST_AFTER = 2  # advances that cast doubt on a rejected fit, which may only have lost the valley in a long step
 NARROWING = 1e3  # the growth in curvature that shows a valley to narrow without end, once rounding blurs it
+PLATEAU = 4.6  # a factor of a hundred. A side that is given up on a level profile after so long a walk is open.
 CLOSE = 0.02  # A side that is given up still has a limit if a fit this close to its last accepted one was rejected.
 EDGE_COST = 0.1  # of the allowed rise. A limit at which the edge of the search costs more is that edge's doing.
 MOST_LOST = 8  # descents on one side that fail or stop early, after which it is given up
@@ -40,7 +41,7 @@ class Outcome:
     WALKING = 0
     LIMIT = 1  # The best fit becomes too poor.
     EXTREME = 2  # The target can go no further within the search, though the data do not stop it.
-    UNBOUNDED = 3  # The fit is accepted all the way to the end of the search.
+    UNBOUNDED = 3  # The fit is accepted all the way to the end of the search, or its profile has levelled off.
     LOST = 4  # The solver or the descents failed before the data rejected anything.
     CUT_SHORT = 5  # The effort was spent.
 
@@ -83,8 +84,9 @@ class Trail(Rows):
     target: Floats
 
 
-def _sharpness(fits: Fits) -> Floats:
-    return np.asarray(fits.curvature.trace(axis1=1, axis2=2))
+def outruns_rounding(fits: Fits, first_sharpness: Floats) -> Flags:
+    """Return which fits have grown so much sharper than a first one that rounding hides a whole step from a descent."""
+    return np.asarray(fits.sharpness > np.maximum(NARROWING * first_sharpness, 1 / ROUNDING))
 
 
 class Walk:
@@ -103,13 +105,17 @@ class Walk:
         self._space = space
         self._descend = descend
         self._origin = self.limit.copy()
+        self._origin_q = origins.q
         self._outer = np.full(count, np.inf)  # the nearest position at which the best fit was rejected
         self._last_rejected = self._outer.copy()  # the same, even while it is being tested again
-        self._sharpness = _sharpness(origins)
+        self._sharpness = origins.sharpness
         self._stride = np.full(count, FIRST_STRIDE)
         self._advances = np.zeros(count, dtype=np.intp)  # since that rejection
         self._lost = np.zeros(count, dtype=np.intp)
         self._was_stuck = np.zeros(count, dtype=bool)  # whether the last descent left the target where it was
+        self._milestone = self.limit.copy()  # an accepted position, which moves on after each factor of e
+        self._milestone_objective = origins.objective.copy()
+        self._slope = np.full(count, np.inf)  # of the profile, between the last two milestones
         self._start = origins.q.copy()  # of the next descent
         self._aim = self.limit.copy()
         self._from = self.limit.copy()  # the position that the next descent's start was predicted from
@@ -137,15 +143,40 @@ class Walk:
         self._review()
 
     def _review(self) -> None:
-        """Grant a limit to a lost side that ended right beside a rejected fit, and deny those that the edge set."""
+        """Decide the lost sides that ended beside a rejected fit or on a plateau, and deny limits that the edge set."""
         gap = self._last_rejected - self.limit
         cornered = (self.outcome == Outcome.LOST) & (gap > 0) & (gap < CLOSE)
         self.outcome[cornered] = Outcome.LIMIT
         self.limit[cornered] = self._last_rejected[cornered]
+        went_far = self.limit - self._origin > PLATEAU
+        self.outcome[(self.outcome == Outcome.LOST) & went_far & self._has_levelled_off()] = Outcome.UNBOUNDED
         at_edge = (self.outcome == Outcome.LIMIT) & (np.abs(self.farthest.q) >= FARTHEST).any(axis=1)
         if at_edge.any():
             rows = np.flatnonzero(at_edge)
             self.outcome[rows[self._is_set_by_edge(rows)]] = Outcome.EXTREME
+
+    def _has_levelled_off(self) -> Flags:
+        """Return which profiles would stay below the threshold up to the end of the search, at their last slope.
+
+        That slope says nothing of a fit that is heading for a bound, since the profile turns up where it gets there.
+        """
+        with np.errstate(invalid="ignore"):
+            at_end = self.farthest.objective + self._slope * (self.sides.end - self.limit)
+        q = self.farthest.q
+        low, high = self._space.bounds
+        rises_to_bound = (q > self._origin_q + 1) & (q < high) & (high < FARTHEST)
+        falls_to_bound = (q < self._origin_q - 1) & (q > low) & (low > -FARTHEST)
+        return np.asarray((at_end < self.sides.level) & ~(rises_to_bound | falls_to_bound).any(axis=1))
+
+    def _advance(self, rows: Ints, fits: Fits, position: Floats) -> None:
+        """Make these fits the farthest of their sides, and measure the slope of each that has passed a milestone."""
+        self.farthest[rows] = fits
+        self.limit[rows] = position
+        rows = rows[position - self._milestone[rows] >= 1]
+        rise = self.farthest.objective[rows] - self._milestone_objective[rows]
+        self._slope[rows] = np.maximum(rise, 0) / (self.limit[rows] - self._milestone[rows])
+        self._milestone[rows] = self.limit[rows]
+        self._milestone_objective[rows] = self.farthest.objective[rows]
 
     def _is_set_by_edge(self, rows: Ints) -> Flags:
         """Return at which limits the fit would be much better if the edge of the search were twice as far.
@@ -165,8 +196,7 @@ class Walk:
         steps = self._steps(self.sides, heads)
         position = self.sides.position(heads.target)
         accepted = (heads.objective <= self.sides.level) & (position > self.limit)
-        self.farthest[accepted] = heads[accepted]
-        self.limit[accepted] = position[accepted]
+        self._advance(np.flatnonzero(accepted), heads[accepted], position[accepted])
         self._stride += np.fmax(position - self.limit, 0)
         self._plan(np.arange(len(heads)), self.sides, heads, steps)
 
@@ -179,25 +209,34 @@ class Walk:
         """Return what errors are measured against: the distance covered, but at most a factor of e."""
         return np.minimum(np.abs(position - self._origin[rows]), 1)
 
+    def _is_blurred(self, rows: Ints, fits: Fits, steps: Steps) -> Flags:
+        """Return which fits lie in a valley that has narrowed until rounding hides its floor from a descent."""
+        has_narrowed = fits.sharpness > NARROWING * self._sharpness[rows]
+        return (has_narrowed & ~steps.resolved) | outruns_rounding(fits, self._sharpness[rows])
+
     def _take(self, rows: Ints, sides: Sides, fits: Fits) -> None:
         """End the sides that the latest fits decide, and plan the others' next steps."""
         steps = self._steps(sides, fits)
         position = sides.position(fits.target)
         predicted = advanced(position, steps.gain, sides.signed)
         excess = (fits.objective - sides.level) / sides.allowed
-        trusted = fits.converged & steps.resolved & np.isfinite(excess) & np.isfinite(position)
+        blurred = self._is_blurred(rows, fits, steps)
         yardstick = self._yardstick(rows, position)
         inner = self.limit[rows]
+        aim = self._aim[rows]
+        strayed = position - aim > np.maximum(aim - inner, NARROW)  # No minimum lies so far beyond its aim.
+        trusted = fits.converged & steps.resolved & ~strayed & np.isfinite(excess) & np.isfinite(position)
 
         arrived = trusted & (np.abs(excess) < NEAR_LEVEL) & (np.abs(steps.gain) < LAST_STEP * yardstick)
         arrived &= predicted >= inner - NARROW * yardstick
         advances = (excess <= 0) & (position > inner)
-        rejected = trusted & (excess > 0)
+        rejected = trusted & ~blurred & (excess > 0)
         if not arrived.all():
             self._narrow_down(rows, fits, steps, position, excess <= 0, rejected)
         kept = advances | arrived
-        self.farthest[rows[kept]] = fits[kept]
-        self.limit[rows[kept]] = np.where(arrived, predicted, position)[kept]
+        self._advance(rows[kept], fits[kept], np.where(arrived, predicted, position)[kept])
+        if blurred.any():  # No walk can follow such a valley much further, so a level profile must end it.
+            self.outcome[rows[advances & blurred & self._has_levelled_off()[rows]]] = Outcome.UNBOUNDED
         self.outcome[rows[arrived]] = Outcome.LIMIT
         walking = self.outcome[rows] == Outcome.WALKING
         if not walking.any():
@@ -237,9 +276,7 @@ class Walk:
         grown = np.minimum(self._stride[rows] * np.where(accepted, GROWTH, 1), longest)
         self._stride[rows] = np.where(lost, (aim - inner) / GROWTH, grown)
 
-        narrowed = ~steps.resolved & (_sharpness(fits) > NARROWING * self._sharpness[rows])
         self.outcome[rows[self._lost[rows] >= MOST_LOST]] = Outcome.LOST
-        self.outcome[rows[followed & narrowed & (self._yardstick(rows, position) == 1)]] = Outcome.UNBOUNDED
         self.outcome[rows[stalled]] = Outcome.EXTREME
 
     def _plan(self, rows: Ints, sides: Sides, bases: Fits, steps: Steps) -> None:

@@ -1,0 +1,40 @@
+"""A search for a limit that fails must never read as a finding about the data. The tables are simulated."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pinnbio import fit
+from pinnbio.analysis.findings import Kind
+from pinnbio.report.judgement import judge
+from tests.helpers import row
+
+TIMES = np.arange(1.0, 9)
+DECAY = pd.DataFrame({"time": TIMES, "y": 10 * np.exp(-0.3 * TIMES) + np.random.default_rng(0).normal(0, 0.5, 8)})
+
+
+def decay(wall):
+    """A decay that has no value once its rate passes the wall, and is otherwise the same whatever the wall."""
+    return {
+        "states": {"x": {"rate": "-k*x", "initial": "top"}},
+        "parameters": {"k": 0.1, "top": 8},
+        "observables": {"y": f"x + 1e-9*log({wall} - k)"},
+    }
+
+
+def kinds(result):
+    return {finding.kind for finding in result.findings}
+
+
+def test_a_model_that_fails_inside_the_interval_leaves_that_limit_unfinished():
+    whole = row(fit(decay(100), DECAY), "k")
+    assert whole["verdict"] == "identified"
+    result = fit(decay((whole["estimate"] + whole["high"]) / 2), DECAY)
+    k = row(result, "k")
+    assert k["verdict"] == "unfinished"
+    assert k["low"] == pytest.approx(whole["low"], rel=1e-3)
+    assert np.isnan(k["high"])
+    assert Kind.PROFILES_FAILED in kinds(result)
+    assert not kinds(result) & {Kind.ONE_SIDED, Kind.UNDETERMINED}
+    assert "did not finish" in judge(result).sentence
+    assert "do not determine" not in str(result.summary())
