@@ -121,6 +121,13 @@ class Sampler:
         """Solve for many sets of parameters [B, parameters] on all cores, with derivatives if they have slopes."""
         return self._solve(self.equations, p, slope, rtol)
 
+    def derivatives_at(self, p: Floats, slope: Floats, rtol: float, places: tuple[Ints, Ints, Ints]) -> Floats:
+        """Return `batch(p, slope, rtol).derivatives[places]` without copying the others, which may be far more."""
+        sets, rows, outputs = places
+        results, _, _ = _solved(self.equations, [self.schedule], np.zeros(len(p), dtype=np.int64), p, slope, rtol)
+        columns = system_of(self.equations, sensitivities=True).columns
+        return results[sets, self.sample[rows], outputs].take(columns, axis=-1)
+
     def values(self, p: Floats, rtol: float = TOLERANCE) -> Floats:
         """Return the outputs [R, outputs]."""
         return self._solve_one(self.equations, p, None, rtol).values[0]

@@ -89,7 +89,7 @@ class Bands:
         logged = np.zeros(len(columns), dtype=bool)
         logged[[place[variable] for variable, observable in observables.items() if observable.logged]] = True
         curves = ModelCurves(problem, time, conditions, columns, self._likelihood.rtol)
-        gradients = curves.gradients(wald.parameters[None])[0]
+        gradients = self._gradients(curves, len(time), len(columns))
         band = self._limits(curves, values[:, columns], size[columns], gradients, logged)
         limits[:2, :, place >= 0] = band[..., place[place >= 0]]
         limits[2:] = limits[:2]
@@ -103,10 +103,16 @@ class Bands:
         """Return the limits [2, R] of an unknown function, which has these values."""
         if not self._wald.available:
             return np.full((2, len(values)), np.nan)
-        gradients = curve.gradients(self._wald.parameters[None])[0]
-        return self._limits(curve, values[:, None], _largest(values[:, None]), gradients, np.zeros(1, dtype=bool))[
-            ..., 0
-        ]
+        column = values[:, None]
+        gradients = self._gradients(curve, len(values), 1)
+        limits = self._limits(curve, column, _largest(column), gradients, logged=np.zeros(1, dtype=bool))
+        return limits[..., 0]
+
+    def _gradients(self, curves: CurveTargets, rows: int, columns: int) -> Floats:
+        """Return the gradients [R, V, P] of the curves at the best fit."""
+        targets = np.arange(rows * columns)
+        gradients = curves.gradients(self._wald.parameters[None], np.zeros_like(targets), targets)
+        return gradients.reshape(rows, columns, -1)
 
     def _limits(self, curves: CurveTargets, values: Floats, size: Floats, gradients: Floats, logged: Flags) -> Floats:
         """Return the limits [2, R, V] of curves with these values, and these gradients [R, V, P]."""

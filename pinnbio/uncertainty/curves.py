@@ -25,9 +25,8 @@ def gradients(problem: Problem, parameters: Floats, time: Floats, conditions: Fl
 
     def raw(time: Floats, conditions: Floats) -> Floats:
         sampler = Sampler(problem, problem.model.full, time, conditions)
-        return (
-            sampler.by_parameter(sampler.linearise(parameters, slope, GRADIENT_TOLERANCE)[1], len(parameters)) / slope
-        )
+        _, by_slot = sampler.linearise(parameters, slope, GRADIENT_TOLERANCE)
+        return sampler.by_parameter(by_slot, len(parameters)) / slope
 
     return windowed(problem, raw)(time, conditions)
 
@@ -40,8 +39,8 @@ class CurveTargets(ABC):
         """Return the curves [B, R, V]."""
 
     @abstractmethod
-    def gradients(self, parameters: Floats) -> Floats:
-        """Return their gradients [B, R, V, P]."""
+    def gradients(self, parameters: Floats, sets: Ints, targets: Ints) -> Floats:
+        """Return the gradients [N, P] of the `targets` [N], each at its own of the `sets` [N] of parameters."""
 
     @abstractmethod
     def descend(self, likelihood: Likelihood, pulls: Pulls) -> Fits:
@@ -65,24 +64,34 @@ class ModelCurves(CurveTargets):
         every_condition = np.tile(conditions, (1 + len(earlier), 1))
         self._sampler = Sampler(problem, problem.model.full, np.concatenate([time, *earlier]), every_condition)
 
-    def _shown(self, outputs: Floats) -> Floats:
-        """Return the curves [B, R, V, ...], given all outputs at all of the sampler's rows."""
+    def values(self, parameters: Floats) -> Floats:
+        solutions = self._sampler.batch(parameters, rtol=self._rtol)
+        if self._steps == np.inf and np.isfinite(solutions.values[0]).any():
+            self._steps = solutions.steps[0]
+        outputs = solutions.values
         curves = outputs[:, : self._rows, self._columns]
         for block, place in enumerate(self._windowed, 1):
             curves[:, :, place] -= outputs[:, block * self._rows : (block + 1) * self._rows, self._columns[place]]
         return curves
 
-    def values(self, parameters: Floats) -> Floats:
-        solutions = self._sampler.batch(parameters, rtol=self._rtol)
-        if self._steps == np.inf and np.isfinite(solutions.values[0]).any():
-            self._steps = solutions.steps[0]
-        return self._shown(solutions.values)
-
-    def gradients(self, parameters: Floats) -> Floats:
+    def gradients(self, parameters: Floats, sets: Ints, targets: Ints) -> Floats:
+        rows, places = np.divmod(targets, len(self._columns))
+        block_of_column = np.zeros(len(self._columns), dtype=np.intp)
+        block_of_column[self._windowed] = 1 + np.arange(len(self._windowed))
+        increments = np.flatnonzero(block_of_column[places])
+        earlier_rows = rows[increments] + self._rows * block_of_column[places[increments]]
+        outputs = self._columns[places]
+        wanted = (
+            np.append(sets, sets[increments]),
+            np.append(rows, earlier_rows),
+            np.append(outputs, outputs[increments]),
+        )
         slope = self._problem.space.slope(parameters)
-        by_slot = self._shown(self._sampler.batch(parameters, slope, self._rtol).derivatives)
-        by_parameter = self._sampler.by_parameter(by_slot.swapaxes(0, 1), parameters.shape[1])
-        return np.asarray((by_parameter / slope[:, None]).swapaxes(0, 1))
+        by_slot, earlier = np.split(self._sampler.derivatives_at(parameters, slope, self._rtol, wanted), [len(rows)])
+        by_slot[increments] -= earlier
+        gradients = np.zeros((len(rows), parameters.shape[1]))
+        np.put_along_axis(gradients, self._sampler.binding[rows], by_slot, axis=1)
+        return np.asarray(gradients / slope[sets])
 
     @cached_property
     def _outputs(self) -> Outputs:
@@ -113,8 +122,8 @@ class FunctionCurve(CurveTargets):
     def values(self, parameters: Floats) -> Floats:
         return np.asarray(parameters @ self._weights.T)[..., None]
 
-    def gradients(self, parameters: Floats) -> Floats:
-        return np.tile(self._weights[:, None], (len(parameters), 1, 1, 1))
+    def gradients(self, parameters: Floats, sets: Ints, targets: Ints) -> Floats:
+        return self._weights[targets]
 
     def descend(self, likelihood: Likelihood, pulls: Pulls) -> Fits:
         def at(targets: Ints, q: Floats) -> tuple[Floats, Floats]:

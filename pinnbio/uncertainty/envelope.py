@@ -105,8 +105,8 @@ class Envelope:
         together = max(CHUNK // (count * parameters.shape[1] + 1), 1)
         for first in range(0, len(distinct), together):
             own = (place >= first) & (place < first + together)
-            chunk = self._curves.gradients(parameters[first : first + together])
-            gradients[own] = chunk.reshape(len(chunk), count, -1)[place[own] - first, targets[own]]
+            chunk = parameters[first : first + together]
+            gradients[own] = self._curves.gradients(chunk, place[own] - first, targets[own])
         space = self._likelihood.space
         slopes = space.slope(space.values(self._fits.q[distinct]))[place]
         return np.asarray(gradients[:, self._likelihood.problem.model.searched] * slopes)
