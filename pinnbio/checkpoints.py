@@ -25,7 +25,7 @@ INTERVAL = 2.0  # seconds between two writes, so that a short run writes nothing
 PATIENCE = 20  # A model in training is saved after this many times as long as its last save took.
 
 Shard = tuple[int, int]  # its number, and how many there are
-Work = Callable[[range], Sequence[Any]]  # returns a plain value for each of these places
+Work = Callable[[range], Sequence[Any]]  # returns the plain values of these places
 Mapper = Callable[[Work, list[range]], Iterable[Sequence[Any]]]  # does the work for each range, like `map`
 
 
@@ -132,7 +132,7 @@ class Checkpoints:
         return range(count * number // shards, count * (number + 1) // shards)
 
     def through(self, name: str, cuts: Sequence[int], work: Work, run_all: Mapper = map) -> Iterator[Any]:
-        """Yield the value at each place up to the last of the rising `cuts`, between which they are found together.
+        """Yield the values of all places up to the last of the rising `cuts`, between which they are found together.
 
         What was kept may have been cut in any other way. A shard raises `ShareDone` after its share.
         """

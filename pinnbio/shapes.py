@@ -7,7 +7,7 @@ P  parameters           K  the parameters that are searched
 R  measurements         T  times             M  collocation points        H  neurons           G  groups
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -17,6 +17,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 Key = TypeVar("Key", bound=Hashable)
+Item = TypeVar("Item")
+Output = TypeVar("Output")
 
 GRID_TIMES = 121  # even times at which curves are gated and checked
 
@@ -45,6 +47,16 @@ def places_by(keys: Iterable[Key]) -> dict[Key, list[int]]:
     for place, key in enumerate(keys):
         places.setdefault(key, []).append(place)
     return places
+
+
+def in_batches(
+    work: Callable[[list[Item]], Sequence[Output]], items: Sequence[Item], key: Callable[[Item], Hashable]
+) -> list[Output]:
+    """Return an output for each item, from one call of `work` for all the items that have the same key."""
+    outputs: dict[int, Output] = {}
+    for places in places_by(map(key, items)).values():
+        outputs.update(zip(places, work([items[place] for place in places]), strict=True))
+    return [outputs[place] for place in range(len(items))]
 
 
 def padded(array: np.ndarray, length: int, axis: int = -1) -> np.ndarray:

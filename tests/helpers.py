@@ -1,12 +1,18 @@
 import numpy as np
 
 from pinnbio import Settings, fit, load_problem
+from pinnbio.ode.check.stacks import Case, independent_curves
 from pinnbio.optimize.objective import Objective
 
 
 def fitted(model, table, columns=None, **settings):
     """A small `pinn` ensemble with no baseline to lean on."""
     return fit(load_problem(model, table, columns), Settings(**{"baselines": [], "seeds": 4, **settings}))
+
+
+def by_scipy(problem, parameters, times, experiments, careful=False):
+    """The check's observables [E, T, O]."""
+    return independent_curves([Case(problem, parameters, times, experiments)], careful)[0]
 
 
 def estimates(result):

@@ -3,10 +3,16 @@
 import numpy as np
 import pytest
 
-from pinnbio.ode.check import independent_curves, mismatch
+from pinnbio.ode.check import mismatches
+from pinnbio.ode.check.stacks import Case
 from scripts.bench.problems import model_of
 from tests.closed_forms import KNOWN, Known, chain, one_state
+from tests.helpers import by_scipy
 from tests.random_models import RandomModel
+
+
+def mismatch(problem, parameters, times, experiments, reported):
+    return mismatches([Case(problem, parameters, times, experiments)], [reported])[0]
 
 
 def arguments(known):
@@ -28,7 +34,7 @@ def test_a_curve_that_missed_a_pulse_fails():
 
 def test_a_long_chain():
     known = chain(200)
-    np.testing.assert_allclose(independent_curves(*arguments(known)).ravel(), known.expected(), atol=1e-6)
+    np.testing.assert_allclose(by_scipy(*arguments(known)).ravel(), known.expected(), atol=1e-6)
 
 
 def test_a_model_without_a_solution_is_not_checked():
@@ -40,7 +46,7 @@ def test_chaos_is_no_mismatch():
     rates = {"x": "s*(v - x)", "v": "x*(28 - z) - v", "z": "x*v - 8/3*z"}
     lorenz = Known(model_of(rates, [-8, 7, 27], {"s": 10}, {"y": "x"}), np.linspace(1, 60, 60), None)
     problem, parameters, times, settings = arguments(lorenz)
-    nearly_the_same = independent_curves(problem, parameters * (1 + 1e-12), times, settings)
+    nearly_the_same = by_scipy(problem, parameters * (1 + 1e-12), times, settings)
     assert np.isnan(mismatch(problem, parameters, times, settings, nearly_the_same))
 
 
@@ -48,9 +54,7 @@ def test_a_stiff_model_that_restarts_with_its_fast_states_settled():
     model = RandomModel(9)
     problem = model.problem()
     given = (problem, problem.space.start, model.times, problem.data.experiments)
-    np.testing.assert_allclose(
-        independent_curves(*given, careful=True), independent_curves(*given), atol=1e-6, equal_nan=False
-    )
+    np.testing.assert_allclose(by_scipy(*given, careful=True), by_scipy(*given), atol=1e-6, equal_nan=False)
 
 
 def test_regrowth_from_1e_minus_54_is_followed():

@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 from pinnbio import InputError, Settings, fit, load, load_problem
-from pinnbio.ode.check import independent_curves
 from pinnbio.ode.sampler import Sampler
 from pinnbio.problem.groups import split
 from scripts.bench.problems import reference_file
+from tests import helpers
 from tests.helpers import assert_gradient_is_right, estimates
 
 FAULTS = Path(__file__).parent / "faults"
@@ -50,7 +50,7 @@ def checked(problem):
     for experiment, conditions in enumerate(data.experiments):
         rows = data.experiment == experiment
         times, place = np.unique(data.instants[rows], return_inverse=True)
-        values[rows] = independent_curves(problem, problem.space.start, times, conditions[None])[0, place, 0]
+        values[rows] = helpers.by_scipy(problem, problem.space.start, times, conditions[None])[0, place, 0]
     return values[data.line.argsort()]
 
 

@@ -5,11 +5,11 @@ import re
 import numpy as np
 import pytest
 
-from pinnbio.ode.check import independent_curves
 from pinnbio.ode.formulas import SolverError
 from pinnbio.ode.sampler import Sampler
 from pinnbio.optimize.objective import Objective
 from scripts.bench.problems import model_of
+from tests import helpers
 from tests.closed_forms import KNOWN, Known, chain, one_state, refilled
 from tests.random_models import SPAN, RandomModel
 
@@ -95,7 +95,7 @@ def test_random_models_against_scipy(seed):
     start = problem.searched.start
 
     def by_scipy(parameters):
-        return independent_curves(problem, parameters, model.times, problem.data.experiments, careful=True)[0]
+        return helpers.by_scipy(problem, parameters, model.times, problem.data.experiments, careful=True)[0]
 
     assert_close(sampler_at(problem, model.times).values(start), by_scipy(start), 1e-6)
     # One random direction sees every parameter, at the cost of two solutions.

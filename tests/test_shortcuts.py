@@ -14,7 +14,7 @@ from pinnbio.ode.sampler import Sampler
 from pinnbio.optimize.objective import Objective
 from pinnbio.problem.groups import split
 from pinnbio.run.csv_files import BLOCK, write_table
-from pinnbio.uncertainty.wald import Wald
+from pinnbio.uncertainty.linearising import wald_at
 
 TIMES = np.array([0.0, 1, 2, 4, 8])
 
@@ -77,7 +77,7 @@ def test_a_point_is_the_same_whatever_is_evaluated_before_and_after_it():
 
 
 def test_errors_of_all_parameters_together_are_those_of_each_alone_even_at_a_bound():
-    wald = Wald(noisy_decay(bounds=(0.01, 0.25)), np.array([0.25, 0.97]))
+    wald = wald_at(noisy_decay(bounds=(0.01, 0.25)), np.array([0.25, 0.97]))
     assert wald.pinned.tolist() == [True, False]
     alone = [wald.se(gradient, np.array(0.0)) for gradient in np.eye(2)]
     np.testing.assert_allclose(wald.parameter_se, alone, rtol=1e-12, equal_nan=False)

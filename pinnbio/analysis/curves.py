@@ -1,18 +1,14 @@
-"""The rows of predictions.csv, dose_response.csv and snapshots.csv: a method's curves, with their bands."""
+"""The columns of the tables of curves, and the times and conditions at which curves are reported."""
 
 from functools import lru_cache
 
 import numpy as np
 
-from pinnbio.analysis.ensemble import Ensemble
-from pinnbio.analysis.rows import Part, condition_headers
-from pinnbio.ode.curves import windowed
+from pinnbio.analysis.rows import GROUP, Part, condition_headers
 from pinnbio.ode.formulas import SolverError
 from pinnbio.ode.sampler import Sampler
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats
-from pinnbio.uncertainty.bands import Bands
-from pinnbio.uncertainty.posterior.draws import Draws
+from pinnbio.shapes import Floats, Ints
 
 COLUMNS = ["method", "kind", "variable", "time", "value", "low", "high", "ode", "prediction_low", "prediction_high"]
 NUMBER_COLUMNS = COLUMNS[4:]
@@ -50,56 +46,27 @@ def drawn_columns(curves: Floats) -> dict[str, Floats]:
     return {"value": curves[0], **band_columns(curves[1:])}
 
 
-def curve_parts(problem: Problem, method: str, time: Floats, conditions: Floats, **columns: Floats) -> list[Part]:
+def curve_parts(
+    problem: Problem, method: str, time: Floats, conditions: Floats, group: Ints | None = None, **columns: Floats
+) -> list[Part]:
     """Return rows of predictions.csv, as a part for each variable, given its numeric columns as arrays [R, V]."""
     model = problem.model
-    levels = dict(zip(condition_headers(model.conditions, COLUMNS), model.written(conditions), strict=True))
+    places = dict(zip(condition_headers(model.conditions, COLUMNS), model.written(conditions), strict=True))
+    places["time"] = time
+    if group is not None:
+        places[GROUP] = group
     parts = []
     for place, name in enumerate(model.variables):
         defined = ~np.isnan(columns["value"][:, place])
+        is_whole = defined.all()  # The variables then share their times and conditions, which saves memory.
         kind = "state" if place < len(model.states) else "observable"
         part: Part = {"method": method, "kind": kind, "variable": name}
-        for header, column in levels.items():
-            part[header] = column[defined]
-        part["time"] = time[defined]
+        for header, column in places.items():
+            part[header] = column if is_whole else column[defined]
         for header in NUMBER_COLUMNS:
             part[header] = columns[header][defined, place] if header in columns else np.nan
         parts.append(part)
     return parts
-
-
-def copied_for(method: str, parts: list[Part]) -> list[Part]:
-    """Return the same curves under another method's name, and without their bands."""
-    changes = {"method": method, **dict.fromkeys(BAND_COLUMNS, np.nan)}
-    return [part | changes for part in parts]
-
-
-def _network_band(fit: Ensemble, values: Floats, time: Floats, conditions: Floats) -> dict[str, Floats]:
-    """Return a band from dropout, or else from the spread of the members. It allows for no noise."""
-    sample = [thinned for member in fit.chosen for thinned in member.thinned]
-    if not sample and not fit.exploratory:
-        sample = [member.curves for member in fit.chosen]
-    if not sample:
-        return {}
-    sd = np.std([windowed(fit.problem, curves)(time, conditions) for curves in sample], axis=0, ddof=1)
-    return {"low": values - NORMAL_QUANTILE * sd, "high": values + NORMAL_QUANTILE * sd}
-
-
-def _parts(
-    fit: Ensemble, bands: Bands | Draws | None, time: Floats, conditions: Floats, with_states: bool = True
-) -> list[Part]:
-    problem = fit.problem
-    values = windowed(problem, fit.curves)(time, conditions)
-    columns = {"value": values}
-    if not fit.method.solved:
-        columns["ode"] = windowed(problem, fit.ode_curves)(time, conditions)
-        columns |= _network_band(fit, values, time, conditions)
-    elif isinstance(bands, Draws):
-        columns = drawn_columns(bands.of_curves(problem, values, time, conditions, with_states))
-    elif bands is not None:
-        columns |= band_columns(bands.of_curves(problem, values, time, conditions, with_states))
-    parts = curve_parts(problem, fit.method.name, time, conditions, **columns)
-    return parts if with_states else parts[len(problem.model.states) :]
 
 
 def beside_jumps(problem: Problem, parameters: Floats | None, times: list[Floats], experiments: Floats) -> list[Floats]:
@@ -146,36 +113,6 @@ def curve_times(origin: float, horizon: float, samples: tuple[float, ...], count
     if until is not None and until > horizon:
         times = np.union1d(times, np.linspace(horizon, until, count))
     return times
-
-
-def _grid(fit: Ensemble, until: float | None = None, brief: bool = False) -> tuple[Floats, Floats]:
-    """Return the times [R] and conditions [R, C] at which a fit's curves are reported."""
-    problem = fit.problem
-    if problem.model.spec.is_timeless:
-        return along_axis(problem, BRIEF_TIMES if brief else RESPONSE_LEVELS)
-    count = GROUP_TIMES if problem.labels else CURVE_TIMES
-    if brief:
-        count = BRIEF_TIMES
-    measured = np.union1d(problem.data.times, problem.test.times) if problem.test else problem.data.times
-    times = curve_times(problem.model.initial_time, problem.horizon, tuple(measured.tolist()), count, until)
-    return with_jumps(problem, fit.parameters, times, problem.data.experiments)
-
-
-def time_courses(fit: Ensemble, bands: Bands | Draws | None, until: float | None, brief: bool) -> list[Part]:
-    return _parts(fit, bands, *_grid(fit, until, brief))
-
-
-def snapshots(fit: Ensemble) -> list[Part]:
-    """Return the mean network's curves at each of the epochs that were kept."""
-    problem = fit.problem
-    parts = []
-    for epoch in fit.chosen[0].snapshots:
-        time, conditions = _grid(fit)
-        curves = [windowed(problem, member.snapshots[epoch])(time, conditions) for member in fit.chosen]
-        for part in curve_parts(problem, fit.method.name, time, conditions, value=np.mean(curves, axis=0)):
-            without_bands = {name: column for name, column in part.items() if name not in (*BAND_COLUMNS, "ode")}
-            parts.append(without_bands | {"epoch": epoch})
-    return parts
 
 
 def response_condition(problem: Problem, preferred: object) -> str | None:
@@ -231,14 +168,14 @@ def _response_levels(measured: Floats, count: int = RESPONSE_LEVELS) -> Floats:
     return np.union1d(np.geomspace(lowest, measured[-1], count), kept)
 
 
-def dose_response(fit: Ensemble, bands: Bands | Draws | None, condition: str) -> list[Part]:
-    """Return the observables over the range of one condition, at the last measured time.
+def response_rows(problem: Problem, condition: str) -> tuple[Floats, Floats]:
+    """Return the times [R] and conditions [R, C] over the range of one condition, at the last measured time.
 
     The other conditions take the values that were measured with the most levels of it.
     """
-    data = fit.problem.data
-    place = fit.problem.model.condition(condition)
+    data = problem.data
+    place = problem.model.condition(condition)
     others, counts = np.unique(np.delete(data.experiments, place, axis=1), axis=0, return_counts=True)
     levels = _response_levels(np.unique(data.conditions[:, place]))
     conditions = np.insert(np.tile(others[counts.argmax()], (len(levels), 1)), place, levels, axis=1)
-    return _parts(fit, bands, np.full(len(levels), data.times[-1]), conditions, with_states=False)
+    return np.full(len(levels), data.times[-1]), conditions

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from pinnbio.methods import Method
-from pinnbio.ode.curves import solved_curves
+from pinnbio.ode.curves import Request, solved_curves, solved_curves_of
 from pinnbio.optimize.member import TIE, Member
 from pinnbio.problem.gates import Gate
 from pinnbio.problem.noise import Score
@@ -163,3 +163,13 @@ class Ensemble:
         if self.method.solved:
             return np.asarray(np.ma.median(np.ma.masked_invalid(curves), axis=0).filled(np.nan))
         return np.asarray(curves.mean(axis=0))
+
+
+def curves_of(fits: Sequence[Ensemble], rows: Sequence[tuple[Floats, Floats]]) -> list[Floats]:
+    """Return each fit's `curves` at its own times and conditions. Those that are the solver's are one batch."""
+    requests = {}
+    for place, (fit, (time, conditions)) in enumerate(zip(fits, rows, strict=True)):
+        if fit.method.solved and fit.parameters is not None:
+            requests[place] = Request(fit.problem, fit.parameters, time, conditions)
+    solved = dict(zip(requests, solved_curves_of(list(requests.values())), strict=True))
+    return [solved[place] if place in solved else fit.curves(*rows[place]) for place, fit in enumerate(fits)]

@@ -178,19 +178,16 @@ def optimum_parts(assessment: Assessment) -> list[Part]:
     return parts
 
 
-def noise_parts(wald: Wald) -> list[Part]:
+def noise_rows(wald: Wald) -> list[dict[str, object]]:
     """Return the scale of each measured observable's noise, as a median if it varies."""
-    data = wald.problem.data
-    estimated = np.zeros(len(data), dtype=bool)
-    for rows in wald.pools:
-        estimated[rows] = True
+    codes = wald.problem.data.observable
+    estimated = set(codes[wald.has_estimated_sd].tolist())
     records = []
     for place, (name, observable) in enumerate(wald.problem.model.spec.observables.items()):
-        own = data.observable == place
-        if not own.any():
+        scales = wald.scale[codes == place].tolist()
+        if not scales:
             continue
-        is_estimated = bool(estimated[own].any())
-        has_scale = observable.noise not in ("poisson", "binomial") and (wald.available or not is_estimated)
-        scale = median(wald.scale[own].tolist()) if has_scale else np.nan
-        records.append({"observable": name, "noise": observable.noise, "scale": scale, "estimated": is_estimated})
-    return from_records(records)
+        has_scale = observable.noise not in ("poisson", "binomial") and (wald.available or place not in estimated)
+        scale = median(scales) if has_scale else np.nan
+        records.append({"observable": name, "noise": observable.noise, "scale": scale, "estimated": place in estimated})
+    return records

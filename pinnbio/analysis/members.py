@@ -7,7 +7,7 @@ import numpy as np
 
 from pinnbio.analysis.ensemble import LEAST_MEMBERS, Ensemble, Judgement
 from pinnbio.analysis.metrics import holdout_error
-from pinnbio.analysis.rows import Part, from_records
+from pinnbio.analysis.rows import GROUP, Part, from_records, group_column
 from pinnbio.optimize.member import Member
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
@@ -50,26 +50,29 @@ def parameter_headers(problem: Problem) -> list[str]:
     return [f"parameter.{name}" if name in COLUMNS else name for name in problem.model.parameters]
 
 
-def member_part(ensemble: Ensemble) -> Part:
-    members = ensemble.members
-    judgements = ensemble.judgements
+def member_part(ensembles: Sequence[Ensemble]) -> Part:
+    """Return a row for each member. The ensembles have the same parameters, and each counts as a group."""
+    owners = [ensemble for ensemble in ensembles for _ in ensemble.members]
+    members = [member for ensemble in ensembles for member in ensemble.members]
+    judgements = [judgement for ensemble in ensembles for judgement in ensemble.judgements]
     scores = [member.score for member in members]
-    chosen = {member.seed for member in ensemble.chosen}
+    chosen = {(ensemble, member.seed) for ensemble in ensembles for member in ensemble.chosen}
     part: Part = {
-        "method": ensemble.method.name,
-        "fold": ensemble.problem.fold,
+        GROUP: group_column([ensemble.members for ensemble in ensembles]),
+        "method": [ensemble.method.name for ensemble in owners],
+        "fold": [ensemble.problem.fold for ensemble in owners],
         "seed": [member.seed for member in members],
         "status": [member.status for member in members],
         "accepted": [judgement.accepted for judgement in judgements],
         "rss": np.array([np.nan if score is None else score.residuals.dot(score.residuals) for score in scores]),
         "nll": np.array([np.nan if score is None else score.nll for score in scores]),
-        "chosen": [member.seed in chosen for member in members],
+        "chosen": [(ensemble, member.seed) in chosen for ensemble, member in zip(owners, members, strict=True)],
         "reason": list(map(_reason, members, judgements)),
         "route": [member.route for member in members],
         "solves": [member.solves for member in members],
     }
     (optional,) = from_records(list(map(_optional_columns, members, judgements)))
-    names = parameter_headers(ensemble.problem)
+    names = parameter_headers(ensembles[0].problem)
     before = _parameter_columns([f"before.{name}" for name in names], [member.before for member in members])
     return part | optional | before | _parameter_columns(names, [member.parameters for member in members])
 

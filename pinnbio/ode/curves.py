@@ -9,7 +9,7 @@ from pinnbio.data.measurements import Measurements
 from pinnbio.model.equations import Equations
 from pinnbio.ode.sampler import TOLERANCE, Sampler, values_of_each
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats, grid_rows, places_by
+from pinnbio.shapes import Floats, grid_rows, in_batches
 
 # From times [R] and conditions [R, C] to all the variables [R, V, ...]. Increments are not yet taken.
 Curves = Callable[[Floats, Floats], Floats]
@@ -35,12 +35,12 @@ def solved_curves_of(requests: Sequence[Request], rtol: float = TOLERANCE) -> li
 
     States that no observable needs may fail alone.
     """
-    found: dict[int, Floats] = {}
-    for equations, places in places_by(request.problem.model.full for request in requests).items():
-        solved = _solved_outputs([requests[place] for place in places], equations, rtol)
-        for place, curves in zip(places, solved, strict=True):
-            found[place] = _observables_alone(requests[place], rtol) if curves is None else curves
-    return [found[place] for place in range(len(requests))]
+
+    def solve(alike: Sequence[Request]) -> list[Floats]:
+        solved = zip(alike, _solved_outputs(alike, alike[0].problem.model.full, rtol), strict=True)
+        return [_observables_alone(request, rtol) if curves is None else curves for request, curves in solved]
+
+    return in_batches(solve, requests, key=lambda request: request.problem.model.full)
 
 
 def _observables_alone(request: Request, rtol: float) -> Floats:
@@ -63,20 +63,28 @@ def solved_curves(
     return curves
 
 
+def with_window_starts(problem: Problem, time: Floats, conditions: Floats) -> tuple[Floats, Floats]:
+    """Return these rows, and then the same at the start of each window over which an observable counts increments."""
+    if not problem.windows:
+        return time, conditions
+    earlier = [np.maximum(time - window, problem.model.initial_time) for window in problem.windows.values()]
+    return np.concatenate([time, *earlier]), np.tile(conditions, (1 + len(earlier), 1))
+
+
+def over_windows(problem: Problem, curves: Floats) -> Floats:
+    """Return the variables as they are shown, given the curves at the rows of `with_window_starts`."""
+    if not problem.windows:
+        return curves
+    values, *before = np.split(curves, 1 + len(problem.windows))
+    for observable, start in zip(problem.windows, before, strict=True):
+        variable = len(problem.model.states) + observable
+        values[:, variable] -= start[:, variable]
+    return values
+
+
 def windowed(problem: Problem, curves: Curves) -> Curves:
     """Return the curves as they are shown: an observable with increments becomes its change over its window."""
-
-    def shown(time: Floats, conditions: Floats) -> Floats:
-        earlier = [np.maximum(time - window, problem.model.initial_time) for window in problem.windows.values()]
-        copies = 1 + len(earlier)
-        stacked = curves(np.concatenate([time, *earlier]), np.tile(conditions, (copies, 1)))
-        values, *before = np.split(stacked, copies)
-        for observable, start in zip(problem.windows, before, strict=True):
-            variable = len(problem.model.states) + observable
-            values[:, variable] -= start[:, variable]
-        return values
-
-    return shown if problem.windows else curves
+    return lambda time, conditions: over_windows(problem, curves(*with_window_starts(problem, time, conditions)))
 
 
 def on_grid(curves: Curves, times: Floats, experiments: Floats) -> Floats:

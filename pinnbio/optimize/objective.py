@@ -106,6 +106,7 @@ class _Compiled:
         earlier_sample = np.full(len(data), NONE)
         earlier_sample[~np.isnan(data.since)] = self.sampler.sample[len(data) :]
         self.sd_output = np.array([model.sd_output.get(one, NONE) for one in range(len(model.observables))])
+        self.terms = len(data) + int(problem.noise.by_formula.sum()) + len(problem.priors)
         self.idle_evaluations: dict[tuple[float, bool], Evaluation] = {}  # by their tolerance and kind of curvature
         self.struct = Fit(
             system=self.system.struct,
@@ -141,6 +142,7 @@ class Objective:
         self.sampler = self._compiled.sampler
         self.scales = self._compiled.scales
         self.struct = self._compiled.struct
+        self.terms = self._compiled.terms  # the rows of a Jacobian factor
 
     def batch(self, q: Floats, rtol: float = TOLERANCE) -> Fits:
         """Evaluate many points [B, K] on all cores. Where the model fails, the value is infinite."""
@@ -162,6 +164,11 @@ class Objective:
         scale = fits.scale[row, :count].copy()
         return Score(predicted, self.problem.noise.residuals(predicted), scale, float(fits.nll[row]))
 
+    def point_of(self, fits: Fits, row: int, jacobian_factor: Floats) -> Point:
+        """Return one row of some fits in full."""
+        score = self.score_of(fits, row)
+        return Point(fits.q[row].copy(), float(fits.value[row]), score, fits.gradient[row].copy(), jacobian_factor)
+
     def at(self, q: Floats, rtol: float = TOLERANCE, expected: bool = False) -> Point:
         """Return one point in full, or raise `SolverError`. With `expected`, the curvature is Fisher's information.
 
@@ -170,16 +177,12 @@ class Objective:
         idle = self._compiled.idle_evaluations
         evaluation = idle.pop((rtol, expected), None)  # Taking it out keeps it from other threads.
         if evaluation is None:
-            problem = self.problem
-            rows = len(problem.data) + int(problem.noise.by_formula.sum()) + len(problem.priors)
-            evaluation = Evaluation(self, rows, rtol, expected)
+            evaluation = Evaluation(self, self.terms, rtol, expected)
         evaluation.run(q)
         fits = evaluation.fits
-        value = float(fits.value[0])
-        if value == np.inf:
+        if fits.value[0] == np.inf:
             raise self.sampler.error(fits.failure[0])
-        factor = evaluation.jacobian_factor.copy()
-        point = Point(fits.q[0].copy(), value, self.score_of(fits, 0), fits.gradient[0].copy(), factor)
+        point = self.point_of(fits, 0, evaluation.jacobian_factor.copy())
         idle[rtol, expected] = evaluation
         return point
 

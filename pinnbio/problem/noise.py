@@ -13,9 +13,10 @@ from pinnbio.problem.families import FAMILIES, Family
 from pinnbio.problem.kernels.densities import Likelihoods, likelihood_rows
 from pinnbio.problem.kernels.families import BINOMIAL, NEGATIVE_BINOMIAL, NORMAL, POISSON
 from pinnbio.problem.kernels.noise import LEAST_SHARE, Match, Observations, Pools, Scoring, score_rows
-from pinnbio.shapes import Floats, Ints
+from pinnbio.shapes import Flags, Floats, Ints
 
 SD_FLOOR = 1e-6  # of the largest value: above the solver's error, so that exact fits tie at a finite likelihood
+SOLVER_ERROR = 3 * SD_FLOOR  # of the largest value: a residual that is no more than that
 GUESSED_NOISE = 0.1  # of the measurements' own SD, which is mostly the curve's
 LEAST_VARIATION = 0.01  # of their largest value, for measurements that hardly vary
 
@@ -61,10 +62,11 @@ def pools_struct(pools: Sequence[Pool]) -> Pools:
 
 
 class Noise:
-    """Its arrays have an entry for each measurement [R]."""
+    """Its arrays have an entry for each measurement [R]. Those of a stack's data [G, R] have that shape too."""
 
     def __init__(self, spec: ModelSpec, data: Measurements) -> None:
         observables = list(spec.observables.values())
+        self._observables = observables
         self._data = data
         self._family = np.array([FAMILIES[one.noise].code for one in observables])[data.observable]
         self.logged = np.array([one.logged for one in observables])[data.observable]
@@ -76,21 +78,40 @@ class Noise:
         self._any_censored = bool(self.censored.any())
         self.measured = self.transformed(data.value)
         self._stated = np.where(self._family == POISSON, 1.0, data.sd)
+
+    @cached_property
+    def pools(self) -> list[Pool]:
+        """The sets of measurements that each have one estimated scale."""
         # Pooled observables share the label -1, and any other has its own.
-        labels = [-1 if one.sd == "pooled" else place for place, one in enumerate(observables)]
-        label = np.array(labels)[data.observable]
+        labels = [-1 if one.sd == "pooled" else place for place, one in enumerate(self._observables)]
+        label = np.array(labels)[self._data.observable]
         estimated = np.isnan(self._stated) & ~self.by_formula
         members = [np.flatnonzero(estimated & (label == one)) for one in sorted(set(labels))]
-        self.pools = [self.pool(rows) for rows in members if len(rows)]
+        return [self.pool(rows) for rows in members if len(rows)]
 
     def pool(self, rows: Ints) -> Pool:
         size = 1.0 if self.logged[rows[0]] else float(np.abs(self.measured[rows]).max()) or 1.0
         return Pool(rows, Family(int(self._family[rows[0]])), SD_FLOOR * size, bool(self.censored[rows].any()))
 
-    def _families(self) -> list[tuple[Family, Ints]]:
-        """Return each family that occurs, with its measurements."""
-        codes = dict.fromkeys(self._family.tolist())
-        return [(Family(code), np.flatnonzero(self._family == code)) for code in codes]
+    @cached_property
+    def _families(self) -> list[tuple[Family, Flags]]:
+        """Each family that occurs, with its measurements."""
+        codes = dict.fromkeys(self._family.ravel().tolist())
+        return [(Family(code), self._family == code) for code in codes]
+
+    @cached_property
+    def _series(self) -> Ints:
+        """A number for each measurement, which it shares with those of its observable and its group."""
+        observable = self._data.observable
+        group = np.arange(observable[..., 0].size).reshape(*observable.shape[:-1], 1)
+        return np.asarray(group * len(self._observables) + observable)
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """For each measurement, the largest value of its observable, or 1 on a log scale."""
+        largest = np.zeros(self._series.max() + 1)
+        np.maximum.at(largest, self._series.ravel(), np.where(self.logged, 1, np.abs(self.measured)).ravel())
+        return np.asarray(largest[self._series])
 
     @cached_property
     def struct(self) -> Observations:
@@ -120,11 +141,13 @@ class Noise:
         residuals = self.transformed(predicted) - self.measured
         return np.where(residuals * self._data.censoring > 0, 0, residuals) if self._any_censored else residuals
 
-    def is_within(self, score: Score, share: float = 3 * SD_FLOOR) -> bool:
-        """Tell whether the model meets the data to this share of their size. By default, to the solver's error."""
-        size = np.zeros(self._data.observable.max() + 1)
-        np.maximum.at(size, self._data.observable, np.where(self.logged, 1, np.abs(self.measured)))
-        return bool((np.abs(score.residuals) <= share * size[self._data.observable]).all())
+    def are_within(self, residuals: Floats, share: float = SOLVER_ERROR) -> Flags:
+        """Tell which residuals are within this share of their observable's size."""
+        return np.asarray(np.abs(residuals) <= share * self.sizes)
+
+    def is_within(self, score: Score, share: float = SOLVER_ERROR) -> bool:
+        """Tell whether the model meets all the data to this share of their size."""
+        return bool(self.are_within(score.residuals, share).all())
 
     def _scored(self, predicted: Floats, scale: Floats, estimates_scales: bool) -> Scoring:
         arrays = dict(zip(Match.kinds, np.empty((len(Match.kinds), len(self._data))), strict=True))
@@ -181,21 +204,22 @@ class Noise:
         return np.where(self.counted, np.sqrt(1 + np.abs(values)), np.nan_to_num(self._data.sd, nan=1))
 
     @cached_property
-    def _deviations(self) -> Floats:
-        """Each measurement's distance from the mean of its observable."""
-        observable = self._data.observable
-        means = np.bincount(observable, self.measured) / np.maximum(np.bincount(observable), 1)
-        return np.asarray(self.measured - means[observable])
+    def variation(self) -> Floats:
+        """A group's sum of squares about each observable's own mean, or NaN if that is 0."""
+        series = self._series.ravel()
+        means = np.bincount(series, self.measured.ravel()) / np.maximum(np.bincount(series), 1)
+        deviations = self.measured - means[self._series]
+        total = np.vecdot(deviations, deviations)
+        return np.where(total > 0, total, np.nan)
 
     def r_squared(self, residuals: Floats) -> float:
-        """Return the share of the variance, about each observable's own mean, that a fit explains."""
-        total = self._deviations @ self._deviations
-        return float(1 - residuals @ residuals / total) if total > 0 else np.nan
+        """Return the share of the `variation` that a fit explains."""
+        return float(1 - residuals @ residuals / self.variation)
 
     def sd(self, mean: Floats, scale: Floats) -> Floats:
         """Return the SD of a measurement, on the noise model's scale."""
-        variance = np.empty(len(mean))
-        for family, rows in self._families():
+        variance = np.empty(mean.shape)
+        for family, rows in self._families:
             variance[rows] = family.variance(mean[rows], scale[rows])
         return np.sqrt(variance)
 
@@ -203,7 +227,7 @@ class Noise:
         """Return simulated values."""
         with np.errstate(all="ignore"):
             values = np.where(self.logged, np.log(predicted.clip(0)), predicted)
-            for family, rows in self._families():
+            for family, rows in self._families:
                 values[rows] = family.draw(random, values[rows], scale[rows])
             return np.where(self.logged, np.exp(values), values)
 

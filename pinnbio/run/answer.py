@@ -13,6 +13,7 @@ from pinnbio.optimize.member import TIE, Member, Run
 from pinnbio.optimize.shooting import refined
 from pinnbio.settings import Settings
 from pinnbio.uncertainty.assessment import Assessment, assess
+from pinnbio.uncertainty.linearising import wald_at, walds_at
 from pinnbio.uncertainty.optima import exchanges
 from pinnbio.uncertainty.posterior.openness import LeftOpen
 from pinnbio.uncertainty.posterior.posterior import NoMode, Posterior, posterior_of
@@ -65,13 +66,6 @@ class Verdict:
         self.is_flat = False
         self._settings = settings
 
-    def linearise(self) -> None:
-        """Find the linear model at the answer, if its curves are the solver's and the solver manages."""
-        answer = self.answer
-        if answer is not None and answer.parameters is not None and answer.method.fitted and answer.method.solved:
-            with suppress(SolverError):
-                self.wald = Wald(answer.problem, answer.parameters)
-
     def assess(self, sampling: Run) -> None:
         """Find the confidence intervals, after `linearise`. Where the solver fails, the answer stays without them.
 
@@ -121,7 +115,7 @@ class Verdict:
         """Draw from the posterior. One group that the data leave open does not stop the others."""
         assert best.parameters is not None
         if self.wald is None or self.wald.parameters is not best.parameters:
-            self.wald = Wald(best.problem, best.parameters)
+            self.wald = wald_at(best.problem, best.parameters)
         try:
             self.posterior = posterior_of(self.wald, rivals, run)
         except LeftOpen as left_open:
@@ -135,7 +129,7 @@ class Verdict:
         improvements = 0
         while best.parameters is not None:
             if self.wald is None or self.wald.parameters is not best.parameters:
-                self.wald = Wald(problem, best.parameters)
+                self.wald = wald_at(problem, best.parameters)
             self.assessment = assess(self.wald, rivals, self._settings, seek=improvements < MAX_IMPROVEMENTS)
             if self.assessment.better is None or improvements == MAX_IMPROVEMENTS:
                 return
@@ -154,3 +148,15 @@ class Verdict:
         self.fits[PROFILE.name] = ensemble
         self.answer = ensemble
         return True
+
+
+def linearise(verdicts: Sequence[Verdict]) -> None:
+    """Find the linear model at each answer, if its curves are the solver's and the solver manages."""
+    optima = {}
+    for verdict in verdicts:
+        answer = verdict.answer
+        if answer is not None and answer.parameters is not None and answer.method.fitted and answer.method.solved:
+            optima[verdict] = (answer.problem, answer.parameters)
+    for verdict, wald in zip(optima, walds_at(list(optima.values())), strict=True):
+        if isinstance(wald, Wald):
+            verdict.wald = wald

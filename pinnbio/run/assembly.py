@@ -1,8 +1,6 @@
 """Joining the groups' outputs into one result."""
 
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -11,59 +9,42 @@ from pinnbio.analysis.estimates import Estimate
 from pinnbio.analysis.findings import Finding, Kind, RunFinding, merged
 from pinnbio.analysis.members import section_of
 from pinnbio.analysis.metrics import unfitted_metrics
-from pinnbio.analysis.rows import Part, from_records, labelled, stacked
-from pinnbio.analysis.tables import COLUMNS, GroupOutput, Tables
+from pinnbio.analysis.rows import GROUP, Part, from_records, joined, labelled, of_group, renumbered, stacked
+from pinnbio.analysis.tables import COLUMNS, Outputs
 from pinnbio.problem.problem import Problem
 from pinnbio.result import Result
 from pinnbio.run.planning import Plan
 from pinnbio.uncertainty.quantities import quantities
 
-COMPACTED = 500  # groups whose parts become DataFrames together, which take far less memory
-
 
 class _Tables(Mapping[str, pd.DataFrame]):
-    """Tables that grow by one group at a time. DataFrames cost more than a small fit, so each waits to be read."""
+    """Tables that grow by parts. DataFrames cost more than a small fit, so each waits to be read."""
 
-    def __init__(self, label_columns: Sequence[str]) -> None:
-        self._labels = dict.fromkeys(label_columns, "")
-        self._groups = 0
+    def __init__(self, labels: Sequence[Mapping[str, str]]) -> None:
+        """The parts' group numbers count these `labels`."""
+        self._labels = {header: [own[header] for own in labels] for header in labels[0]}
         self._parts: dict[str, list[Part]] = {name: [] for name in COLUMNS}
-        self._frames: dict[str, list[pd.DataFrame]] = {name: [] for name in COLUMNS}
         self._finished: dict[str, pd.DataFrame] = {}
 
-    def add(self, labels: Mapping[str, str], tables: Tables) -> None:
-        for name, parts in tables.items():
-            self._parts[name] += [labelled(part, labels) for part in parts]
-        self._groups += 1
-        if self._groups % COMPACTED == 0:
-            for name in COLUMNS:
-                self._compact(name)
-
-    def _headers(self, name: str) -> list[str]:
-        return list(labelled(dict.fromkeys(COLUMNS[name]), self._labels))
-
-    def _compact(self, name: str) -> None:
-        if self._parts[name]:
-            self._frames[name].append(stacked(self._parts[name], self._headers(name)))
-            self._parts[name] = []
+    def add(self, name: str, parts: Sequence[Part]) -> None:
+        self._parts[name] += parts
 
     def _joined(self, name: str) -> pd.DataFrame:
-        self._compact(name)
-        frames = [frame for frame in self._frames[name] if len(frame)]
-        if not frames:
-            return stacked([], self._headers(name))
-        table = frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
-        if name == "parameters" and not any(table["source"].tolist()):  # No group has estimates.
-            return stacked([], self._headers(name))
+        """Return a table with its groups in turn, each with its rows as they were added."""
+        columns = joined(self._parts[name], COLUMNS[name])
+        if not columns or (name == "parameters" and not any(columns["source"])):  # No group has estimates.
+            return stacked([], list(labelled(dict.fromkeys(COLUMNS[name]), dict.fromkeys(self._labels))))
+        group = np.asarray(columns.pop(GROUP))
         if name == "members":
-            labels = len(self._labels)
-            return table[[*table.columns[:labels], *sorted(table.columns[labels:], key=section_of)]]
-        return table
+            columns = {header: columns[header] for header in sorted(columns, key=section_of)}
+        labels = {header: pd.array(own, dtype="str").take(group) for header, own in self._labels.items()}
+        table = pd.DataFrame(labelled(columns, labels), copy=False)
+        return table.take(group.argsort(kind="stable")).reset_index(drop=True) if labels else table
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         if name not in self._finished:
             self._finished[name] = self._joined(name)
-            self._frames[name].clear()
+            self._parts[name].clear()
         return self._finished[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -73,36 +54,50 @@ class _Tables(Mapping[str, pd.DataFrame]):
         return len(COLUMNS)
 
 
+def _without_estimates(problem: Problem, note: str) -> list[Part]:
+    estimates = [Estimate(quantity.name, unit=quantity.unit, note=note) for quantity in quantities(problem)]
+    return from_records([vars(estimate) for estimate in estimates])
+
+
 class _Assembly:
-    """A result that grows by one group at a time."""
+    """A result that grows by a few groups at a time. A group's place in the tables counts the skipped ones too."""
 
     def __init__(self, plan: Plan) -> None:
+        self.added = 0
         self._plan = plan
-        self._tables = _Tables(list(plan.groups[0].problem.labels))
+        labels = [folds.problem.labels for folds in plan.groups]
+        self._skipped_places = [skipped.place + earlier for earlier, skipped in enumerate(plan.skipped)]
+        for place, skipped in zip(self._skipped_places, plan.skipped, strict=True):
+            labels.insert(place, skipped.problem.labels)
+        self._places = sorted(set(range(len(labels))) - set(self._skipped_places))  # of the fitted groups
+        self._tables = _Tables(labels)
         self._findings: list[tuple[str, Finding]] = []  # each with its group's name
         self._networks: dict[str, np.ndarray] = {}
         self._has_answer = False
 
-    def add(self, number: int, output: GroupOutput) -> None:
-        """Add the fitted group with this number."""
-        problem = self._plan.groups[number].problem
-        self._findings += [(problem.name, finding) for finding in [*self._plan.findings[number], *output.findings]]
-        self._networks |= {f"{number}/{name}": array for name, array in output.networks.items()}
-        self._has_answer |= output.has_answer
-        tables = output.tables
-        if not output.has_answer:
-            tables = tables | {"parameters": self._without_estimates(problem, "no_answer")}
-        self._tables.add(problem.labels, tables)
+    def add(self, outputs: Outputs) -> None:
+        """Add the next fitted groups."""
+        places = self._places[self.added : self.added + len(outputs)]
+        for name, parts in outputs.tables.items():
+            if parts:
+                self._tables.add(name, renumbered(parts, places))
+        for findings, networks, has_answer in zip(outputs.findings, outputs.networks, outputs.has_answer, strict=True):
+            number = self.added
+            problem = self._plan.groups[number].problem
+            self._findings += [(problem.name, finding) for finding in [*self._plan.findings[number], *findings]]
+            self._networks |= {f"{number}/{name}": array for name, array in networks.items()}
+            self._has_answer |= has_answer
+            if not has_answer:
+                self._tables.add("parameters", of_group(self._places[number], _without_estimates(problem, "no_answer")))
+            self.added += 1
 
-    def add_skipped(self, problem: Problem) -> None:
-        """Keep a group that was not fitted in the tables that list every group."""
-        metrics = [unfitted_metrics(method, problem) for method in self._plan.settings.methods]
-        parameters = self._without_estimates(self._plan.groups[0].problem, "not_fitted")
-        self._tables.add(problem.labels, {"parameters": parameters, "metrics": from_records(metrics)})
-
-    def _without_estimates(self, problem: Problem, note: str) -> list[Part]:
-        estimates = [Estimate(quantity.name, unit=quantity.unit, note=note) for quantity in quantities(problem)]
-        return from_records([vars(estimate) for estimate in estimates])
+    def add_skipped(self) -> None:
+        """Keep the groups that were not fitted in the tables that list every group."""
+        plan = self._plan
+        for place, skipped in zip(self._skipped_places, plan.skipped, strict=True):
+            metrics = [unfitted_metrics(method, skipped.problem) for method in plan.settings.methods]
+            self._tables.add("metrics", of_group(place, from_records(metrics)))
+            self._tables.add("parameters", of_group(place, _without_estimates(plan.groups[0].problem, "not_fitted")))
 
     def _run_findings(self) -> Sequence[RunFinding]:
         if not self._plan.problem.layout.each:
@@ -128,14 +123,10 @@ class _Assembly:
         )
 
 
-def assemble(plan: Plan, outputs: Iterator[GroupOutput]) -> Result:
-    """Return the plan's result, taking one of the outputs for each of its groups."""
+def assemble(plan: Plan, outputs: Iterator[Outputs]) -> Result:
+    """Return the plan's result, taking as many of the outputs as hold its groups."""
     assembly = _Assembly(plan)
-    skipped = deque(plan.skipped)
-    for number, output in enumerate(islice(outputs, len(plan.groups))):
-        while skipped and skipped[0].place == number:
-            assembly.add_skipped(skipped.popleft().problem)
-        assembly.add(number, output)
-    for group in skipped:
-        assembly.add_skipped(group.problem)
+    while assembly.added < len(plan.groups):
+        assembly.add(next(outputs))
+    assembly.add_skipped()
     return assembly.result()

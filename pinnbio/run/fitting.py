@@ -7,21 +7,23 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import groupby
 
+from pinnbio.analysis.diagnostics import Diagnostics, diagnostics_of
 from pinnbio.analysis.ensemble import LEAST_MEMBERS, Ensemble
 from pinnbio.analysis.findings import Finding, Kind
 from pinnbio.analysis.flatness import is_plainly_noise
 from pinnbio.analysis.group import Group
 from pinnbio.analysis.lodo import Folds
-from pinnbio.analysis.tables import GroupOutput, outputs_of
+from pinnbio.analysis.tables import Outputs, outputs_of
 from pinnbio.checkpoints import Checkpoints, ShareDone
 from pinnbio.device import falling_back_to_cpu
 from pinnbio.methods import METHODS, Method
 from pinnbio.optimize.member import Member, Run
 from pinnbio.problem.problem import Problem
-from pinnbio.run.answer import Verdict
+from pinnbio.run.answer import Verdict, linearise
 from pinnbio.run.planning import Plan
 from pinnbio.run.smoothing import smoothed
 from pinnbio.settings import Settings
+from pinnbio.shapes import places_by
 
 Progress = Callable[[str, float], None]  # hears a stage's name and a share of that stage's work
 
@@ -87,7 +89,13 @@ def _fit(method: Method, groups: Sequence[_GroupFits], progress: Progress, share
         group.add(Ensemble(method, members, min_r2))
 
 
-def _judged(fitted: _GroupFits, verdict: Verdict, seconds: dict[str, float]) -> Group:
+def _diagnostics(verdicts: Sequence[Verdict]) -> dict[Verdict, Diagnostics]:
+    """Test the residuals of the answers whose curves are the solver's."""
+    walds = {one: one.wald for one in verdicts if one.wald and one.answer and one.answer.method.solved}
+    return dict(zip(walds, diagnostics_of(list(walds.values())), strict=True))
+
+
+def _judged(fitted: _GroupFits, verdict: Verdict, diagnostics: Diagnostics | None, seconds: dict[str, float]) -> Group:
     return Group(
         settings=fitted.plan.settings,
         folds=fitted.folds,
@@ -96,6 +104,7 @@ def _judged(fitted: _GroupFits, verdict: Verdict, seconds: dict[str, float]) -> 
         seconds=seconds,
         answer=verdict.answer,
         wald=verdict.wald,
+        diagnostics=diagnostics,
         assessment=verdict.assessment,
         is_flat=verdict.is_flat,
         posterior=verdict.posterior,
@@ -105,7 +114,7 @@ def _judged(fitted: _GroupFits, verdict: Verdict, seconds: dict[str, float]) -> 
 
 def _fit_populations(
     chunk: Sequence[tuple[Plan, Folds]], progress: Progress, checkpoints: Checkpoints
-) -> list[GroupOutput]:
+) -> list[Outputs]:
     from pinnbio.run.population import fit_population  # Other fits need not pay for importing it.
 
     def advance(stage: str, share: float) -> None:
@@ -118,16 +127,14 @@ def _fit_populations(
     return outputs
 
 
-def fit_chunk(chunk: Sequence[tuple[Plan, Folds]], progress: Progress, checkpoints: Checkpoints) -> list[GroupOutput]:
-    """Return each group's output. A shard of the members leaves them in the checkpoints, and raises `ShareDone`."""
-    if chunk[0][0].problem.layout.is_population:
-        return _fit_populations(chunk, progress, checkpoints)
-    groups = [_GroupFits(plan, folds.copied()) for plan, folds in chunk]
+def _fit_every_method(
+    groups: Sequence[_GroupFits], progress: Progress, checkpoints: Checkpoints
+) -> tuple[dict[str, float], list[Finding]]:
+    """Add all ensembles to the groups. Return the seconds that each method took for a group, and any GPU's failure."""
     plan = groups[0].plan
     methods = plan.settings.methods
     if checkpoints.shard and plan.problem.model.functions:  # The baselines need the smoothness of all shards' best.
         methods = methods[:1]
-
     shared = Run(plan.settings, checkpoints=checkpoints)
     seconds: dict[str, float] = {}
     gpu_failures: list[Finding] = []
@@ -142,22 +149,47 @@ def fit_chunk(chunk: Sequence[tuple[Plan, Folds]], progress: Progress, checkpoin
         seconds[name] = (time.perf_counter() - began) / len(groups)
     if checkpoints.shard:
         raise ShareDone
+    return seconds, gpu_failures
 
-    # Taking all groups through one step before the next keeps that step's code in the processor's cache.
-    verdicts = [Verdict(group.fits, group.plan.settings) for group in groups]
-    for verdict in verdicts:
-        verdict.linearise()
+
+def _judge(
+    groups: Sequence[_GroupFits], seconds: dict[str, float], progress: Progress, checkpoints: Checkpoints
+) -> list[Group]:
+    """Choose each group's answer, find its confidence intervals, and test its residuals."""
 
     def advance_draws(share: float) -> None:
         progress("draws", share * JUDGING / len(groups))
 
+    verdicts = [Verdict(group.fits, group.plan.settings) for group in groups]
+    linearise(verdicts)
     for number, (group, verdict) in enumerate(zip(groups, verdicts, strict=True)):
         verdict.assess(Run(group.plan.settings, advance_draws, checkpoints, name=f"posterior{number}"))
         if verdict.posterior is None:
             progress("limits", JUDGING / len(groups))
-    judged = [_judged(group, verdict, seconds) for group, verdict in zip(groups, verdicts, strict=True)]
-    brief = len(plan.groups) > MANY_GROUPS
-    outputs = outputs_of(judged, brief, advance=lambda share: progress("limits", (1 - JUDGING) * share))
-    for output in outputs:
-        output.findings.extend(gpu_failures)
-    return outputs
+    diagnostics = _diagnostics(verdicts)
+    pairs = zip(groups, verdicts, strict=True)
+    return [_judged(group, verdict, diagnostics.get(verdict), seconds) for group, verdict in pairs]
+
+
+def fit_chunk(chunk: Sequence[tuple[Plan, Folds]], progress: Progress, checkpoints: Checkpoints) -> list[Outputs]:
+    """Return the groups' outputs in turn, with those of different plans apart.
+
+    A shard of the members leaves them in the checkpoints, and raises `ShareDone`.
+    """
+    if chunk[0][0].problem.layout.is_population:
+        return _fit_populations(chunk, progress, checkpoints)
+    groups = [_GroupFits(plan, folds.copied()) for plan, folds in chunk]
+    seconds, gpu_failures = _fit_every_method(groups, progress, checkpoints)
+    judged = _judge(groups, seconds, progress, checkpoints)
+
+    def advance(count: int, share: float) -> None:
+        progress("limits", (1 - JUDGING) * share * count / len(groups))
+
+    found = []
+    for plan, places in places_by(group.plan for group in groups).items():
+        brief = len(plan.groups) > MANY_GROUPS
+        outputs = outputs_of([judged[place] for place in places], brief, partial(advance, len(places)))
+        for findings in outputs.findings:
+            findings.extend(gpu_failures)
+        found.append(outputs)
+    return found

@@ -49,7 +49,7 @@ class Skipped:
     place: int  # the number of fitted groups that come before it in the table
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     problem: Problem
     settings: Settings

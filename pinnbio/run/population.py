@@ -11,7 +11,7 @@ import numpy as np
 from pinnbio.analysis.findings import Finding, Kind
 from pinnbio.analysis.lodo import Folds
 from pinnbio.analysis.population.tables import PopulationGroup, output_of
-from pinnbio.analysis.tables import GroupOutput
+from pinnbio.analysis.tables import Outputs
 from pinnbio.checkpoints import Checkpoints
 from pinnbio.methods import METHODS
 from pinnbio.optimize.member import Member, Run
@@ -74,7 +74,7 @@ def _sampled(group: PopulationGroup, run: Run) -> PopulationGroup:
 
 def fit_population(
     folds: Folds, settings: Settings, progress: Callable[[str, float], None], checkpoints: Checkpoints, brief: bool
-) -> GroupOutput:
+) -> Outputs:
     """Return a population's output. A shard takes a share of its fits, which are the whole one and each fold's."""
     began = time.perf_counter()
     cohorts = [Cohort(problem) for problem in [folds.problem, *folds.problems(solved=True)]]

@@ -11,6 +11,7 @@ from pinnbio.optimize.member import Member, best_of
 from pinnbio.optimize.shooting import refined, shoot
 from pinnbio.optimize.starts import Start
 from pinnbio.problem.problem import Problem
+from pinnbio.uncertainty.linearising import wald_at
 from pinnbio.uncertainty.wald import Wald
 
 MAX_ROUNDS = 25  # The rule converges slowly only towards a straight line, where further rounds change nothing visible.
@@ -50,7 +51,7 @@ def _with_best_roughness(best: Member) -> Problem:
         return problem
     with suppress(SolverError):
         for _ in range(MAX_ROUNDS):
-            roughness = _updated_roughness(problem, Wald(problem, parameters))
+            roughness = _updated_roughness(problem, wald_at(problem, parameters))
             if _has_settled(problem.priors.roughness, roughness):
                 break
             changed = replace(problem, roughness=roughness)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pinnbio.analysis.lodo import Folds
-from pinnbio.analysis.tables import GroupOutput
+from pinnbio.analysis.tables import Outputs
 from pinnbio.checkpoints import Checkpoints, Shard, ShareDone
+from pinnbio.methods import METHODS
 from pinnbio.optimize.search import is_heavy
 from pinnbio.parallel import one_thread
 from pinnbio.result import Result
@@ -18,6 +19,7 @@ from pinnbio.run.workers import here_until_long, in_workers
 
 MEMBERS = {"cpu": 500, "cuda": 20_000}  # of each method that are held at once, and between two checkpoints
 LEAST_MEMBERS_PER_GROUP = 10  # Judging a group costs about as much as fitting this many members.
+UNASSESSED = 4  # times as many groups are fitted together without intervals, which take most of the time and memory
 COSTLY = 5  # a member of a large model, or of one with unknown functions, counts as this many
 
 
@@ -34,7 +36,11 @@ def _chunk_size(plans: Sequence[Plan]) -> int:
     members = plan.settings.seeds.count * (1 + len(folds.held))
     if plan.problem.model.functions or is_heavy(folds.problem):
         members *= COSTLY
-    return max(MEMBERS[plan.device] // max(members, LEAST_MEMBERS_PER_GROUP), len(plans), 2)
+    size = MEMBERS[plan.device] // max(members, LEAST_MEMBERS_PER_GROUP)
+    is_quick = all(METHODS[name].solved for name in plan.settings.methods) and plan.settings.intervals == "none"
+    if is_quick and plan.device == "cpu":
+        size *= UNASSESSED
+    return max(size, len(plans), 2)
 
 
 @dataclass(frozen=True)
@@ -71,15 +77,15 @@ class _Work:
 
 def _outputs(
     plans: Sequence[Plan], progress: Progress, checkpoints: Checkpoints, shard: Shard | None
-) -> Generator[GroupOutput, None, None]:
-    """Yield every group's output in turn. A shard takes a share of the groups or, if there is one, of its members."""
+) -> Generator[Outputs, None, None]:
+    """Yield the groups' outputs in turn. A shard takes a share of the groups or, if there is one, of its members."""
     groups = [(plan, folds) for plan in plans for folds in plan.groups]
     if len(groups) > 1:
         checkpoints.shard = shard
     work = _Work(groups, checkpoints, shard if len(groups) == 1 else None, progress)
     cuts = [*range(0, len(groups), _chunk_size(plans)), len(groups)]
     for saved in checkpoints.through("groups", cuts, work, lambda _, chunks: work.spread(chunks)):
-        yield GroupOutput.restored(saved)
+        yield Outputs.restored(saved)
 
 
 def carry_out(

@@ -23,6 +23,7 @@ from pinnbio.tasks.information import VAGUE_SD, information_at
 from pinnbio.tasks.scenario import combined
 from pinnbio.tasks.settings import Design
 from pinnbio.uncertainty import bootstrap
+from pinnbio.uncertainty.linearising import wald_at
 from pinnbio.uncertainty.quantities import Parameter, quantities
 from pinnbio.uncertainty.wald import Wald
 
@@ -228,7 +229,7 @@ def _fits_with_noise(result: Result) -> list[Wald]:
     fits = []
     for place in np.unique(places):
         try:
-            wald = Wald(*answers[place])
+            wald = wald_at(*answers[place])
         except SolverError:
             continue
         if wald.available:

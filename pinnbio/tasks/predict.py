@@ -25,7 +25,7 @@ from pinnbio.tasks.population_predict import predict_population
 from pinnbio.tasks.requests import Request, explain_failure, requests_in, rows_to_predict, scenario_of, stated_times
 from pinnbio.tasks.settings import Prediction
 from pinnbio.uncertainty.assessment import bands_around
-from pinnbio.uncertainty.wald import Wald
+from pinnbio.uncertainty.linearising import wald_at
 
 
 def predict(result: Result, wanted: Prediction, table: str | Path | pd.DataFrame | None = None) -> pd.DataFrame:
@@ -72,7 +72,7 @@ def _band_columns(
     """Return the columns of the 95% bands around the curves [R, V], or none if the solver fails on them."""
     others = result.other_optima(Answer(group.fitted, group.estimates))
     try:
-        bands = bands_around(Wald(group.fitted, group.estimates), others, result.settings)
+        bands = bands_around(wald_at(group.fitted, group.estimates), others, result.settings)
         return band_columns(bands.of_curves(problem, curves, time, conditions))
     except SolverError:
         return {}

@@ -15,6 +15,7 @@ from pinnbio.uncertainty.combinations import combinations
 from pinnbio.uncertainty.contrasts import Comparison, Contrast, contrasts_among, family_sizes, sidak
 from pinnbio.uncertainty.freedom import ALPHA
 from pinnbio.uncertainty.likelihood import Likelihood
+from pinnbio.uncertainty.linearising import wald_at
 from pinnbio.uncertainty.profile import Path, Profiles
 from pinnbio.uncertainty.quantities import Interval, Parameter, Quantity, quantities
 from pinnbio.uncertainty.smoothing import Smoothing
@@ -152,7 +153,7 @@ class _Assessor:
         settings = self._settings
         walds = [self._wald]
         if settings.intervals != "profile" or self._is_large:
-            walds += [Wald(one.problem, one.parameters) for one in others if one.parameters is not None]
+            walds += [wald_at(one.problem, one.parameters) for one in others if one.parameters is not None]
         freedoms = [self._freedom, *(wald.freedom(self._at(wald)[1]) for wald in walds[1:])]
         critical = [freedom.critical_value(self._alpha) for freedom in freedoms]
         samples = []

@@ -7,7 +7,8 @@ from that wish would be narrow and wrong, so neither the parameter nor anything 
 import numpy as np
 
 from pinnbio.shapes import Flags, Floats
-from pinnbio.uncertainty.wald import Directions, Wald
+from pinnbio.uncertainty.directions import directions_of
+from pinnbio.uncertainty.wald import Wald
 
 ROUGH = 0.3  # of a function's size: steps between neighbouring knots that ask for hardly any smoothness
 MOSTLY = 0.5  # the share of a parameter's variance that must come from so weak a wish, for that to be what holds it
@@ -28,7 +29,7 @@ class Smoothing:
             rough = ROUGH * np.abs(wald.parameters[problem.model.coefficients(name)]).max()
             jacobian[first : first + len(rows)] /= max(rough / priors.roughness[name], 1)
             first += len(rows)
-        self._directions = Directions(jacobian, wald.directions.live | wald.pinned)
+        (self._directions,) = directions_of(jacobian[None], wald.all_directions.live[None])
         loadings = self._unit_loadings(np.eye(len(wald.parameters))[problem.model.named])
         self._held = np.linalg.qr(loadings[self._share(loadings) > MOSTLY].T)[0]
 

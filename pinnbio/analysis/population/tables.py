@@ -18,7 +18,7 @@ from pinnbio.analysis.population.summaries import summary_parts
 from pinnbio.analysis.population.vpc import vpc_parts
 from pinnbio.analysis.residuals import residual_parts
 from pinnbio.analysis.rows import Part, from_records, stacked
-from pinnbio.analysis.tables import GroupOutput, Tables
+from pinnbio.analysis.tables import Outputs, Tables
 from pinnbio.methods import METHODS
 from pinnbio.optimize.member import Member
 from pinnbio.population.arms import Arms
@@ -136,7 +136,7 @@ class _Reader:
     def read_residuals(self) -> None:
         problem = self._problem
         residuals = self._residuals
-        parts = residual_parts(self._typical(problem), None)
+        parts = residual_parts([self._typical(problem)], [None])
         for part in parts:  # A condition or the subjects' column may have one of the further columns' names.
             part |= {f"condition.{name}": part.pop(name) for name in OWN_COLUMNS if name in part}
         npde = residuals.npde
@@ -174,14 +174,14 @@ class _Reader:
         method = self._settings.method
         score = self._residuals.score
         k = float(self._fitted.mixed.unknowns.is_free.sum())
-        row = metrics.unfitted_metrics(method, problem) | metrics.goodness_of_fit(problem, score, k)
+        row = metrics.unfitted_metrics(method, problem) | metrics.goodness_of_fit([(problem, score, k)])[0]
         row["bic"] = 2 * score.nll + k * np.log(len(self._cohort))  # The subjects are what is independent.
         row["members"] = len(group.outcome.tries)
         row["accepted"] = sum(np.isfinite(one.nll) and not one.failed_gates for one in group.outcome.tries)
         row["seconds"] = group.seconds
         row["exploratory"] = False
         one_subject = problem_of(self._cohort, spread_out(self._cohort, 1)[:1])
-        row["ode_mismatch"] = metrics.ode_mismatch(self._typical(one_subject))
+        row["ode_mismatch"] = metrics.ode_mismatches([self._typical(one_subject)])[0]
         if problem.test:
             row["test_rmse"] = float(np.sqrt(np.mean(np.square(self.tables["residuals"][1]["residual"]))))
         held_out = self.tables["lodo"]
@@ -212,15 +212,15 @@ class _Reader:
             self.tables["vpc"] = vpc_parts(problem, arms, self._residuals.trials, self._residuals.population)
 
 
-def _without_answer(group: PopulationGroup, findings: Sequence[Finding]) -> GroupOutput:
+def _without_answer(group: PopulationGroup, findings: Sequence[Finding]) -> Outputs:
     fitted = group.outcome.fitted
     row = metrics.unfitted_metrics(group.settings.method, group.folds.problem)
     row |= {"members": len(group.outcome.tries), "seconds": group.seconds}
     cause = population_review.unsolved(fitted) if np.isinf(fitted.point.value) else Finding(Kind.NO_ANSWER)
-    return GroupOutput({"metrics": from_records([row]), "members": _member_parts(group)}, [*findings, cause], {}, False)
+    return Outputs.of_one({"metrics": from_records([row]), "members": _member_parts(group)}, [*findings, cause], False)
 
 
-def output_of(group: PopulationGroup, brief: bool) -> GroupOutput:
+def output_of(group: PopulationGroup, brief: bool) -> Outputs:
     """Read a population's tables and findings off its fit. If `brief`, its curves have few times."""
     findings = [*population_review.on_gates(group.outcome, group.settings.method)]
     if group.assessment is None:
@@ -232,4 +232,4 @@ def output_of(group: PopulationGroup, brief: bool) -> GroupOutput:
     reader.read_metrics()
     reader.read_curves(brief)
     findings += review.on_data(group.folds.problem)
-    return GroupOutput(reader.tables | {"members": _member_parts(group)}, findings + reader.findings, {}, True)
+    return Outputs.of_one(reader.tables | {"members": _member_parts(group)}, findings + reader.findings, True)

@@ -52,9 +52,14 @@ def _value_of_input(signal: Signal, time: Any) -> Any:
 
 @dataclass(frozen=True)
 class Experiment:
+    """One experiment, or a stack [n] of them that differ in their parameters and conditions, but not in their stops.
+
+    A stack is one large system, whose states are those of each experiment in turn.
+    """
+
     system: System
-    parameters: Floats
-    conditions: Floats
+    parameters: Floats  # [slots] or [n, slots]
+    conditions: Floats  # [C] or [n, C]
     measured_signals: Sequence[Signal]
     doses: Doses | None
     state_names: Sequence[str]  # which the dose records count
@@ -66,9 +71,15 @@ class Experiment:
         doses = problem.doses_in(conditions)
         return cls(system, parameters, conditions, problem.signals(conditions), doses, problem.model.states)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the stack, which is empty for one experiment."""
+        return self.parameters.shape[:-1]
+
     @cached_property
-    def _constants(self) -> list[float]:
-        return [*self.parameters.tolist(), *self.conditions.tolist()]
+    def _constants(self) -> list[Any]:
+        constants = np.concatenate([self.parameters, self.conditions], axis=-1)
+        return list(constants.T.copy()) if self.shape else constants.tolist()
 
     @cached_property
     def signals(self) -> list[Signal]:
@@ -100,6 +111,11 @@ class Experiment:
         """Return the values of formulas that depend on no state, at the initial time."""
         origin = self.system.origin
         return function(origin, self._no_states, [*self.others(origin), *record])
+
+    def initial(self, time: float, others: list[Any]) -> Floats:
+        """Return the initial values, by their formulas at this time."""
+        blank = np.zeros((*self.shape, len(self._no_states)))
+        return self.system.initial.of_stack(self.shape, time, blank.ravel(), others)
 
     def stops(self, end: float) -> list[Stop]:
         """Return the stops from the initial time to `end`, with those two."""

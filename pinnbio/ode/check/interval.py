@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from pinnbio.ode.check.system import CannotCheck, System
 from pinnbio.shapes import Floats
 
 MOST_STEPS = 100_000  # between two times that were asked for, or two crossings: about a second's worth
+MOST_STACKED_STEPS = 500  # A step of a stack costs far more, so one that needs many is better taken apart.
 LEAST_STEPS = 50  # over an interval with surfaces, so that a quiet stretch does not lead to a step that skips one
 STUCK_STEPS = 500  # no sound run keeps one step size for this long
 TIME_STEP = 1e-7  # of the interval's length, for the slope of a surface that moves in time
@@ -34,6 +36,7 @@ class Interval:
     rtol: float
     atol: Floats
     sizes: Floats  # of the states, as far as they are known
+    stack: tuple[int, ...] = ()  # the shape of the stack of experiments whose states these are
 
     def clock(self, elapsed: float) -> float:
         return min(max(self.begin + elapsed, self.earliest), self.latest)
@@ -43,26 +46,37 @@ class Interval:
         return function(time, state.tolist(), self.others(time))
 
 
+def _smooth_rates(interval: Interval) -> Callable[[float, Floats], Any]:
+    rates = interval.system.rates
+    others = interval.others(interval.begin)
+    if interval.stack:
+        return lambda elapsed, state: rates.of_stack(interval.stack, interval.clock(elapsed), state, others)
+    if interval.system.varies_in_time:
+        return partial(interval.evaluate, rates)
+    return rates.of_states(others)
+
+
 def integrate_smooth(interval: Interval, state: Floats, elapsed: Floats) -> Floats:
-    """Return the states at the rising times `elapsed`, the last of which ends an interval without surfaces."""
+    """Return the states at the rising times `elapsed`, the last of which ends an interval without surfaces.
+
+    LSODA limits the largest error among the states, and not their mean. So each experiment of a stack is solved at
+    least as exactly as it would be alone. Their Jacobian is banded, since none acts on another.
+    """
     from scipy.integrate import odeint
 
-    rates = interval.system.rates
-    autonomous = rates.of_states(interval.others(interval.begin))
-
-    def forced(elapsed: float, state: Floats) -> list[float]:
-        return interval.evaluate(rates, elapsed, state)
-
+    band = len(interval.system.equations.states) - 1 if interval.stack else None
     with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
         states, report = odeint(
-            forced if interval.system.varies_in_time else autonomous,
+            _smooth_rates(interval),
             state,
             np.append(0, elapsed),
             tfirst=True,
             rtol=interval.rtol,
             atol=interval.atol,
             tcrit=elapsed[-1:],
-            mxstep=MOST_STEPS,
+            ml=band,
+            mu=band,
+            mxstep=MOST_STACKED_STEPS if interval.stack else MOST_STEPS,
             full_output=True,
         )
     # odeint can report success after stopping short.

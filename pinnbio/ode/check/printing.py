@@ -60,6 +60,7 @@ class Function:
             f"return {_listed([show(result) for result in results])}",
         ]
         code = compile("\n    ".join(lines), "<check>", "exec")
+        self._state_count = len(states)
         self._of_floats = _defined(code, _FOR_FLOATS)
         self._of_arrays = _defined(code, _FOR_ARRAYS)
 
@@ -69,6 +70,12 @@ class Function:
         except (ArithmeticError, ValueError):
             # Python raises where IEEE arithmetic gives inf or NaN, which a `where` may go on to discard.
             return self.along(np.array([time]), states, others)[0].tolist()
+
+    def of_stack(self, shape: tuple[int, ...], time: float, states: Floats, others: list[Any]) -> Floats:
+        """Return the values in each experiment of a stack with this shape, one after another, as its `states` are."""
+        if not shape:
+            return np.array(self(time, states.tolist(), others), dtype=float)
+        return self.along(np.full(shape, time), states.reshape(*shape, self._state_count).T, others).ravel()
 
     def of_states(self, others: list[float]) -> Callable[[float, Floats], list[float]]:
         """Return the same function with `others` held, in the form that an integrator calls hundreds of times."""
@@ -83,12 +90,12 @@ class Function:
         return function
 
     def along(self, times: Floats, states: Any, others: Any) -> Floats:
-        """Return the values [T, N] at these times. Each other argument is a number, or an array [T]."""
+        """Return the values [..., N] at these times [...]. Each other argument is a number, or broadcasts to them."""
         with np.errstate(all="ignore"):
             columns = self._of_arrays(times, map(np.asarray, states), map(np.asarray, others))
-        values = np.empty((len(times), len(columns)))
+        values = np.empty((*times.shape, len(columns)))
         for place, column in enumerate(columns):
-            values[:, place] = column
+            values[..., place] = column
         return values
 
 

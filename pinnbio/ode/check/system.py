@@ -24,7 +24,7 @@ class System:
     def __init__(self, equations: Equations, origin: float) -> None:
         self.equations = equations
         self.origin = origin
-        self._inputs = set(equations.conditions[len(equations.conditions) - len(equations.inputs) :])
+        self._inputs = set(equations.input_symbols)
         self.timed = [jump for jump in equations.jumps if jump.trigger is None]
         self.triggered = [jump for jump in equations.jumps if jump.trigger is not None]
 
@@ -52,6 +52,12 @@ class System:
         straight = [one for one in signposts if self._is_straight(one)]
         self.straight_zeros = self._function([-one.subs(TIME, 0) / one.diff(TIME) for one in straight])
         self.curved_signposts = [self._function([one]) for one in signposts if one not in straight]
+
+        timing = free_symbols([*signposts, *(part for jump in self.timed for part in jump.timing)])
+        has_own_stops = bool(surfaces or triggers or self._inputs or timing & set(equations.arguments[1:]))
+        settles = bool(equations.pre_equilibration) or any(jump.steady for jump in equations.jumps)
+        # Whether experiments with the same dose records stop at the same times, and so can be integrated as one.
+        self.can_stack = not (has_own_stops or settles)
 
     def _function(self, expressions: Sequence[Expr], further: Sequence[Symbol] = ()) -> Function:
         equations = self.equations

@@ -7,7 +7,7 @@ import numpy as np
 
 from pinnbio.model.equations import Jump
 from pinnbio.ode.check.dosing import OF_THE_MODEL, Action, FreshStart, Series, Start, periods_ahead, rows_before
-from pinnbio.ode.check.experiment import Experiment, Stop
+from pinnbio.ode.check.experiment import Experiment, Others, Stop
 from pinnbio.ode.check.interval import Interval, Regime, Steps, integrate_regime, integrate_smooth
 from pinnbio.ode.check.system import CannotCheck
 from pinnbio.shapes import Flags, Floats, Ints
@@ -25,18 +25,19 @@ MOST_PERIODS = 3000  # a few seconds' worth
 
 
 def observed_curves(
-    experiment: Experiment, times: Floats, typical: float, careful: bool, steps: Steps | None = None
+    experiment: Experiment, times: Floats, typical: float | Floats, careful: bool, steps: Steps | None = None
 ) -> Floats:
-    """Return the outputs [T, N]. A state that starts at 0 is first taken to reach the size `typical`.
+    """Return the outputs [T, N], or [T, n, N] of a stack. `steps` takes the place of SciPy's integrator.
 
-    `steps` takes the place of SciPy's integrator.
+    A state that starts at 0 is first taken to reach its experiment's size `typical`.
     """
     system = experiment.system
+    state_count = len(system.equations.states)
     rtol, share = TOLERANCES["careful" if careful else "quick"]
     rows_seen, times = rows_before(experiment.doses, times)
     stops = experiment.stops(float(times[-1]))
-    initial = np.abs(experiment.before_solving(system.initial))
-    sizes = np.where(initial > 0, initial, typical)
+    initial = np.abs(experiment.initial(system.origin, experiment.others(system.origin)))
+    sizes = np.where(initial > 0, initial, np.repeat(typical, state_count))
     states = _Walk(experiment, rtol, share, sizes, steps).through(stops, times, rows_seen)
     peaks = np.abs(states).max(axis=0)
     overrated = (peaks > 0) & (peaks * OVERRATED < sizes)
@@ -44,7 +45,9 @@ def observed_curves(
         # Far down a chain, a state can be so small that only its neighbours' errors show.
         sizes = np.where(overrated, np.maximum(peaks, share * sizes), sizes)
         states = _Walk(experiment, rtol, share, sizes, steps).through(stops, times, rows_seen)
-    return system.outputs.along(times, states.T, experiment.others(times))
+    columns = np.moveaxis(states.reshape(len(times), *experiment.shape, state_count), -1, 0)
+    grid = np.add.outer(times, np.zeros(experiment.shape))
+    return system.outputs.along(grid, columns, experiment.others(times))
 
 
 def _precedes_samples(action: Action) -> bool:
@@ -97,37 +100,35 @@ class _Walk:
             latest = following.time - self._experiment.slack(following.time)
             done = int(max(here, times.searchsorted(latest)))
             length = following.time - stop.time
-            others = self._experiment.others
-            interval = Interval(
-                self._system, others, stop.time, length, just_after, latest, self._rtol, self._atol, self._sizes
-            )
+            interval = self._interval(self._experiment.others, stop.time, length, just_after, latest)
             path = self._integrate(interval, state, np.append(times[here:done] - stop.time, length))
             states[here:done] = path[:-1]
             state = path[-1]
         return states
 
+    def _interval(self, others: Others, begin: float, length: float, earliest: float, latest: float) -> Interval:
+        stack = self._experiment.shape
+        return Interval(
+            self._system, others, begin, length, earliest, latest, self._rtol, self._atol, self._sizes, stack
+        )
+
     def _first_state(self) -> Floats:
         """Return the initial values, or the steady state that they lead to if the experiment starts from that."""
         experiment = self._experiment
         system = self._system
+        origin = system.origin
         wanted, *conditions = experiment.before_solving(system.pre_equilibration) or [False]
         if not wanted:
-            return np.array(experiment.before_solving(system.initial), dtype=float)
+            return experiment.initial(origin, experiment.others(origin))
         others = [*experiment.parameters.tolist(), *conditions]
-        origin = system.origin
         key = tuple(others)
         if key not in experiment.steady_states:
-            experiment.steady_states[key] = self._settled(self._initial(origin, others), origin, others)
+            experiment.steady_states[key] = self._settled(experiment.initial(origin, others), origin, others)
         return experiment.steady_states[key]
-
-    def _initial(self, time: float, others: list[float]) -> Floats:
-        return np.array(self._system.initial(time, [0.0] * len(self._atol), others), dtype=float)
 
     def _after(self, length: float, state: Floats, time: float, others: list[float]) -> Floats:
         """Return the state so much later, while the clock that formulas read stands still at `time`."""
-        standstill = Interval(
-            self._system, lambda _: others, time, length, time, time, self._rtol, self._atol, self._sizes
-        )
+        standstill = self._interval(lambda _: others, time, length, time, time)
         return self._integrate(standstill, state, np.array([length]))[-1] if length > 0 else state
 
     def _settled(self, state: Floats, time: float, others: list[float], held: Flags | bool = False) -> Floats:
@@ -143,7 +144,7 @@ class _Walk:
         if isinstance(action, Series):
             is_cancelled = 0 <= action.row < self._first_live_row
             return state if is_cancelled else self._jump([action.jump], time, state, action.numbers)
-        initial = self._initial(time, self._experiment.others(time))
+        initial = self._experiment.initial(time, self._experiment.others(time))
         steady = self._dosed_for_ever(initial, action) if action.earlier else initial
         if action.kind == Start.ADDED:
             return state + steady - initial
@@ -206,7 +207,7 @@ class _Walk:
 
     def _triggered_at_first(self, state: Floats) -> list[bool]:
         """Return the comparisons as they count before the initial time, so that one which holds then may fire."""
-        holding = self._comparisons(self._system.origin, state)
+        holding = self._comparisons(self._system.origin, state) if self._system.triggered else []
         return [holds and not jump.fires_at_start for jump, holds in zip(self._system.triggered, holding, strict=True)]
 
     def _fire(self, time: float, state: Floats) -> Floats:
@@ -225,5 +226,5 @@ class _Walk:
     def _jump(self, jumps: Iterable[Jump], time: float, state: Floats, record: list[float]) -> Floats:
         others = [*self._experiment.others(time), *record]
         for jump in jumps:
-            state = np.array(self._system.after[jump](time, state.tolist(), others), dtype=float)
+            state = self._system.after[jump].of_stack(self._experiment.shape, time, state, others)
         return state
