@@ -47,7 +47,7 @@ def drawn_columns(curves: Floats) -> dict[str, Floats]:
 
 
 def curve_parts(
-    problem: Problem, method: str, time: Floats, conditions: Floats, group: Ints | None = None, **columns: Floats
+    problem: Problem, method: str, time: Floats, conditions: Floats, group: Ints | None = None, /, **columns: Floats
 ) -> list[Part]:
     """Return rows of predictions.csv, as a part for each variable, given its numeric columns as arrays [R, V]."""
     model = problem.model

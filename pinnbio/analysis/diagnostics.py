@@ -118,7 +118,7 @@ class _Tests:
         self._subjects = {g: wald.subjects for g, wald in enumerate(walds) if wald.subjects is not None}
 
         # The residuals of an exact fit are the solver's error, which is smooth.
-        self._is_exact = noise.are_within(score.residuals).all(axis=1)
+        self._is_exact = np.asarray(noise.are_within(score.residuals).all(axis=1))
         rare_counts = noise.expected_counts(score.predicted) < LEAST_COUNT
         self._testable = ~noise.censored & (self._freedom > FULLY_FITTED) & ~rare_counts & ~self._is_exact[:, None]
         laws = [observable.noise for observable in stack.model.spec.observables.values()]

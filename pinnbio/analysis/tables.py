@@ -95,7 +95,7 @@ class Outputs:
         findings = []
         for own in saved["findings"]:
             findings.append([Finding(Kind(one["kind"]), one["subjects"], one["details"]) for one in own])
-        return cls(**saved | {"findings": findings})
+        return cls(saved["tables"], findings, saved["networks"], saved["has_answer"])
 
 
 def _own_tables(group: Group, brief: bool) -> Tables:

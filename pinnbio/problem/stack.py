@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import fields
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,7 +18,8 @@ Arrays = TypeVar("Arrays", Measurements, Score, Space)
 def stack_of(items: Sequence[Arrays]) -> Arrays:
     """Return one of their kind, in which each field has a leading axis over the items."""
     kind = type(items[0])
-    return kind(*(np.array([getattr(item, field.name) for item in items]) for field in fields(kind)))
+    arrays: list[Any] = [np.array([getattr(item, field.name) for item in items]) for field in fields(kind)]
+    return kind(*arrays)
 
 
 def shape_of(problem: Problem) -> Hashable:

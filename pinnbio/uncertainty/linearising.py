@@ -53,8 +53,8 @@ class _Pools:
         self.group = np.arange(len(objectives)).repeat([len(own) for own in self.of_group])  # of each pool
         self.pool = np.arange(len(every)).repeat([len(rows) for rows in every])  # of each pooled measurement
         self.rows = (self.group[self.pool], np.concatenate([np.empty(0, dtype=np.intp), *every]))  # into [G, R]
-        self.counts = np.bincount(self.pool, ~stack.noise.censored[self.rows])
-        self.freedom = np.bincount(self.pool, freedom[self.rows])
+        self.counts = np.bincount(self.pool, ~stack.noise.censored[self.rows]).astype(float)
+        self.freedom = np.bincount(self.pool, freedom[self.rows]).astype(float)
         self.is_available = np.ones(len(objectives), dtype=bool)  # whether each group can estimate all its SDs
         self.is_available[self.group[~(self.freedom > LEAST_FREEDOM)]] = False
 

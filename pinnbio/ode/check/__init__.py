@@ -61,6 +61,6 @@ def mismatches(cases: Sequence[Case], reported: Sequence[Floats]) -> Floats:
         ours = np.concatenate([reported[place] for place in places], axis=2)
         theirs = np.concatenate([quick[place] for place in places], axis=2)
         gaps[places] = largest_gap(ours, theirs).reshape(len(places), -1).max(axis=1)
-    for place in np.flatnonzero(gaps > AGREES):
+    for place in np.flatnonzero(gaps > AGREES).tolist():
         gaps[place] = _closer_look(cases[place], reported[place])
     return gaps
