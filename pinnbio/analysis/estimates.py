@@ -182,7 +182,7 @@ def noise_rows(wald: Wald) -> list[dict[str, object]]:
     """Return the scale of each measured observable's noise, as a median if it varies."""
     codes = wald.problem.data.observable
     estimated = set(codes[wald.has_estimated_sd].tolist())
-    records = []
+    records: list[dict[str, object]] = []
     for place, (name, observable) in enumerate(wald.problem.model.spec.observables.items()):
         scales = wald.scale[codes == place].tolist()
         if not scales:

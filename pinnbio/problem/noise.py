@@ -9,10 +9,10 @@ import numpy as np
 from pinnbio.compiled.rows import run_rows
 from pinnbio.data.measurements import Measurements
 from pinnbio.model.spec import ModelSpec
-from pinnbio.problem.families import FAMILIES, Family
+from pinnbio.problem.families import Family
 from pinnbio.problem.kernels.densities import Likelihoods, likelihood_rows
-from pinnbio.problem.kernels.families import BINOMIAL, NEGATIVE_BINOMIAL, NORMAL, POISSON
 from pinnbio.problem.kernels.noise import LEAST_SHARE, Match, Observations, Pools, Scoring, score_rows
+from pinnbio.problem.noise_layout import RowSets, layout_of
 from pinnbio.shapes import Flags, Floats, Ints
 
 SD_FLOOR = 1e-6  # of the largest value: above the solver's error, so that exact fits tie at a finite likelihood
@@ -51,67 +51,66 @@ class Pool:
     censored: bool
 
 
-def pools_struct(pools: Sequence[Pool]) -> Pools:
+def _pools_struct(sets: RowSets, pools: Sequence[Pool]) -> Pools:
     return Pools(
         count=len(pools),
-        first=np.array([0, *(len(pool.rows) for pool in pools)]).cumsum(),
-        rows=np.concatenate([np.empty(0, dtype=np.int64), *(pool.rows for pool in pools)]),
+        first=sets.first,
+        rows=sets.rows,
         floor=np.array([pool.floor for pool in pools], dtype=float),
         is_censored=np.array([pool.censored for pool in pools], dtype=np.int64),
     )
+
+
+_NO_POOLS = _pools_struct(RowSets([]), [])
+
+
+def pools_struct(pools: Sequence[Pool]) -> Pools:
+    return _pools_struct(RowSets([pool.rows for pool in pools]), pools) if pools else _NO_POOLS
 
 
 class Noise:
     """Its arrays have an entry for each measurement [R]. Those of a stack's data [G, R] have that shape too."""
 
     def __init__(self, spec: ModelSpec, data: Measurements) -> None:
-        observables = list(spec.observables.values())
-        self._observables = observables
+        layout = layout_of(spec, data)
+        self._layout = layout
         self._data = data
-        self._family = np.array([FAMILIES[one.noise].code for one in observables])[data.observable]
-        self.logged = np.array([one.logged for one in observables])[data.observable]
-        self.by_formula = np.array([bool(one.sd_formula) for one in observables])[data.observable]
-        self.counted = (self._family == POISSON) | (self._family == NEGATIVE_BINOMIAL)
-        self.is_share = self._family == BINOMIAL  # of successes among some trials
-        self.censored = data.censoring != 0
-        self._any_logged = bool(self.logged.any())
-        self._any_censored = bool(self.censored.any())
+        self.logged = layout.logged
+        self.by_formula = layout.by_formula
+        self.counted = layout.counted
+        self.is_share = layout.is_share
+        self.censored = layout.censored
         self.measured = self.transformed(data.value)
-        self._stated = np.where(self._family == POISSON, 1.0, data.sd)
+        self._stated = np.where(layout.is_poisson, 1.0, data.sd)
 
     @cached_property
     def pools(self) -> list[Pool]:
         """The sets of measurements that each have one estimated scale."""
-        # Pooled observables share the label -1, and any other has its own.
-        labels = [-1 if one.sd == "pooled" else place for place, one in enumerate(self._observables)]
-        label = np.array(labels)[self._data.observable]
-        estimated = np.isnan(self._stated) & ~self.by_formula
-        members = [np.flatnonzero(estimated & (label == one)) for one in sorted(set(labels))]
-        return [self.pool(rows) for rows in members if len(rows)]
+        return self._pooled(self._layout.pools)
 
     def pool(self, rows: Ints) -> Pool:
-        size = 1.0 if self.logged[rows[0]] else float(np.abs(self.measured[rows]).max()) or 1.0
-        return Pool(rows, Family(int(self._family[rows[0]])), SD_FLOOR * size, bool(self.censored[rows].any()))
+        return self._pooled(RowSets([rows]))[0]
 
-    @cached_property
-    def _families(self) -> list[tuple[Family, Flags]]:
-        """Each family that occurs, with its measurements."""
-        codes = dict.fromkeys(self._family.ravel().tolist())
-        return [(Family(code), self._family == code) for code in codes]
+    def _pooled(self, sets: RowSets) -> list[Pool]:
+        sizes = sets.largest(self._magnitudes).tolist()
+        pools = []
+        for rows, size in zip(sets.sets, sizes, strict=True):
+            is_censored = self._layout.any_censored and bool(self.censored[rows].any())
+            pools.append(Pool(rows, Family(int(self._layout.family[rows[0]])), SD_FLOOR * (size or 1.0), is_censored))
+        return pools
 
-    @cached_property
-    def _series(self) -> Ints:
-        """A number for each measurement, which it shares with those of its observable and its group."""
-        observable = self._data.observable
-        group = np.arange(observable[..., 0].size).reshape(*observable.shape[:-1], 1)
-        return np.asarray(group * len(self._observables) + observable)
+    @property
+    def _magnitudes(self) -> Floats:
+        """Each measurement's absolute value, or 1 on a log scale."""
+        return np.where(self.logged, 1, np.abs(self.measured))
 
     @cached_property
     def sizes(self) -> Floats:
         """For each measurement, the largest value of its observable, or 1 on a log scale."""
-        largest = np.zeros(self._series.max() + 1)
-        np.maximum.at(largest, self._series.ravel(), np.where(self.logged, 1, np.abs(self.measured)).ravel())
-        return np.asarray(largest[self._series])
+        series = self._layout.series
+        largest = np.zeros(series.max() + 1)
+        np.maximum.at(largest, series.ravel(), self._magnitudes.ravel())
+        return np.asarray(largest[series])
 
     @cached_property
     def struct(self) -> Observations:
@@ -121,17 +120,17 @@ class Noise:
             value=np.ascontiguousarray(self._data.value),
             measured=np.ascontiguousarray(self.measured),
             censoring=np.ascontiguousarray(self._data.censoring),
-            family=self._family,
+            family=self._layout.family,
             is_logged=self.logged.astype(np.int64),
-            stated_scale=np.where(np.isnan(self._stated), 1.0, self._stated),
+            stated_scale=np.where(self._layout.is_stated, self._stated, 1.0),
             guessed_sd=self.guessed_sd,
             constant=self.measured[self.logged & ~self.censored].sum(),
-            pools=pools_struct(self.pools),
+            pools=_pools_struct(self._layout.pools, self.pools),
         )
 
     def transformed(self, values: Floats) -> Floats:
         """Return values on the noise model's scale."""
-        if not self._any_logged:
+        if not self._layout.any_logged:
             return values
         with np.errstate(all="ignore"):
             return np.where(self.logged, np.log(np.maximum(values, LEAST_SHARE * self._data.value)), values)
@@ -139,7 +138,7 @@ class Noise:
     def residuals(self, predicted: Floats) -> Floats:
         """Return the residuals [..., R], which are 0 where the model too lies beyond a detection limit."""
         residuals = self.transformed(predicted) - self.measured
-        return np.where(residuals * self._data.censoring > 0, 0, residuals) if self._any_censored else residuals
+        return np.where(residuals * self._data.censoring > 0, 0, residuals) if self._layout.any_censored else residuals
 
     def are_within(self, residuals: Floats, share: float = SOLVER_ERROR) -> Flags:
         """Tell which residuals are within this share of their observable's size."""
@@ -206,9 +205,9 @@ class Noise:
     @cached_property
     def variation(self) -> Floats:
         """A group's sum of squares about each observable's own mean, or NaN if that is 0."""
-        series = self._series.ravel()
+        series = self._layout.series.ravel()
         means = np.bincount(series, self.measured.ravel()) / np.maximum(np.bincount(series), 1)
-        deviations = self.measured - means[self._series]
+        deviations = self.measured - means[self._layout.series]
         total = np.vecdot(deviations, deviations)
         return np.where(total > 0, total, np.nan)
 
@@ -219,7 +218,7 @@ class Noise:
     def sd(self, mean: Floats, scale: Floats) -> Floats:
         """Return the SD of a measurement, on the noise model's scale."""
         variance = np.empty(mean.shape)
-        for family, rows in self._families:
+        for family, rows in self._layout.families:
             variance[rows] = family.variance(mean[rows], scale[rows])
         return np.sqrt(variance)
 
@@ -227,26 +226,23 @@ class Noise:
         """Return simulated values."""
         with np.errstate(all="ignore"):
             values = np.where(self.logged, np.log(predicted.clip(0)), predicted)
-            for family, rows in self._families:
+            for family, rows in self._layout.families:
                 values[rows] = family.draw(random, values[rows], scale[rows])
             return np.where(self.logged, np.exp(values), values)
 
-    @cached_property
+    @property
     def is_least_squares(self) -> bool:
-        """Whether the likelihood is a sum of squares with known relative weights."""
-        has_unknown_weights = self.by_formula.any() or any(len(pool.rows) < len(self._data) for pool in self.pools)
-        return not (has_unknown_weights or self._any_censored) and bool((self._family == NORMAL).all())
+        return self._layout.is_least_squares
 
     @cached_property
     def guessed_sd(self) -> Floats:
         """SDs from the measurements alone."""
         sd = self._stated.copy()
-        unknown = [pool.rows for pool in self.pools]
-        for observable in set(self._data.observable[self.by_formula].tolist()):
-            unknown.append(np.flatnonzero(self._data.observable == observable))
-        for rows in unknown:
-            values = self.measured[rows]
-            sd[rows] = GUESSED_NOISE * (max(values.std(), LEAST_VARIATION * np.abs(values).max()) or 1.0)
-        counts = self.measured[self.counted]
-        sd[self.counted] = np.sqrt(1 + counts + (GUESSED_NOISE * counts) ** 2)
+        unknown = self._layout.unknown_scales
+        spread = np.maximum(unknown.sd(self.measured), LEAST_VARIATION * unknown.largest(np.abs(self.measured)))
+        spread[spread == 0] = 1.0
+        sd[unknown.rows] = GUESSED_NOISE * spread.repeat(unknown.sizes)
+        if self._layout.any_counted:
+            counts = self.measured[self.counted]
+            sd[self.counted] = np.sqrt(1 + counts + (GUESSED_NOISE * counts) ** 2)
         return sd

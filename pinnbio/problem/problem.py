@@ -23,7 +23,9 @@ from pinnbio.model.spec import ModelSpec
 from pinnbio.problem.noise import Noise
 from pinnbio.problem.priors import Priors
 from pinnbio.problem.space import Space, units_of
-from pinnbio.shapes import Flags, Floats, distinct_rows, rows_of
+from pinnbio.shapes import Flags, Floats, Key, distinct_rows, rows_of
+
+Pairs = tuple[tuple[Key, float], ...]  # the items of a mapping, as a cache can take them
 
 CLEARLY_NEGATIVE = -0.1  # of a state's largest measurement: a first one below this is more than noise around 0
 
@@ -80,42 +82,35 @@ class Problem:
         positive = seen[seen.value > 0]
         return float(positive.value[positive.time.argmin()]) if positive else None
 
-    @cached_property
-    def space(self) -> Space:
-        """All the parameters [P]. Those that the model added start from the measurements, where there are some."""
+    def _measured_starts(self) -> dict[int, float]:
+        """Return the starts that the measurements give to the parameters that the model added, by their places."""
         model = self.model
         data = self.data
-        start = np.array([parameter.start for parameter in model.parameters.values()])
-        low, high = np.array([parameter.limits for parameter in model.parameters.values()]).reshape(-1, 2).T
-        for place, (name, parameter) in enumerate(model.parameters.items()):
-            slot, level = model.origins[place]
-            if parameter.prior and place not in model.searched:
-                start[place] = parameter.prior.centre
-            elif slot in model.levels:
-                start[place] = np.abs(data.value[data.observable == model.levels[slot]]).mean() or 1.0
+        starts = {}
+        for place, (parameter, (slot, level)) in enumerate(zip(model.parameters.values(), model.origins, strict=True)):
+            if slot in model.levels:
+                starts[place] = float(np.abs(data.value[data.observable == model.levels[slot]]).mean()) or 1.0
             elif slot in model.unknown_initial:
                 has_default_bounds = "bounds" not in parameter.model_fields_set
                 measured = self._measured_start(model.unknown_initial[slot], level, has_default_bounds)
                 if measured is not None:
-                    start[place] = measured
-                    low[place] = -np.inf if measured < 0 else low[place]
-            start[place] = self.starts.get(name, start[place])
-            if parameter.fixed:  # with a random effect around it
-                start[place] = parameter.start
-                low[place] = min(low[place], parameter.start) if parameter.start >= 0 else -np.inf
-        start = start.clip(low, high)
-        # A function's coefficients move as signed parameters do even if they are positive, so that they can reach 0.
-        signed = (low < 0) | (start == 0) | ~model.named
-        unit = units_of(start, low, high)
-        for place, name in enumerate(model.parameters if self.units else ()):
-            unit[place] = self.units.get(name, unit[place])
-        is_held = np.array([parameter.fixed for parameter in model.parameters.values()], dtype=bool)
-        return Space(start, np.where(is_held, start, low), np.where(is_held, start, high), signed, unit)
+                    starts[place] = measured
+        return starts
+
+    @cached_property
+    def _spaces(self) -> tuple[Space, Space]:
+        measured = tuple(self._measured_starts().items())
+        return _shared_spaces(self.model, measured, tuple(self.starts.items()), tuple(self.units.items()))
+
+    @cached_property
+    def space(self) -> Space:
+        """All the parameters [P]. Groups may share it, so its arrays must not be changed."""
+        return self._spaces[0]
 
     @cached_property
     def searched(self) -> Space:
         """The parameters [K] that can reach an observable."""
-        return self.space.only(self.model.searched)
+        return self._spaces[1]
 
     @cached_property
     def typical(self) -> float:
@@ -232,6 +227,39 @@ class Problem:
     def coordinates(self, parameters: Floats) -> Floats:
         """Return the searched coordinates [K] of the values [P]."""
         return self.searched.coordinates(parameters[..., self.model.searched])
+
+
+def _space(
+    model: Model, measured: Mapping[int, float], starts: Mapping[str, float], units: Mapping[str, float]
+) -> Space:
+    """Return all the parameters, given the starts that were `measured`, and any that replace all others."""
+    parameters = list(model.parameters.values())
+    start = np.array([parameter.start for parameter in parameters])
+    low, high = np.array([parameter.limits for parameter in parameters]).reshape(-1, 2).T
+    for place, (name, parameter) in enumerate(model.parameters.items()):
+        if parameter.prior and place not in model.searched:  # It has only its prior to go by.
+            start[place] = parameter.prior.centre
+        elif place in measured:
+            start[place] = measured[place]
+            if measured[place] < 0:
+                low[place] = -np.inf
+        start[place] = starts.get(name, start[place])
+        if parameter.fixed:  # with a random effect around it
+            start[place] = parameter.start
+            low[place] = min(low[place], parameter.start) if parameter.start >= 0 else -np.inf
+    start = start.clip(low, high)
+    # A function's coefficients move as signed parameters do even if they are positive, so that they can reach 0.
+    signed = (low < 0) | (start == 0) | ~model.named
+    unit = np.array([units.get(*pair) for pair in zip(model.parameters, units_of(start, low, high), strict=True)])
+    is_held = np.array([parameter.fixed for parameter in parameters], dtype=bool)
+    return Space(start, np.where(is_held, start, low), np.where(is_held, start, high), signed, unit)
+
+
+@lru_cache(maxsize=8)
+def _shared_spaces(model: Model, measured: Pairs[int], starts: Pairs[str], units: Pairs[str]) -> tuple[Space, Space]:
+    """Return all the parameters, and the searched ones. Groups share them unless they start from their own data."""
+    space = _space(model, dict(measured), dict(starts), dict(units))
+    return space, space.only(model.searched)
 
 
 @lru_cache(maxsize=8)

@@ -28,7 +28,7 @@ def units_of(start: Floats, low: Floats, high: Floats) -> Floats:
     return np.where(start != 0, np.abs(start), np.minimum(reach / 10, 1.0))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Space:
     """value = unit * exp(q) for a positive parameter, and unit * sinh(q) for a `signed` one, which may be 0 or less.
 
