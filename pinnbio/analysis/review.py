@@ -1,5 +1,6 @@
 """Looking over one group's fit for what to distrust."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -201,8 +202,8 @@ def _on_estimates(estimates: Sequence[Estimate], group: Group) -> Iterator[Findi
         return
     if answer.problem.model.unreported:
         yield Finding(Kind.NOT_REPORTED, answer.problem.model.unreported)
-    yield from naming(Kind.NO_VALUE, [one for one in estimates if np.isnan(one.estimate)])
-    estimates = [one for one in estimates if not np.isnan(one.estimate)]
+    yield from naming(Kind.NO_VALUE, [one for one in estimates if math.isnan(one.estimate)])
+    estimates = [one for one in estimates if not math.isnan(one.estimate)]
     yield from naming(Kind.NO_PATH, [one for one in estimates if one.note == "no_path"])
     if assessment is not None and not assessment.wald.available:
         yield Finding(Kind.NO_INTERVALS)

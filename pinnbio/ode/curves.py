@@ -102,7 +102,7 @@ def largest_gap(curves: Floats, reference: Floats) -> Floats:
     """Return for each variable of curves [E, T, V] the largest gap from the reference over its own largest value."""
     defined = np.isfinite(curves) | np.isfinite(reference)  # such as the logarithm of a state that starts at 0
     with np.errstate(all="ignore"):
-        gap = np.abs(curves - reference).max(axis=(0, 1), where=defined, initial=0)
-        size = np.abs(curves).max(axis=(0, 1), where=defined, initial=0)
+        gap = np.where(defined, np.abs(curves - reference), 0).max(axis=(0, 1), initial=0)
+        size = np.where(defined, np.abs(curves), 0).max(axis=(0, 1), initial=0)
         relative = gap / np.where(size > 0, size, 1)
     return np.where(np.isnan(relative), np.inf, relative)

@@ -1,8 +1,8 @@
 """Writing a table as a CSV file in which no text starts a spreadsheet formula, and reading it back."""
 
 import re
-from collections.abc import Collection, Iterator
-from itertools import groupby
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import groupby, repeat
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,8 @@ from pinnbio.files import written_whole
 
 FORMULA = r"'*(?:[=@]|[-+][^\d]|[-+]\d.*[^\d.eE+-])"  # the start of text that a spreadsheet would calculate
 BLOCK = 5000  # rows that are turned into text at once: few enough to stay in the processor's cache
+
+Piece = Callable[[slice], Iterable[str]]  # gives the text of one or more neighbouring columns, in these rows
 
 _STARTS_LIKE_A_FORMULA = re.compile(FORMULA)
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
@@ -40,37 +42,55 @@ def _number_cells(numbers: np.ndarray) -> list[str]:
 
     A JSON encoder finds those ten times as fast as `repr`.
     """
-    text = _NUMBERS.dump_json(numbers.tolist()).translate(None, delete=b"NaN").decode()
-    if np.isinf(numbers).any():
-        text = text.replace("Infinity", "inf")
+    text = _NUMBERS.dump_json(numbers.tolist()).decode()
+    if not np.isfinite(numbers).all():
+        text = text.replace("NaN", "").replace("Infinity", "inf")
     return text[2:-2].split("],[")
 
 
-def _other_cells(column: pd.Series) -> list[str]:
+def _number_piece(columns: Sequence[pd.Series]) -> Piece:
+    arrays = [column.to_numpy() for column in columns]
+    return lambda rows: _number_cells(np.column_stack([array[rows] for array in arrays]))
+
+
+def _other_piece(column: pd.Series) -> Piece:
     if column.dtype == object:  # which may hold both 1 and True, and those count as one value below
-        return list(map(_cell, column.tolist()))
+        return lambda rows: map(_cell, column.iloc[rows].tolist())
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
     cells = np.array(list(map(_cell, distinct.tolist())), dtype=object)
-    return list(cells[codes].tolist())
+    return lambda rows: cells[codes[rows]].tolist()
 
 
-def _lines(table: pd.DataFrame) -> Iterator[str]:
-    columns = [column for _, column in table.items()]
-    pieces = []
-    for are_numbers, neighbours in groupby(columns, key=lambda column: column.dtype == float):
-        if are_numbers:
-            pieces.append(_number_cells(np.column_stack(list(neighbours))))
+def _empty_piece(columns: Sequence[pd.Series]) -> Piece:
+    commas = "," * (len(columns) - 1)
+    return lambda rows: repeat(commas, rows.stop - rows.start)
+
+
+def _kind(column: pd.Series) -> str:
+    if column.dtype != float:
+        return "other"
+    return "empty" if np.isnan(column.to_numpy()).all() else "numbers"
+
+
+def _pieces(table: pd.DataFrame) -> Iterator[Piece]:
+    for kind, neighbours in groupby((column for _, column in table.items()), key=_kind):
+        if kind == "numbers":
+            yield _number_piece(list(neighbours))
+        elif kind == "empty":
+            yield _empty_piece(list(neighbours))
         else:
-            pieces.extend(map(_other_cells, neighbours))
-    return map(",".join, zip(*pieces, strict=True))
+            yield from map(_other_piece, neighbours)
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
     """Write a table as pandas would, but several times as fast, since a run of many groups has millions of cells."""
+    pieces = list(_pieces(table))
     with written_whole(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         file.write(",".join(map(_cell, table.columns)) + "\n")
         for first in range(0, len(table), BLOCK):
-            file.write("\n".join(_lines(table.iloc[first : first + BLOCK])))
+            rows = slice(first, min(first + BLOCK, len(table)))
+            lines = map(",".join, zip(*(piece(rows) for piece in pieces), strict=True))
+            file.write("\n".join(lines))
             file.write("\n")
 
 
