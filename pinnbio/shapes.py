@@ -8,7 +8,7 @@ R  measurements         T  times             M  collocation points        H  neu
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,26 @@ Item = TypeVar("Item")
 Output = TypeVar("Output")
 
 GRID_TIMES = 121  # even times at which curves are gated and checked
+
+
+class Rows:
+    """A base for dataclasses whose fields are all arrays over the same rows, or further such records."""
+
+    def __len__(self) -> int:
+        return len(next(iter(vars(self).values())))
+
+    def __getitem__(self, rows: Flags | Ints) -> Self:
+        return type(self)(*[array[rows] for array in vars(self).values()])
+
+    def __setitem__(self, rows: Flags | Ints, other: Self) -> None:
+        for array, new in zip(vars(self).values(), vars(other).values(), strict=True):
+            array[rows] = new
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Return the rows of all the parts, one part after another."""
+        by_field = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*[own[0].joined(own) if isinstance(own[0], Rows) else np.concatenate(own) for own in by_field])
 
 
 def grid_rows(times: Floats, conditions: Floats) -> tuple[Floats, Floats]:

@@ -10,7 +10,7 @@ from pinnbio.population.entries import EVERY_OCCASION
 from pinnbio.population.fitted import Fitted
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints
-from pinnbio.uncertainty.posterior.draws import quantiles
+from pinnbio.uncertainty.posterior.draws import median_and_limits
 from pinnbio.uncertainty.posterior.population import PopulationPosterior
 
 COLUMNS = ["parameter", "estimate", "low", "high", "eta"]
@@ -32,9 +32,9 @@ class _Rows:
         self._fitted = fitted
         mixed = fitted.mixed
         factor = mixed.own_factor(fitted.theta)
-        given = fitted.point.given
-        self._mean = given.mean @ factor.T
-        self._covariance = factor @ given.covariance @ factor.T
+        posteriors = fitted.point.posteriors
+        self._mean = posteriors.mean @ factor.T
+        self._covariance = factor @ posteriors.covariance @ factor.T
         self.parts: list[Part] = []
 
     def add(self, subjects: Ints, names: list[str], typical: Ints, weights: Floats, own: int) -> None:
@@ -73,7 +73,7 @@ class _DrawnRows:
         draws = unknowns.links[typical].values(self._posterior.theta[:, typical] + etas @ weights).T
         eta = np.median(etas[..., own], axis=0) * unknowns.effect_unit[self._mixed.cohort.entries.effect[own]]
         part = {"subject": subjects, "parameter": np.array(names, dtype=object), "eta": eta}
-        self.parts.append(part | dict(zip(("estimate", "low", "high"), quantiles(draws), strict=True)))
+        self.parts.append(part | dict(zip(("estimate", "low", "high"), median_and_limits(draws), strict=True)))
         self.draws.append(draws)
 
 

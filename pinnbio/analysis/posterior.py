@@ -11,7 +11,7 @@ from pinnbio.model.distributions import Prior
 from pinnbio.shapes import Floats
 from pinnbio.uncertainty.contrasts import contrasts_among
 from pinnbio.uncertainty.posterior.chains import CHAINS, Convergence, least_ess, most_rhat
-from pinnbio.uncertainty.posterior.draws import MOST_UNSOLVED, Draws, quantiles
+from pinnbio.uncertainty.posterior.draws import MOST_UNSOLVED, Draws, median_and_limits
 from pinnbio.uncertainty.posterior.posterior import Posterior
 
 DRAW_COLUMNS = ["chain", "draw"]
@@ -46,7 +46,7 @@ def described(draws: Floats, lacking_means_later: bool = False) -> dict[str, flo
         draws = np.where(is_lacking, np.inf, draws)
     elif is_lacking.mean() <= MOST_UNSOLVED:
         draws = draws[~is_lacking]
-    median, low, high = quantiles(draws).tolist()
+    median, low, high = median_and_limits(draws).tolist()
     is_finite = np.isfinite(draws).all()
     mean = float(draws.mean()) if is_finite else np.nan
     sd = float(draws.std(ddof=1)) if is_finite else np.nan

@@ -8,13 +8,13 @@ import numpy as np
 from pinnbio.model.equations import free_symbols
 from pinnbio.ode.formulas import SolverError
 from pinnbio.ode.sampler import Sampler
-from pinnbio.population.marginal import Mixed, Point
+from pinnbio.population.marginal import MarginalPoint, MixedModel
 from pinnbio.population.predictions import SIMULATION_TOLERANCE, predictions_at
 from pinnbio.population.starts import Start
 from pinnbio.shapes import GRID_TIMES, Flags, Floats
 
-SAME_FIT = 0.3  # in log-likelihood: rough fits of one optimum differ by less
-SAME_POINT = 0.5  # in every typical coordinate
+SAME_ROUGH_FIT = 0.3  # in log-likelihood: rough fits of one optimum differ by less
+SAME_TYPICAL_VALUES = 0.5  # in every typical coordinate
 MIRRORED = 0.05  # in log-likelihood: pooled fits that are this close are the same curve, with other parameters
 # The share of the variance that subjects' own curves leave. Below the first nothing is amiss, nor below the second if
 # neighbouring residuals correlate by less than the third.
@@ -28,8 +28,8 @@ class Attempt:
     """The rough population fit from one start."""
 
     start: Start
-    mixed: Mixed
-    point: Point
+    mixed: MixedModel
+    point: MarginalPoint
     failed_gates: dict[str, str]
 
     @property
@@ -63,9 +63,9 @@ class Attempt:
         cohort = self.mixed.cohort
         data = cohort.problem.data
         noise = cohort.problem.noise
-        whole = Mixed(cohort.whole(), self.mixed.unknowns)
+        whole = MixedModel(cohort.whole(), self.mixed.unknowns)
         entries = whole.centres(self.point.theta)
-        entries[cohort.members] = self.point.given.sites.entries
+        entries[cohort.members] = self.point.posteriors.sites.entries
         residuals = noise.residuals(predictions_at(whole, entries[None], rtol=SIMULATION_TOLERANCE).values[0])
         is_fitted = np.isin(cohort.subject, cohort.members)
         for observable in np.unique(data.observable[is_fitted]):
@@ -78,16 +78,16 @@ class Attempt:
 
     def mirrors(self, other: "Attempt") -> bool:
         """Tell whether both began at the same pooled curve, but with two parameters or more in other places."""
-        moved = np.abs(self.q - other.q)[self._shapes_curve] > SAME_POINT
+        moved = np.abs(self.q - other.q)[self._shapes_curve] > SAME_TYPICAL_VALUES
         return bool(abs(float(self.start.misfit) - float(other.start.misfit)) < MIRRORED and moved.sum() >= 2)
 
     def is_at(self, other: "Attempt") -> bool:
         """Tell whether both have reached the same optimum."""
-        is_close = np.abs(self.q - other.q).max(initial=0) < SAME_POINT
-        return bool(is_close and abs(self.point.value - other.point.value) < SAME_FIT)
+        is_close = np.abs(self.q - other.q).max(initial=0) < SAME_TYPICAL_VALUES
+        return bool(is_close and abs(self.point.value - other.point.value) < SAME_ROUGH_FIT)
 
 
-def lingering_of(attempt: Attempt) -> float:
+def mean_hidden_level(attempt: Attempt) -> float:
     """Return the mean size of the states that no observable reads, each over its own peak, in one experiment."""
     problem = attempt.mixed.cohort.problem
     search = problem.model.search

@@ -10,7 +10,7 @@ from pinnbio.optimize.objective import Objective
 from pinnbio.population.cohort import Cohort
 from pinnbio.population.effects import noise_flags, searched_slots
 from pinnbio.population.kernels.subject import LINEAR
-from pinnbio.population.marginal import Mixed
+from pinnbio.population.marginal import MixedModel
 from pinnbio.population.starts import POOLED, POOLED_SUBJECTS, TEMPORARY_SD, problem_of, spread_out
 from pinnbio.population.stated import theta_of
 from pinnbio.population.unknowns import Unknowns
@@ -74,11 +74,11 @@ def _pooled_scales(problem: Problem, parameters: Floats) -> Floats:
     return np.array([scale[pool.rows[0]] for pool in noise.pools])
 
 
-def _sizes(mixed: Mixed, theta: Floats) -> Floats:
+def _sizes(mixed: MixedModel, theta: Floats) -> Floats:
     """Return each parameter's size [K]: its value, or the error of one subject's estimate of it if that is larger."""
     unknowns = mixed.unknowns
-    visited = mixed.cohort.at(unknowns.links, mixed.everyone, mixed.centres(theta))
-    information = visited.curvature.diagonal(axis1=1, axis2=2)
+    points = mixed.cohort.at(unknowns.links, mixed.everyone, mixed.centres(theta))
+    information = points.curvature.diagonal(axis1=1, axis2=2)
     total = np.bincount(mixed.typical.ravel(), information.ravel(), unknowns.typical.stop)[unknowns.searched]
     units = unknowns.links.unit[unknowns.searched]
     values = np.abs(theta[unknowns.searched])
@@ -102,5 +102,5 @@ def beginning(cohort: Cohort, parameters: Floats) -> tuple[Unknowns, Floats]:
     unknowns = Unknowns(cohort.problem)
     values = dict(zip([*pooled.model.parameters, *unknowns.noise_names], [*parameters, *scales], strict=True))
     if (unknowns.links.link == LINEAR).any():
-        unknowns = Unknowns(cohort.problem, _sizes(Mixed(cohort.only(some), unknowns), theta_of(unknowns, values)))
+        unknowns = Unknowns(cohort.problem, _sizes(MixedModel(cohort.only(some), unknowns), theta_of(unknowns, values)))
     return unknowns, theta_of(unknowns, values)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from pinnbio.population.kernels.subject import Visits
 from pinnbio.population.links import Links
 from pinnbio.problem.kernels.noise import Observations
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats, Ints
+from pinnbio.shapes import Floats, Ints, Rows
 
 # Of the solver. It leaves a subject's log-likelihood right to about 1e-5, far below the error of integrating it.
 TOLERANCE = 1e-6
@@ -35,7 +34,7 @@ ROUGH_MODE = Precision(1e-3, gain=0.05, ridge=0.0, solves=20)  # enough to tell 
 
 
 @dataclass(frozen=True)
-class Visited:
+class SubjectPoints(Rows):
     """The negative log-likelihoods of some subjects [B] without the prior of their effects, and the derivatives."""
 
     effects: Floats  # [B, D] standardised
@@ -48,13 +47,6 @@ class Visited:
     @property
     def with_prior(self) -> Floats:
         return np.asarray(self.value + 0.5 * np.square(self.effects).sum(axis=1))
-
-    def __getitem__(self, rows: Any) -> "Visited":
-        return Visited(*(array[rows] for array in vars(self).values()))
-
-    def overwrite(self, rows: Ints, other: "Visited") -> None:
-        for own, new in zip(vars(self).values(), vars(other).values(), strict=True):
-            own[rows] = new
 
 
 class Cohort:
@@ -177,7 +169,7 @@ class Cohort:
 
     def modes(
         self, links: Links, subjects: Ints, centres: Floats, loadings: Floats, starts: Floats, precision: Precision
-    ) -> Visited:
+    ) -> SubjectPoints:
         """Descend from standardised effects [B, D] to modes, where the entries are `centres + loadings @ effects`."""
         count, width = centres.shape
         effects = starts.copy()
@@ -214,9 +206,9 @@ class Cohort:
         )
         run_rows(visit_rows, visits, count, is_small=count * self.system.struct.length < SMALL_BATCH)
         self._work += work.sum()
-        return Visited(effects, centres + effects @ loadings.T, value, gradient, curvature, failure)
+        return SubjectPoints(effects, centres + effects @ loadings.T, value, gradient, curvature, failure)
 
-    def at(self, links: Links, subjects: Ints, entries: Floats, rtol: float = TOLERANCE) -> Visited:
+    def at(self, links: Links, subjects: Ints, entries: Floats, rtol: float = TOLERANCE) -> SubjectPoints:
         """Evaluate some subjects [B] at these entries [B, Q], on all cores. `links` are the typical coordinates'."""
         no_loadings = np.empty((self.entries.count, 0))
         no_effects = np.empty((len(subjects), 0))

@@ -6,8 +6,8 @@ import numpy as np
 
 from pinnbio.model.primitives import kink
 from pinnbio.population.cohort import Cohort
-from pinnbio.population.marginal import Point
-from pinnbio.population.newton import Likelihood, unblocked
+from pinnbio.population.marginal import MarginalPoint
+from pinnbio.population.newton import MarginalLikelihood, unblocked
 from pinnbio.shapes import Flags, Floats
 
 STEP = 0.005  # of the standard error along an axis
@@ -33,7 +33,7 @@ def _has_corners(cohort: Cohort) -> bool:
     return has_laplace_noise or model.search.has_moving_jump or any(output.has(kink) for output in model.search.outputs)
 
 
-def observed_curvature(likelihood: Likelihood, point: Point) -> Curvature:
+def observed_curvature(likelihood: MarginalLikelihood, point: MarginalPoint) -> Curvature:
     """Return the curvature at a point that this likelihood gave.
 
     The differences run along the axes of the expected information. Their error is then small beside the curvature in
@@ -42,7 +42,7 @@ def observed_curvature(likelihood: Likelihood, point: Point) -> Curvature:
     mixed = likelihood.mixed
     unknowns = mixed.unknowns
     theta = point.theta
-    expected = mixed.information(theta, point.given.sites)
+    expected = mixed.information(theta, point.posteriors.sites)
     free = unblocked(theta, -point.gradient, unknowns.low, unknowns.high)
     bends, free_axes = np.linalg.eigh(expected[np.ix_(free, free)])
     axes = np.zeros((len(theta), len(bends)))
@@ -54,7 +54,7 @@ def observed_curvature(likelihood: Likelihood, point: Point) -> Curvature:
     steps = np.minimum(STEP_OVER_CORNERS if _has_corners(mixed.cohort) else STEP, LONGEST_STEP * roots)
     shares = np.eye(len(steps))
     for place, step in enumerate(steps):
-        nearby = likelihood.at(theta + step * standard[:, place], point.given)
+        nearby = likelihood.at(theta + step * standard[:, place], point.posteriors)
         if np.isfinite(nearby.value):
             shares[place] = (nearby.gradient - point.gradient) @ standard / step
     # Of the two values for each pair, the one from the longer step has less of the solver's error.

@@ -8,14 +8,14 @@ import numpy as np
 
 from pinnbio.data.measurements import Measurements
 from pinnbio.model.equations import Equations
-from pinnbio.population.cohort import Cohort, Visited
+from pinnbio.population.cohort import Cohort, SubjectPoints
 from pinnbio.population.courses import Courses
 from pinnbio.population.curvature import Curvature
 from pinnbio.population.entries import EVERY_OCCASION
 from pinnbio.population.focei import Focei
-from pinnbio.population.marginal import Given, Mixed, Point
+from pinnbio.population.marginal import EffectPosteriors, MarginalPoint, MixedModel
 from pinnbio.population.modes import descend, nearest_modes
-from pinnbio.population.newton import Likelihood
+from pinnbio.population.newton import MarginalLikelihood
 from pinnbio.population.quadrature import Quadrature
 from pinnbio.population.rules import rule
 from pinnbio.population.sites import Sites
@@ -27,8 +27,8 @@ FEW_NODES = 3000  # in all subjects together, which take a few hundredths of a s
 
 @dataclass(frozen=True)
 class Fitted:
-    mixed: Mixed
-    point: Point  # whose value is infinite if some subject could not be solved
+    mixed: MixedModel
+    point: MarginalPoint  # whose value is infinite if some subject could not be solved
     rung: Ints | None = None  # of each subject's quadrature, or None for FOCEi
     is_converged: bool = True
     error: float = 0.0  # of the integration, in log-likelihood
@@ -43,23 +43,23 @@ class Fitted:
         """The typical values [P]."""
         return self.mixed.unknowns.parameters(self.theta)
 
-    def quick_likelihood(self, members: Ints | None = None) -> Likelihood:
+    def quick_likelihood(self, members: Ints | None = None) -> MarginalLikelihood:
         """Return a likelihood of the same kind that is cheap enough to evaluate often, for all or some subjects."""
         members = self.mixed.everyone if members is None else members
-        mixed = Mixed(self.mixed.cohort.only(members), self.mixed.unknowns)
+        mixed = MixedModel(self.mixed.cohort.only(members), self.mixed.unknowns)
         if self.rung is None:
             return Focei(mixed)
         dimensions = len(mixed.cohort.entries.effect)
         nodes = sum(len(rule(dimensions, rung).weights) for rung in self.rung.tolist())
         rung = self.rung[members] if nodes <= FEW_NODES else np.zeros(len(members), dtype=np.intp)
-        return Quadrature(mixed, self.theta, self.point.given[members], rung)
+        return Quadrature(mixed, self.theta, self.point.posteriors[members], rung)
 
     @cached_property
-    def modes(self) -> Visited:
+    def modes(self) -> SubjectPoints:
         """Each subject at its most likely effects."""
         mixed = self.mixed
-        modes = descend(mixed, self.theta, mixed.everyone, self.point.given.mean)
-        return modes if np.isfinite(modes.value).all() else nearest_modes(mixed, self.theta, self.point.given)
+        modes = descend(mixed, self.theta, mixed.everyone, self.point.posteriors.mean)
+        return modes if np.isfinite(modes.value).all() else nearest_modes(mixed, self.theta, self.point.posteriors)
 
     @cached_property
     def etas(self) -> Floats:
@@ -98,18 +98,21 @@ class Fitted:
 
     def saved(self) -> dict[str, Any]:
         """Return plain values and arrays, which a checkpoint can hold."""
-        given = self.point.given
+        posteriors = self.point.posteriors
+        plain_posteriors = vars(posteriors) | {"sites": vars(posteriors.sites)}
         return {
             "sizes": self.mixed.unknowns.sizes,
-            "point": vars(self.point) | {"given": vars(given) | {"sites": vars(given.sites)}},
+            "point": vars(self.point) | {"posteriors": plain_posteriors},
             "curvature": None if self.curvature is None else vars(self.curvature),
             "rest": {"rung": self.rung, "is_converged": self.is_converged, "error": self.error},
         }
 
     @classmethod
     def restored(cls, cohort: Cohort, saved: dict[str, Any]) -> "Fitted":
-        given = saved["point"]["given"]
-        point = Point(**saved["point"] | {"given": Given(**given | {"sites": Sites(**given["sites"])})})
+        """Return the fit of this cohort that was `saved`."""
+        plain = saved["point"]["posteriors"]
+        posteriors = EffectPosteriors(Sites(**plain["sites"]), plain["mean"], plain["covariance"])
+        point = MarginalPoint(**saved["point"] | {"posteriors": posteriors})
         curvature = None if saved["curvature"] is None else Curvature(**saved["curvature"])
-        mixed = Mixed(cohort, Unknowns(cohort.problem, saved["sizes"]))
+        mixed = MixedModel(cohort, Unknowns(cohort.problem, saved["sizes"]))
         return cls(mixed, point, curvature=curvature, **saved["rest"])

@@ -12,7 +12,7 @@ from pinnbio.methods.evaluate import stated_values
 from pinnbio.population.attempts import Attempt
 from pinnbio.population.cohort import Cohort
 from pinnbio.population.fitted import Fitted
-from pinnbio.population.marginal import Mixed
+from pinnbio.population.marginal import MixedModel
 from pinnbio.population.polishing import evaluated, polished
 from pinnbio.population.search import Search
 from pinnbio.population.starts import Start
@@ -25,7 +25,7 @@ SEARCH_SHARE = 0.3  # of the progress bar
 
 
 @dataclass(frozen=True)
-class Try:
+class SeedFit:
     """What came of one seed. Its `nll` is that of FOCEi's rough fit of the subjects that were searched."""
 
     seed: int
@@ -38,57 +38,61 @@ class Try:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PopulationFit:
     """The `fitted` population. Each of the `others` is an optimum, as its loss in log-likelihood and its parameters."""
 
     fitted: Fitted
-    tries: list[Try]
+    seed_fits: list[SeedFit]
     others: list[tuple[float, Floats]]
 
     def saved(self) -> dict[str, Any]:
-        return {"fitted": self.fitted.saved(), "tries": list(map(vars, self.tries)), "others": self.others}
+        return {"fitted": self.fitted.saved(), "seed_fits": list(map(vars, self.seed_fits)), "others": self.others}
 
     @classmethod
-    def restored(cls, cohort: Cohort, saved: dict[str, Any]) -> "Outcome":
-        tries = [Try(**one) for one in saved["tries"]]
-        return cls(Fitted.restored(cohort, saved["fitted"]), tries, list(map(tuple, saved["others"])))
+    def restored(cls, cohort: Cohort, saved: dict[str, Any]) -> "PopulationFit":
+        seed_fits = [SeedFit(**one) for one in saved["seed_fits"]]
+        return cls(Fitted.restored(cohort, saved["fitted"]), seed_fits, list(map(tuple, saved["others"])))
 
 
-def _try(start: Start, attempt: Attempt | None, answer: Attempt) -> Try:
+def _try(start: Start, attempt: Attempt | None, answer: Attempt) -> SeedFit:
     if attempt is None:
-        return Try(start.seed, start.route, start.before)
+        return SeedFit(start.seed, start.route, start.before)
     is_chosen = attempt.is_accepted and (attempt is answer or attempt.is_at(answer))
     nll = attempt.point.nll
-    return Try(start.seed, start.route, start.before, attempt.parameters, nll, is_chosen, attempt.failed_gates)
+    return SeedFit(start.seed, start.route, start.before, attempt.parameters, nll, is_chosen, attempt.failed_gates)
 
 
-def _searched(cohort: Cohort, settings: Settings) -> Outcome:
+def _searched(cohort: Cohort, settings: Settings) -> PopulationFit:
     """Return the answer of the search, whose point is of the subjects that were searched."""
     search = Search(cohort, settings)
     search.run()
     answer, *others = search.optima
-    tries = [_try(start, attempt, answer) for start, attempt in zip(search.starts, search.attempts, strict=True)]
+    seed_fits = [_try(start, attempt, answer) for start, attempt in zip(search.starts, search.attempts, strict=True)]
     scale = len(cohort) / len(answer.mixed.cohort)
     losses = [(scale * (other.point.value - answer.point.value), other.parameters) for other in others]
-    return Outcome(Fitted(answer.mixed, answer.point), tries, losses)
+    return PopulationFit(Fitted(answer.mixed, answer.point), seed_fits, losses)
 
 
-def _as_stated(cohort: Cohort, settings: Settings) -> Outcome:
+def _as_stated(cohort: Cohort, settings: Settings) -> PopulationFit:
     problem = cohort.problem
     unknowns = Unknowns(problem)
     parameters = stated_values(problem)
     theta = theta_of(unknowns, dict(zip(problem.model.parameters, parameters, strict=True)) | dict(problem.starts))
     is_exact = settings.population.likelihood == "exact"
-    mixed = Mixed(cohort, unknowns)
+    mixed = MixedModel(cohort, unknowns)
     unstated = [place for place, name in enumerate(unknowns.noise_names) if name not in problem.starts]
     if unstated:  # As in any evaluation, the scale of noise that has no `sd` is the most likely one.
         held = unknowns.holding(theta, but=unknowns.searched.stop + np.array(unstated))
-        theta = polished(Mixed(cohort, held), theta, None, is_exact).theta
+        theta = polished(MixedModel(cohort, held), theta, None, is_exact).theta
     fitted = evaluated(mixed, theta, is_exact)
-    return Outcome(fitted, [Try(settings.seeds.first, "start", parameters, parameters, fitted.point.nll, True)], [])
+    return PopulationFit(
+        fitted, [SeedFit(settings.seeds.first, "start", parameters, parameters, fitted.point.nll, True)], []
+    )
 
 
-def fit(cohort: Cohort, settings: Settings, checkpoints: Checkpoints, advance: Callable[[float], None]) -> Outcome:
+def fit(
+    cohort: Cohort, settings: Settings, checkpoints: Checkpoints, advance: Callable[[float], None]
+) -> PopulationFit:
     """Fit a population, or with the method `evaluate`, score the model file's own values."""
     if not METHODS[settings.method].fitted:
         advance(1.0)
@@ -97,9 +101,9 @@ def fit(cohort: Cohort, settings: Settings, checkpoints: Checkpoints, advance: C
     saved = checkpoints.load(key) or _searched(cohort, settings).saved()
     checkpoints.save(key, saved.copy)
     advance(SEARCH_SHARE)
-    rough = Outcome.restored(cohort, saved)
+    rough = PopulationFit.restored(cohort, saved)
     point = rough.fitted.point
-    near = point.given if len(point.shares) == len(cohort) else None
+    near = point.posteriors if len(point.shares) == len(cohort) else None
     fitted = polished(rough.fitted.mixed, point.theta, near, settings.population.likelihood == "exact")
     advance(1 - SEARCH_SHARE)
-    return Outcome(fitted, rough.tries, rough.others)
+    return PopulationFit(fitted, rough.seed_fits, rough.others)

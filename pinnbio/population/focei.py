@@ -5,10 +5,10 @@ It is Laplace's approximation around each subject's mode, with Fisher's informat
 
 import numpy as np
 
-from pinnbio.population.cohort import Visited
-from pinnbio.population.marginal import Given, Mixed, Point
+from pinnbio.population.cohort import SubjectPoints
+from pinnbio.population.marginal import EffectPosteriors, MarginalPoint, MixedModel
 from pinnbio.population.modes import nearest_modes
-from pinnbio.population.sites import Sites, times
+from pinnbio.population.sites import Sites
 from pinnbio.shapes import Floats
 
 STEP = 1e-4  # of the differences along each entry. The solver's error is smooth, and so cancels in them.
@@ -16,10 +16,10 @@ LEAST_BEND = 0.1  # of the prior's curvature. A mode that is flatter than this l
 
 
 class Focei:
-    def __init__(self, mixed: Mixed) -> None:
+    def __init__(self, mixed: MixedModel) -> None:
         self.mixed = mixed
 
-    def _derivatives(self, modes: Visited, weights: Floats) -> tuple[Floats, Floats]:
+    def _derivatives(self, modes: SubjectPoints, weights: Floats) -> tuple[Floats, Floats]:
         """Return the true curvature [N, Q, Q], and the gradient [N, Q] of the information summed with `weights`."""
         mixed = self.mixed
         subjects, entries = np.nonzero(modes.curvature.diagonal(axis1=1, axis2=2))
@@ -35,18 +35,18 @@ class Focei:
         gradient = np.zeros(modes.gradient.shape)
         change = nearby.curvature - modes.curvature[subjects]
         gradient[subjects, entries] = (change * weights[subjects]).sum(axis=(1, 2)) / STEP
-        return 0.5 * (curvature + curvature.swapaxes(1, 2)), gradient
+        return 0.5 * (curvature + curvature.mT), gradient
 
-    def at_modes(self, theta: Floats, modes: Visited) -> Point:
+    def at_modes(self, theta: Floats, modes: SubjectPoints) -> MarginalPoint:
         """Return the point with these modes. Its gradient follows them, by the implicit function theorem."""
         mixed = self.mixed
         sites = Sites(modes.entries, modes.gradient, modes.curvature)
         conditional = mixed.conditional(theta, sites)
         loadings = conditional.loadings
-        given = Given(sites, modes.effects, conditional.covariance)
-        shares = modes.with_prior + conditional.log_root
+        posteriors = EffectPosteriors(sites, modes.effects, conditional.covariance)
+        shares = modes.with_prior + conditional.half_log_determinant
         if not np.isfinite(shares).all():
-            return Point(theta, np.inf, np.inf, np.zeros(len(theta)), shares, given)
+            return MarginalPoint(theta, np.inf, np.inf, np.zeros(len(theta)), shares, posteriors)
 
         curvature, by_entries = self._derivatives(modes, 0.5 * loadings @ conditional.covariance @ loadings.T)
         identity = np.eye(loadings.shape[1])
@@ -55,14 +55,14 @@ class Focei:
         # At a corner the mode is not level, and what is left of its gradient moves with it too.
         unlevel = (modes.gradient + by_entries) @ loadings + modes.effects
         adjoint = np.linalg.solve(loadings.T @ loaded + identity, unlevel[..., None])[..., 0]
-        by_centres = modes.gradient + by_entries - times(loaded, adjoint)
+        by_centres = modes.gradient + by_entries - np.matvec(loaded, adjoint)
         by_loadings = by_centres.T @ modes.effects - modes.gradient.T @ adjoint
         by_loadings += (conditional.loaded @ conditional.covariance).sum(axis=0)
-        return mixed.point(theta, shares, by_centres, by_loadings, given)
+        return mixed.point(theta, shares, by_centres, by_loadings, posteriors)
 
-    def at(self, theta: Floats, near: Given | None = None) -> Point:
+    def at(self, theta: Floats, near: EffectPosteriors | None = None) -> MarginalPoint:
         return self.at_modes(theta, nearest_modes(self.mixed, theta, near))
 
-    def renewed(self, point: Point) -> tuple["Focei", Point]:
+    def renewed(self, point: MarginalPoint) -> tuple["Focei", MarginalPoint]:
         """Return this likelihood and the point as they are. Unlike a quadrature, it has nothing to adapt."""
         return self, point

@@ -6,7 +6,7 @@ from pinnbio.errors import InputError
 from pinnbio.population.cohort import Cohort
 from pinnbio.population.draws import even_normals
 from pinnbio.population.entries import EVERY_OCCASION
-from pinnbio.population.marginal import Mixed
+from pinnbio.population.marginal import MixedModel
 from pinnbio.population.polishing import evaluated
 from pinnbio.population.unknowns import Unknowns
 from pinnbio.problem.problem import Problem
@@ -17,7 +17,7 @@ CELL = 0.25  # SDs
 WIDENING = 1.0  # over the root of the dimensions, by which the proposals are wider than the subject's own law
 
 
-def _in_population(problem: Problem, unknowns: Unknowns) -> Mixed:
+def _in_population(problem: Problem, unknowns: Unknowns) -> MixedModel:
     """Return a subject as a cohort of one. It may lack some of the observables whose noise the population estimates."""
     cohort = Cohort(problem)
     fitted = unknowns.problem
@@ -31,7 +31,7 @@ def _in_population(problem: Problem, unknowns: Unknowns) -> Mixed:
             name = problem.model.observables[observable]
             raise InputError(f"The fit had no measurement of {name}, so its noise is unknown. Leave it out.")
         cohort.entries.typical[:, entry] = place_of[observable]
-    return Mixed(cohort, unknowns)
+    return MixedModel(cohort, unknowns)
 
 
 class Individual:
@@ -49,13 +49,13 @@ class Individual:
     def _effects(self, count: int) -> Floats:
         """Return draws [count, D] of the standardised effects given the measurements, by importance resampling."""
         mixed = self._mixed
-        given = self._fitted.point.given
-        dimensions = given.mean.shape[1]
+        posteriors = self._fitted.point.posteriors
+        dimensions = posteriors.mean.shape[1]
         normals = even_normals(PROPOSALS_PER_DRAW * count, dimensions)
         normals = normals[np.lexsort((normals // CELL).T)]  # With neighbours together, resampling adds little scatter.
-        variances, axes = np.linalg.eigh(given.covariance[0])
+        variances, axes = np.linalg.eigh(posteriors.covariance[0])
         spread = (1 + WIDENING / np.sqrt(dimensions)) * axes * np.sqrt(variances.clip(0))
-        proposals = given.mean + normals @ spread.T
+        proposals = posteriors.mean + normals @ spread.T
         entries = mixed.centres(self._theta) + proposals @ mixed.loadings(self._theta).T
         nll = mixed.cohort.at(mixed.unknowns.links, np.zeros(len(entries), dtype=np.intp), entries).value
         log_weights = 0.5 * (np.square(normals) - np.square(proposals)).sum(axis=1) - nll

@@ -1,6 +1,5 @@
 """What all ways of integrating out the random effects share: the step from subjects to the population, and priors."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,12 +9,12 @@ from pinnbio.optimize.objective import Objective
 from pinnbio.population.cohort import Cohort
 from pinnbio.population.sites import Conditional, Sites
 from pinnbio.population.unknowns import Unknowns
-from pinnbio.shapes import Floats
+from pinnbio.shapes import Floats, Rows
 
 STEP = 1e-4  # of the differences of the loadings, which are plain trigonometry, and so right to about 1e-8
 
 
-class Mixed:
+class MixedModel:
     """A cohort with its unknowns. At `theta`, a subject's entries are its `centres + loadings @ effects`."""
 
     def __init__(self, cohort: Cohort, unknowns: Unknowns) -> None:
@@ -73,10 +72,10 @@ class Mixed:
         conditional = self.conditional(theta, sites)
         information = self.typical_information(conditional)
         nearby = self._nearby_loadings(theta)
-        below, above = nearby @ nearby.swapaxes(-1, -2)
+        below, above = nearby @ nearby.mT
         weighted = (conditional.information[:, None] @ ((above - below) / (2 * STEP))).swapaxes(0, 1)
         flat = weighted.reshape(len(weighted), -1)
-        flat_transposed = weighted.swapaxes(-1, -2).reshape(len(weighted), -1)
+        flat_transposed = weighted.mT.reshape(len(weighted), -1)
         score = conditional.score
         by_covariance = 0.5 * (conditional.information.sum(axis=0) - score.T @ score)
         bend = (above + below - 2 * conditional.loadings @ conditional.loadings.T) / STEP**2
@@ -122,42 +121,28 @@ class Mixed:
         curvature[own, own] = chain[:, None] * fits.curvature[0] * chain
         return float(fits.value[0]), gradient, curvature
 
-    def point(self, theta: Floats, shares: Floats, by_centres: Floats, by_loadings: Floats, given: "Given") -> "Point":
+    def point(
+        self, theta: Floats, shares: Floats, by_centres: Floats, by_loadings: Floats, posteriors: "EffectPosteriors"
+    ) -> "MarginalPoint":
         """Return the point at which the subjects have these shares [N] of the negative log-likelihood."""
         nll = float(shares.sum()) + self.cohort.constant
         penalty, by_penalty, _ = self.prior(theta)
         gradient = self.gradient(theta, by_centres, by_loadings) + by_penalty
         value = nll + penalty if np.isfinite([nll + penalty, *gradient]).all() else np.inf
-        return Point(theta, value, nll, gradient, shares, given)
+        return MarginalPoint(theta, value, nll, gradient, shares, posteriors)
 
 
 @dataclass(frozen=True)
-class Given:
-    """What each subject's own measurements say of its standardised effects [N, D]."""
+class EffectPosteriors(Rows):
+    """The mean [N, D] and covariance of each subject's standardised effects, given its own measurements."""
 
     sites: Sites
     mean: Floats
     covariance: Floats
 
-    @classmethod
-    def joined(cls, parts: Sequence["Given"]) -> "Given":
-        by_field = zip(*(vars(part.sites).values() for part in parts), strict=True)
-        sites = Sites(*map(np.concatenate, by_field))
-        mean = np.concatenate([part.mean for part in parts])
-        return cls(sites, mean, np.concatenate([part.covariance for part in parts]))
-
-    def overwrite(self, subjects: np.ndarray, other: "Given") -> None:
-        for own, new in zip(vars(self.sites).values(), vars(other.sites).values(), strict=True):
-            own[subjects] = new
-        self.mean[subjects] = other.mean
-        self.covariance[subjects] = other.covariance
-
-    def __getitem__(self, subjects: np.ndarray) -> "Given":
-        return Given(self.sites[subjects], self.mean[subjects], self.covariance[subjects])
-
 
 @dataclass(frozen=True)
-class Point:
+class MarginalPoint:
     """The marginal likelihood at one `theta`."""
 
     theta: Floats
@@ -165,4 +150,4 @@ class Point:
     nll: float
     gradient: Floats
     shares: Floats  # [N] of `nll`
-    given: Given
+    posteriors: EffectPosteriors

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from pinnbio.optimize.descent import Precision
-from pinnbio.population.cohort import EXACT_MODE, ROUGH_MODE, Visited
-from pinnbio.population.marginal import Given, Mixed
+from pinnbio.population.cohort import EXACT_MODE, ROUGH_MODE, SubjectPoints
+from pinnbio.population.marginal import EffectPosteriors, MixedModel
 from pinnbio.shapes import Floats, Ints
 
 FARTHEST_GUESS = 6.0  # SDs. Where the linear model puts a mode beyond this, it is not to be believed.
@@ -18,7 +18,9 @@ WORST = 0.05  # the share of the subjects that also start from the draws
 BETTER = 0.01  # in log-likelihood, by which another mode must win
 
 
-def descend(mixed: Mixed, theta: Floats, subjects: Ints, starts: Floats, precision: Precision = EXACT_MODE) -> Visited:
+def descend(
+    mixed: MixedModel, theta: Floats, subjects: Ints, starts: Floats, precision: Precision = EXACT_MODE
+) -> SubjectPoints:
     centres = mixed.centres(theta)[subjects]
     return mixed.cohort.modes(mixed.unknowns.links, subjects, centres, mixed.loadings(theta), starts, precision)
 
@@ -27,7 +29,7 @@ def _draws(dimensions: int) -> Floats:
     return DRAW_WIDTH * np.random.default_rng(0).normal(size=(DRAWS, dimensions))
 
 
-def _best_draws(mixed: Mixed, theta: Floats, subjects: Ints) -> Floats:
+def _best_draws(mixed: MixedModel, theta: Floats, subjects: Ints) -> Floats:
     """Return for each of these subjects the most likely of some effects [D] from a wide population."""
     loadings = mixed.loadings(theta)
     draws = _draws(loadings.shape[1])
@@ -36,7 +38,7 @@ def _best_draws(mixed: Mixed, theta: Floats, subjects: Ints) -> Floats:
     return np.asarray(draws[(values.reshape(-1, DRAWS) + 0.5 * np.square(draws).sum(axis=1)).argmin(axis=1)])
 
 
-def nearest_modes(mixed: Mixed, theta: Floats, near: Given | None = None) -> Visited:
+def nearest_modes(mixed: MixedModel, theta: Floats, near: EffectPosteriors | None = None) -> SubjectPoints:
     """Return each subject's mode, searching from where it was `near` this point, or else from no effects."""
     starts = np.zeros((len(mixed.cohort), len(mixed.cohort.entries.effect)))
     if near is not None:
@@ -46,11 +48,11 @@ def nearest_modes(mixed: Mixed, theta: Floats, near: Given | None = None) -> Vis
     modes = descend(mixed, theta, mixed.everyone, starts)
     failed = np.flatnonzero(np.isinf(modes.value))
     if len(failed):
-        modes.overwrite(failed, descend(mixed, theta, failed, _best_draws(mixed, theta, failed)))
+        modes[failed] = descend(mixed, theta, failed, _best_draws(mixed, theta, failed))
     return modes
 
 
-def _other_starts(mixed: Mixed, modes: Visited) -> tuple[Ints, Floats]:
+def _other_starts(mixed: MixedModel, modes: SubjectPoints) -> tuple[Ints, Floats]:
     """Return subjects, each with a start: on the outskirts along every axis, and at random for those that fit worst."""
     cohort = mixed.cohort
     count, dimensions = modes.effects.shape
@@ -62,7 +64,7 @@ def _other_starts(mixed: Mixed, modes: Visited) -> tuple[Ints, Floats]:
     return subjects, np.vstack([np.tile([*axes, *-axes], (count, 1)), np.tile(_draws(dimensions), (len(worst), 1))])
 
 
-def better_modes(mixed: Mixed, theta: Floats, near: Given) -> Visited | None:
+def better_modes(mixed: MixedModel, theta: Floats, near: EffectPosteriors) -> SubjectPoints | None:
     """Return each subject's best mode, if that of some subject is not the one `near` this point."""
     modes = descend(mixed, theta, mixed.everyone, near.mean)
     subjects, starts = _other_starts(mixed, modes)
@@ -72,5 +74,5 @@ def better_modes(mixed: Mixed, theta: Floats, near: Given) -> Visited | None:
     hopeful = np.flatnonzero(ends.with_prior[best] < modes.with_prior - BETTER)
     rivals = descend(mixed, theta, hopeful, ends.effects[best[hopeful]])
     is_better = rivals.with_prior < modes.with_prior[hopeful] - BETTER
-    modes.overwrite(hopeful[is_better], rivals[is_better])
+    modes[hopeful[is_better]] = rivals[is_better]
     return modes if is_better.any() else None

@@ -6,7 +6,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from pinnbio.population.marginal import Given, Mixed, Point
+from pinnbio.population.marginal import EffectPosteriors, MarginalPoint, MixedModel
 from pinnbio.shapes import Flags, Floats
 
 FIRST_RADIUS = 1.0  # a factor of e
@@ -25,13 +25,13 @@ RECENT_STEPS = 2
 LEAST_PACE = 0.2
 
 
-class Likelihood(Protocol):
-    mixed: Mixed
+class MarginalLikelihood(Protocol):
+    mixed: MixedModel
 
-    def at(self, theta: Floats, near: Given | None = None) -> Point:
+    def at(self, theta: Floats, near: EffectPosteriors | None = None) -> MarginalPoint:
         """Return the point at `theta`, helped by what was found `near` it."""
 
-    def renewed(self, point: Point) -> tuple[Self, Point]:
+    def renewed(self, point: MarginalPoint) -> tuple[Self, MarginalPoint]:
         """Return the likelihood as it is best worked out near a point, and that point by it."""
 
 
@@ -71,8 +71,8 @@ class Minimiser:
         self._secants: deque[tuple[Floats, Floats]] = deque(maxlen=SECANTS)
         self.is_converged = False
 
-    def curvature(self, mixed: Mixed, point: Point) -> Floats:
-        curvature = mixed.information(point.theta, point.given.sites) if self._base is None else self._base.copy()
+    def curvature(self, mixed: MixedModel, point: MarginalPoint) -> Floats:
+        curvature = mixed.information(point.theta, point.posteriors.sites) if self._base is None else self._base.copy()
         for step, change in self._secants:
             bent = curvature @ step
             expected = step @ bent
@@ -91,8 +91,13 @@ class Minimiser:
         return values[-1 - RECENT_STEPS] - values[-1] < LEAST_PACE * (values[-1] - self.rival)
 
     def descend(
-        self, likelihood: Likelihood, point: Point, gain: float, evaluations: int, penalty: Penalty = no_penalty
-    ) -> Point:
+        self,
+        likelihood: MarginalLikelihood,
+        point: MarginalPoint,
+        gain: float,
+        evaluations: int,
+        penalty: Penalty = no_penalty,
+    ) -> MarginalPoint:
         """Return the lowest point found, once a step would `gain` less than this, or the evaluations are spent."""
         unknowns = likelihood.mixed.unknowns
         radius = FIRST_RADIUS
@@ -117,7 +122,7 @@ class Minimiser:
             if not predicted > 0:  # A bound cut the step short.
                 radius *= SHRINKING
                 continue
-            trial = likelihood.at(theta, point.given)
+            trial = likelihood.at(theta, point.posteriors)
             decrease = point.value + extra - trial.value - penalty(theta)[0]
             if not decrease > POOR_STEP * predicted:
                 radius = SHRINKING * min(length, radius)

@@ -5,9 +5,9 @@ import numpy as np
 from pinnbio.population.curvature import observed_curvature
 from pinnbio.population.fitted import Fitted
 from pinnbio.population.focei import Focei
-from pinnbio.population.marginal import Given, Mixed, Point
+from pinnbio.population.marginal import EffectPosteriors, MarginalPoint, MixedModel
 from pinnbio.population.modes import better_modes
-from pinnbio.population.newton import Likelihood, Minimiser
+from pinnbio.population.newton import MarginalLikelihood, Minimiser
 from pinnbio.population.quadrature import Quadrature
 from pinnbio.population.refinement import MANY_SUBJECTS, refined, with_finer_shares
 from pinnbio.shapes import Floats
@@ -31,11 +31,11 @@ CREEPING = 2e-3  # and one that gained less than this is on a plateau
 REVIVED_SD = 0.1  # below which an SD is lifted, where the data cannot tell it from this
 
 
-def revived(mixed: Mixed, point: Point) -> Floats:
+def revived(mixed: MixedModel, point: MarginalPoint) -> Floats:
     """Return `theta` with each SD lifted off 0, and each correlation off 1, since no gradient leads away from there."""
     unknowns = mixed.unknowns
     theta = point.theta.copy()
-    least = np.minimum(0.5 * np.sqrt(mixed.variance_errors(theta, point.given.sites)), REVIVED_SD)
+    least = np.minimum(0.5 * np.sqrt(mixed.variance_errors(theta, point.posteriors.sites)), REVIVED_SD)
     sds = theta[unknowns.sds]
     theta[unknowns.sds] = np.where(np.abs(sds) < least, np.copysign(least, sds), sds)
     angles = theta[unknowns.angles]
@@ -43,13 +43,13 @@ def revived(mixed: Mixed, point: Point) -> Floats:
     return theta.clip(unknowns.low, unknowns.high)
 
 
-def by_focei(focei: Focei, point: Point, minimiser: Minimiser, gain: float) -> Point:
+def by_focei(focei: Focei, point: MarginalPoint, minimiser: Minimiser, gain: float) -> MarginalPoint:
     """Descend until no subject finds a better mode."""
     point = minimiser.descend(focei, point, gain, MOST_EVALUATIONS)
     for _ in range(MODE_SEARCHES):
         if point.value > minimiser.rival + MOST_MODE_GAIN * len(focei.mixed.cohort):
             break
-        modes = better_modes(focei.mixed, point.theta, point.given)
+        modes = better_modes(focei.mixed, point.theta, point.posteriors)
         if modes is None:
             break
         point = minimiser.descend(focei, focei.at_modes(point.theta, modes), gain, MOST_EVALUATIONS)
@@ -57,8 +57,8 @@ def by_focei(focei: Focei, point: Point, minimiser: Minimiser, gain: float) -> P
 
 
 def _in_rounds(
-    quadrature: Quadrature, point: Point, minimiser: Minimiser, gain: float, rounds: int
-) -> tuple[Quadrature, Point]:
+    quadrature: Quadrature, point: MarginalPoint, minimiser: Minimiser, gain: float, rounds: int
+) -> tuple[Quadrature, MarginalPoint]:
     """Descend, laying the nodes again whenever the point has moved far from where they were laid."""
     for _ in range(rounds):
         first = point.value
@@ -70,18 +70,20 @@ def _in_rounds(
     return quadrature, point
 
 
-def first_quadrature(mixed: Mixed, point: Point) -> tuple[Quadrature, Point]:
+def first_quadrature(mixed: MixedModel, point: MarginalPoint) -> tuple[Quadrature, MarginalPoint]:
     """Return the cheapest quadrature, adapted from a point that another likelihood gave."""
-    quadrature = Quadrature(mixed, point.theta, point.given, np.zeros(len(mixed.cohort), dtype=np.intp))
+    quadrature = Quadrature(mixed, point.theta, point.posteriors, np.zeros(len(mixed.cohort), dtype=np.intp))
     return quadrature.renewed(quadrature.at(point.theta))
 
 
-def _coarse_gain(mixed: Mixed) -> float:
+def _coarse_gain(mixed: MixedModel) -> float:
     """Return how closely to meet the optimum of an approximation, whose own error grows with the subjects."""
     return COARSE_GAIN * max(len(mixed.cohort) / MANY_SUBJECTS, 1)
 
 
-def _fine_start(likelihood: Likelihood, theta: Floats, near: Given | None) -> tuple[Point, float]:
+def _fine_start(
+    likelihood: MarginalLikelihood, theta: Floats, near: EffectPosteriors | None
+) -> tuple[MarginalPoint, float]:
     """Return the point at `theta`, and the gain at which a descent should end, by what that evaluation cost."""
     cohort = likelihood.mixed.cohort
     before = cohort.work
@@ -90,9 +92,9 @@ def _fine_start(likelihood: Likelihood, theta: Floats, near: Given | None) -> tu
     return point, float(np.clip(most * ((cohort.work - before) / DEAR_WORK) ** 2, least, most))
 
 
-def _by_quadrature(mixed: Mixed, point: Point, minimiser: Minimiser) -> Fitted:
+def _by_quadrature(mixed: MixedModel, point: MarginalPoint, minimiser: Minimiser) -> Fitted:
     """Descend on the marginal likelihood itself: first with few nodes, and then with as many as it takes."""
-    lifted = Focei(mixed).at(revived(mixed, point), point.given)
+    lifted = Focei(mixed).at(revived(mixed, point), point.posteriors)
     coarse, point = first_quadrature(mixed, lifted if np.isfinite(lifted.value) else point)
     if np.isinf(point.value):
         return Fitted(mixed, point)
@@ -100,7 +102,7 @@ def _by_quadrature(mixed: Mixed, point: Point, minimiser: Minimiser) -> Fitted:
     curvature = observed_curvature(coarse, point)
     fine, settled, error = refined(coarse, point)
     minimiser = Minimiser(curvature.matrix)
-    point, gain = _fine_start(fine, point.theta, point.given)
+    point, gain = _fine_start(fine, point.theta, point.posteriors)
     fine, point = _in_rounds(fine, point, minimiser, gain, FINE_ROUNDS)
     step = point.theta - curvature.theta
     is_near = step @ curvature.matrix @ step < NEAR**2 * len(mixed.cohort)
@@ -108,7 +110,7 @@ def _by_quadrature(mixed: Mixed, point: Point, minimiser: Minimiser) -> Fitted:
     return Fitted(mixed, point, fine.rung, minimiser.is_converged, error, curvature if is_near else None)
 
 
-def polished(mixed: Mixed, theta: Floats, near: Given | None, is_exact: bool) -> Fitted:
+def polished(mixed: MixedModel, theta: Floats, near: EffectPosteriors | None, is_exact: bool) -> Fitted:
     """Return the optimum that `theta` leads to. Its value is infinite if some subject cannot be solved."""
     focei = Focei(mixed)
     minimiser = Minimiser()
@@ -123,13 +125,13 @@ def polished(mixed: Mixed, theta: Floats, near: Given | None, is_exact: bool) ->
     return Fitted(mixed, point, is_converged=minimiser.is_converged)
 
 
-def evaluated(mixed: Mixed, theta: Floats, is_exact: bool) -> Fitted:
+def evaluated(mixed: MixedModel, theta: Floats, is_exact: bool) -> Fitted:
     """Return the likelihood at `theta` itself. For FOCEi, each mode is the one that NONMEM would find, from 0."""
     focei = Focei(mixed)
     point = focei.at(theta)
     if np.isinf(point.value) or not is_exact:
         return Fitted(mixed, point)
-    modes = better_modes(mixed, theta, point.given)
+    modes = better_modes(mixed, theta, point.posteriors)
     coarse, point = first_quadrature(mixed, point if modes is None else focei.at_modes(theta, modes))
     fine, settled, error = refined(coarse, point)
     return Fitted(mixed, with_finer_shares(fine, fine.at(theta), settled), fine.rung, error=error)

@@ -6,7 +6,7 @@ import numpy as np
 
 from pinnbio.ode.sampler import TOLERANCE
 from pinnbio.optimize.kernels.structs import NONE
-from pinnbio.population.marginal import Mixed
+from pinnbio.population.marginal import MixedModel
 from pinnbio.shapes import Floats
 
 SIMULATION_TOLERANCE = 1e-4  # of the solver, which is far below any scatter between subjects
@@ -22,7 +22,9 @@ class Predictions:
     derivatives: Floats  # [B, R, Q] of the values by the entries, if they were asked for
 
 
-def predictions_at(mixed: Mixed, entries: Floats, linearised: bool = False, rtol: float = TOLERANCE) -> Predictions:
+def predictions_at(
+    mixed: MixedModel, entries: Floats, linearised: bool = False, rtol: float = TOLERANCE
+) -> Predictions:
     """Return the predictions for several sets of all subjects' entries [B, N, Q]."""
     cohort = mixed.cohort
     problem = cohort.problem
@@ -48,7 +50,7 @@ def predictions_at(mixed: Mixed, entries: Floats, linearised: bool = False, rtol
     return Predictions(data.pick(outputs.transpose(1, 2, 0)).T, scales, derivatives)
 
 
-def simulated(mixed: Mixed, theta: Floats, count: int, random: np.random.Generator) -> Floats:
+def simulated(mixed: MixedModel, theta: Floats, count: int, random: np.random.Generator) -> Floats:
     """Return the measurements [count, R] of as many repeats of the study, each with new subjects and new noise."""
     problem = mixed.cohort.problem
     loadings = mixed.loadings(theta)

@@ -12,9 +12,9 @@ import numpy as np
 from scipy.special import logsumexp
 
 from pinnbio.population.cohort import TOLERANCE
-from pinnbio.population.marginal import Given, Mixed, Point
+from pinnbio.population.marginal import EffectPosteriors, MarginalPoint, MixedModel
 from pinnbio.population.rules import Rule, rule
-from pinnbio.population.sites import Conditional, Sites, times
+from pinnbio.population.sites import Conditional, Sites
 from pinnbio.shapes import Floats, Ints
 
 CHUNK_NUMBERS = 2_000_000  # in the curvatures of the nodes that are held at once
@@ -28,10 +28,10 @@ class Integrals:
     shares: Floats
     by_centres: Floats
     by_loadings: Floats  # summed over these subjects
-    given: Given
+    posteriors: EffectPosteriors
 
 
-def _rotations(mixed: Mixed) -> Floats:
+def _rotations(mixed: MixedModel) -> Floats:
     """Return a fixed rotation [N, D, D] for each subject's nodes, so that the subjects' errors cancel and do not add.
 
     They go by the subjects' measurements, since an answer must not depend on their names.
@@ -48,36 +48,45 @@ def _moments(weights: Floats, own: Rule) -> tuple[Floats, Floats]:
     count, dimensions = own.nodes.shape
     mean = weights @ own.nodes
     deviations = own.nodes - mean[:, None]
-    covariance = (weights[:, None] * deviations.swapaxes(1, 2)) @ deviations
+    covariance = (weights[:, None] * deviations.mT) @ deviations
     efficiency = 1 / (np.square(weights) / own.weights).sum(axis=1)
     doubt = (1 - efficiency).clip(0) * dimensions
     trust = efficiency * count / (efficiency * count + doubt)
     variances, axes = np.linalg.eigh(covariance)
     variances = np.maximum(1 + trust[:, None] * (variances - 1), LEAST_VARIANCE)
-    return mean, (axes * variances[:, None]) @ axes.swapaxes(1, 2)
+    return mean, (axes * variances[:, None]) @ axes.mT
 
 
 class Quadrature:
-    """Nodes that suit what was `given` at `theta`. Each subject has the rule on its own rung of the ladder."""
+    """Nodes that suit what was `posteriors` at `theta`. Each subject has the rule on its own rung of the ladder."""
 
-    def __init__(self, mixed: Mixed, theta: Floats, given: Given, rung: Ints, rotations: Floats | None = None) -> None:
+    def __init__(
+        self,
+        mixed: MixedModel,
+        theta: Floats,
+        posteriors: EffectPosteriors,
+        rung: Ints,
+        rotations: Floats | None = None,
+    ) -> None:
         self.mixed = mixed
         self.rung = rung
-        self._sites = given.sites
+        self._sites = posteriors.sites
         self._rotations = _rotations(mixed) if rotations is None else rotations
         # The posterior's mean and factor, in the standard units of the linear mixed model's.
-        conditional = mixed.conditional(theta, given.sites)
-        to_standard = conditional.root.swapaxes(1, 2)
-        self._shift = times(to_standard, given.mean - conditional.mean)
-        variances, axes = np.linalg.eigh(to_standard @ given.covariance @ conditional.root)
+        conditional = mixed.conditional(theta, posteriors.sites)
+        to_standard = conditional.precision_factor.mT
+        self._shift = np.matvec(to_standard, posteriors.mean - conditional.mean)
+        variances, axes = np.linalg.eigh(to_standard @ posteriors.covariance @ conditional.precision_factor)
         sds = np.sqrt(variances.clip(np.finfo(float).tiny))
-        self._shape = (axes * sds[:, None]) @ axes.swapaxes(1, 2) @ self._rotations
+        self._shape = (axes * sds[:, None]) @ axes.mT @ self._rotations
         self._log_volume = np.log(sds).sum(axis=1)
 
-    def adapted(self, point: Point, rung: Ints | None = None) -> "Quadrature":
-        return Quadrature(self.mixed, point.theta, point.given, self.rung if rung is None else rung, self._rotations)
+    def adapted(self, point: MarginalPoint, rung: Ints | None = None) -> "Quadrature":
+        return Quadrature(
+            self.mixed, point.theta, point.posteriors, self.rung if rung is None else rung, self._rotations
+        )
 
-    def renewed(self, point: Point) -> tuple["Quadrature", Point]:
+    def renewed(self, point: MarginalPoint) -> tuple["Quadrature", MarginalPoint]:
         """Return the quadrature that suits a point, and the point by that one, unless a subject then fails."""
         adapted = self.adapted(point)
         again = adapted.at(point.theta)
@@ -89,36 +98,38 @@ class Quadrature:
         loadings = mixed.loadings(theta)
         conditional = Conditional(self._sites[subjects], centres, loadings)
         shape = self._shape[subjects]
-        standard = self._shift[subjects, None] + own.nodes @ shape.swapaxes(1, 2)  # [n, nodes, D]
-        effects = conditional.mean[:, None] + standard @ conditional.spread.swapaxes(1, 2)
+        standard = self._shift[subjects, None] + own.nodes @ shape.mT  # [n, nodes, D]
+        effects = conditional.mean[:, None] + standard @ conditional.covariance_factor.mT
         entries = centres[:, None] + effects @ loadings.T
         count, nodes, width = entries.shape
-        visited = mixed.cohort.at(mixed.unknowns.links, subjects.repeat(nodes), entries.reshape(-1, width), TOLERANCE)
+        points = mixed.cohort.at(mixed.unknowns.links, subjects.repeat(nodes), entries.reshape(-1, width), TOLERANCE)
 
         log_weights = np.log(own.weights) + 0.5 * np.square(own.nodes).sum(axis=1)
-        log_weights = log_weights - visited.value.reshape(count, nodes) - 0.5 * np.square(effects).sum(axis=2)
+        log_weights = log_weights - points.value.reshape(count, nodes) - 0.5 * np.square(effects).sum(axis=2)
         with np.errstate(all="ignore"):
             log_sum = logsumexp(log_weights, axis=1)
             weights = np.where(np.isfinite(log_sum)[:, None], np.exp(log_weights - log_sum[:, None]), own.weights)
-        shares = conditional.log_root - self._log_volume[subjects] - log_sum
+        shares = conditional.half_log_determinant - self._log_volume[subjects] - log_sum
 
-        weighted = weights[..., None] * visited.gradient.reshape(count, nodes, width)
+        weighted = weights[..., None] * points.gradient.reshape(count, nodes, width)
         sites = Sites(
             entries=(weights[:, None] @ entries)[:, 0],
             gradient=weighted.sum(axis=1),
-            curvature=(weights[:, None] @ visited.curvature.reshape(count, nodes, -1)).reshape(count, width, width),
+            curvature=(weights[:, None] @ points.curvature.reshape(count, nodes, -1)).reshape(count, width, width),
         )
         mean, covariance = _moments(weights, own)
-        to_effects = conditional.spread @ shape
-        given = Given(
+        to_effects = conditional.covariance_factor @ shape
+        posteriors = EffectPosteriors(
             sites,
-            mean=conditional.mean + times(conditional.spread, self._shift[subjects] + times(shape, mean)),
-            covariance=to_effects @ covariance @ to_effects.swapaxes(1, 2),
+            mean=conditional.mean
+            + np.matvec(conditional.covariance_factor, self._shift[subjects] + np.matvec(shape, mean)),
+            covariance=to_effects @ covariance @ to_effects.mT,
         )
         by_effects = weighted @ loadings + weights[..., None] * effects
-        by_centres, by_loadings = _through_nodes(conditional, by_effects, standard)
+        # The nodes move with the conditional law, which gives one part of the gradient.
+        by_centres, by_loadings = conditional.backwards(by_effects.sum(axis=1), by_effects.mT @ standard)
         by_loadings += weighted.reshape(-1, width).T @ effects.reshape(count * nodes, -1)
-        return Integrals(shares, sites.gradient + by_centres, by_loadings, given)
+        return Integrals(shares, sites.gradient + by_centres, by_loadings, posteriors)
 
     def _chunks(self, theta: Floats, subjects: Ints, rung: Ints) -> Iterator[tuple[Ints, Integrals]]:
         """Yield places among the subjects, with the integrals there."""
@@ -139,26 +150,10 @@ class Quadrature:
             shares=np.concatenate([part.shares for part in parts])[order],
             by_centres=np.concatenate([part.by_centres for part in parts])[order],
             by_loadings=np.sum([part.by_loadings for part in parts], axis=0),
-            given=Given.joined([part.given for part in parts])[order],
+            posteriors=EffectPosteriors.joined([part.posteriors for part in parts])[order],
         )
 
-    def at(self, theta: Floats, near: Given | None = None) -> Point:
+    def at(self, theta: Floats, near: EffectPosteriors | None = None) -> MarginalPoint:
         """Return the point at `theta`. The nodes are fixed, so what was found `near` it is not needed."""
         whole = self.of_subjects(theta, self.mixed.everyone, self.rung)
-        return self.mixed.point(theta, whole.shares, whole.by_centres, whole.by_loadings, whole.given)
-
-
-def _through_nodes(conditional: Conditional, by_effects: Floats, standard: Floats) -> tuple[Floats, Floats]:
-    """Return the part of the gradient, by the centres and by the loadings, that comes from the nodes' moving.
-
-    `by_effects` [n, nodes, D] is the weighted gradient at each node. The step through the Cholesky factor is that of
-    Murray (2016).
-    """
-    spread = conditional.spread
-    identity = np.eye(spread.shape[1])
-    adjoint = times(conditional.covariance, by_effects.sum(axis=1))
-    by_factor = np.tril(standard.swapaxes(1, 2) @ by_effects @ spread) * (1 - 0.5 * identity)
-    by_precision = spread @ (0.5 * identity - by_factor) @ spread.swapaxes(1, 2)
-    by_precision -= adjoint[:, :, None] * conditional.mean[:, None]
-    by_loadings = (conditional.loaded @ (by_precision + by_precision.swapaxes(1, 2))).sum(axis=0)
-    return -times(conditional.loaded, adjoint), by_loadings - conditional.pull.T @ adjoint
+        return self.mixed.point(theta, whole.shares, whole.by_centres, whole.by_loadings, whole.posteriors)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pinnbio.population.marginal import Mixed, Point
+from pinnbio.population.marginal import MarginalPoint, MixedModel
 from pinnbio.population.quadrature import Quadrature
 from pinnbio.population.rules import is_sampled, rule, rungs
 from pinnbio.shapes import Floats, Ints
@@ -21,14 +21,14 @@ NODE_WORK = 2e8  # that one evaluation may take, which is about a second
 LEAST_GROWTH = 3.5  # But a population that is dearer than that may still have this many times its fewest nodes.
 
 
-def _work_per_node(mixed: Mixed, point: Point) -> float:
+def _work_per_node(mixed: MixedModel, point: MarginalPoint) -> float:
     cohort = mixed.cohort
     before = cohort.work
-    cohort.at(mixed.unknowns.links, mixed.everyone, point.given.sites.entries)
+    cohort.at(mixed.unknowns.links, mixed.everyone, point.posteriors.sites.entries)
     return max(cohort.work - before, 1) / len(cohort)
 
 
-def refined(quadrature: Quadrature, point: Point) -> tuple[Quadrature, Ints, float]:
+def refined(quadrature: Quadrature, point: MarginalPoint) -> tuple[Quadrature, Ints, float]:
     """Return a quadrature with enough nodes, the subjects that were also tried with more, and the error by those.
 
     A subject climbs the ladder until the next rule changes little. Those whose shares changed most climb first.
@@ -43,7 +43,7 @@ def refined(quadrature: Quadrature, point: Point) -> tuple[Quadrature, Ints, flo
     most_nodes = max(NODE_WORK / work, LEAST_GROWTH * sizes[0] * len(cohort))
     rung = quadrature.rung.copy()
     shares = point.shares.copy()
-    given = point.given[np.arange(len(cohort))]
+    posteriors = point.posteriors[np.arange(len(cohort))]
     least_gain = SAMPLING_GAIN if is_sampled(dimensions) else GRID_GAIN
     change = np.zeros(len(cohort))
     doubt = np.full(len(cohort), np.inf)
@@ -59,14 +59,18 @@ def refined(quadrature: Quadrature, point: Point) -> tuple[Quadrature, Ints, flo
         doubt[climbing] = np.maximum(np.abs(change[climbing]), least_gain * earlier)
         shares[climbing] = finer.shares
         rung[climbing] += 1
-        given.overwrite(climbing, finer.given)
-        quadrature = quadrature.adapted(replace(point, given=given), rung)
+        posteriors[climbing] = finer.posteriors
+        quadrature = quadrature.adapted(replace(point, posteriors=posteriors), rung)
     is_settled = doubt <= tolerance
     error = float(np.linalg.norm(change))
-    return quadrature.adapted(replace(point, given=given), rung - is_settled), np.flatnonzero(is_settled), error
+    return (
+        quadrature.adapted(replace(point, posteriors=posteriors), rung - is_settled),
+        np.flatnonzero(is_settled),
+        error,
+    )
 
 
-def with_finer_shares(quadrature: Quadrature, point: Point, subjects: Ints) -> Point:
+def with_finer_shares(quadrature: Quadrature, point: MarginalPoint, subjects: Ints) -> MarginalPoint:
     """Return the point with these subjects' shares by the next rule. A descent needs less accuracy than its result."""
     if not len(subjects) or np.isinf(point.value):
         return point

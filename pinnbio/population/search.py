@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from pinnbio.optimize.member import Member
-from pinnbio.population.attempts import SAME_FIT, Attempt, lingering_of
+from pinnbio.population.attempts import SAME_ROUGH_FIT, Attempt, mean_hidden_level
 from pinnbio.population.beginning import beginning
 from pinnbio.population.cohort import Cohort
 from pinnbio.population.focei import Focei
-from pinnbio.population.marginal import Mixed
+from pinnbio.population.marginal import MixedModel
 from pinnbio.population.newton import Minimiser
 from pinnbio.population.polishing import by_focei
-from pinnbio.population.starts import Pooled, Start, leaders, spread_out, thorough_starts
+from pinnbio.population.starts import PooledFits, Start, leaders, spread_out, thorough_starts
 from pinnbio.problem.gates import Gate
 from pinnbio.settings import Settings
 
@@ -35,7 +35,7 @@ class Search:
         is_small = len(cohort) <= 2 * SEARCHED_SUBJECTS
         self._some = cohort if is_small else cohort.only(spread_out(cohort, SEARCHED_SUBJECTS))
         self._settings = settings
-        self._pooled = Pooled(cohort)
+        self._pooled = PooledFits(cohort)
         problem = cohort.problem
         self._gates = {name: Gate(spec, [problem]) for name, spec in problem.model.spec.gates.items()}
         self.starts: list[Start] = []
@@ -44,7 +44,7 @@ class Search:
 
     def _attempt(self, start: Start) -> Attempt:
         unknowns, theta = beginning(self._cohort, start.parameters)
-        mixed = Mixed(self._some, unknowns)
+        mixed = MixedModel(self._some, unknowns)
         focei = Focei(mixed)
         point = focei.at(theta)
         if np.isinf(point.value):
@@ -93,7 +93,9 @@ class Search:
     def agreeing(self) -> int:
         """How many starts led to the best likelihood."""
         best = self.best.point.value
-        return sum(one is not None and one.is_accepted and one.point.value < best + SAME_FIT for one in self.attempts)
+        return sum(
+            one is not None and one.is_accepted and one.point.value < best + SAME_ROUGH_FIT for one in self.attempts
+        )
 
     @property
     def answer(self) -> Attempt:
@@ -115,7 +117,7 @@ class Search:
         equals.sort(key=lambda attempt: attempt.distance)
         if equals[0].distance < np.log(GOOD_START):
             return equals[0]
-        lingering = [lingering_of(attempt) for attempt in equals]
+        lingering = [mean_hidden_level(attempt) for attempt in equals]
         customary = [one for one, own in zip(equals, lingering, strict=True) if not own > SOONER * min(lingering)]
         least = min(one.point.value for one in customary)
         return next(one for one in customary if one.point.value < least + ROUGH_GAIN)

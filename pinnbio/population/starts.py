@@ -65,7 +65,7 @@ def problem_of(cohort: Cohort, subjects: Ints) -> Problem:
     return replace(problem, data=problem.data[np.isin(cohort.subject, cohort.members[subjects])], starts=starts)
 
 
-class Pooled:
+class PooledFits:
     """Rough fits of one curve to some of a cohort's subjects, by least squares."""
 
     def __init__(self, cohort: Cohort) -> None:

@@ -197,7 +197,7 @@ class Unknowns:
     def correlations(self, theta: Floats) -> Floats:
         """Return the correlations [..., effects, effects]."""
         signed = np.where(theta[..., self.sds, None] < 0, -1, 1) * self._correlation_factor(theta)
-        return np.asarray(signed @ signed.swapaxes(-1, -2)).clip(-1, 1)
+        return np.asarray(signed @ signed.mT).clip(-1, 1)
 
     def individuals(self, theta: Floats, etas: Floats) -> Floats:
         """Return the parameters [..., P] of subjects with these effects [..., effects], given in coordinates."""

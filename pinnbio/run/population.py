@@ -16,7 +16,7 @@ from pinnbio.checkpoints import Checkpoints
 from pinnbio.methods import METHODS
 from pinnbio.optimize.member import Member, Run
 from pinnbio.population.cohort import Cohort
-from pinnbio.population.fitting import Outcome, fit
+from pinnbio.population.fitting import PopulationFit, fit
 from pinnbio.population.polishing import polished
 from pinnbio.problem.gates import Gate
 from pinnbio.settings import Settings
@@ -29,7 +29,7 @@ MAX_IMPROVEMENTS = 2  # times that the profiles start over from a better optimum
 ASSESSING = 0.8  # the share of the progress bar's last stage that goes to the intervals. The rest goes to the tables.
 
 
-def _gated(outcome: Outcome) -> Outcome:
+def _gated(outcome: PopulationFit) -> PopulationFit:
     """Return the outcome with the gates that the typical subject fails at the end, as it may after passing before."""
     fitted = outcome.fitted
     problem = fitted.mixed.cohort.problem
@@ -37,13 +37,15 @@ def _gated(outcome: Outcome) -> Outcome:
     failed = Member(problem, 0, parameters=fitted.parameters).failed_gates(gates)
     if not failed:
         return outcome
-    tries = [replace(one, is_chosen=False, failed_gates=failed) if one.is_chosen else one for one in outcome.tries]
-    return replace(outcome, tries=tries)
+    seed_fits = [
+        replace(one, is_chosen=False, failed_gates=failed) if one.is_chosen else one for one in outcome.seed_fits
+    ]
+    return replace(outcome, seed_fits=seed_fits)
 
 
 def assessed(
-    outcome: Outcome, settings: Settings, advance: Callable[[float], None]
-) -> tuple[Outcome, PopulationAssessment]:
+    outcome: PopulationFit, settings: Settings, advance: Callable[[float], None]
+) -> tuple[PopulationFit, PopulationAssessment]:
     """Find the intervals, and start over from any clearly better fit that the profiles come across."""
     assesses = METHODS[settings.method].fitted and settings.intervals not in ("none", "posterior")
     assessment = PopulationAssessment(outcome.fitted, settings, advance, assesses)
@@ -53,7 +55,7 @@ def assessed(
             break
         better = polished(fitted.mixed, assessment.profiles.better, None, is_exact=fitted.rung is not None)
         improved = _gated(replace(outcome, fitted=better))
-        if not (better.point.value < fitted.point.value and any(one.is_chosen for one in improved.tries)):
+        if not (better.point.value < fitted.point.value and any(one.is_chosen for one in improved.seed_fits)):
             break
         outcome = improved
         assessment = PopulationAssessment(better, settings, lambda _: None, assesses)
@@ -87,14 +89,14 @@ def fit_population(
             return [fit(cohorts[place], settings, inner, advance).saved() for place in places]
 
     saved = list(checkpoints.through("fits", range(len(cohorts) + 1), work))
-    outcome, *others = map(Outcome.restored, cohorts, saved)
+    outcome, *others = map(PopulationFit.restored, cohorts, saved)
     seconds = time.perf_counter() - began
     if METHODS[settings.method].gated:
         outcome = _gated(outcome)
     assessment = None
     samples = settings.intervals == "posterior" and METHODS[settings.method].fitted
     advance_limits = partial(_advance_limits, progress)
-    if np.isfinite(outcome.fitted.point.value) and any(one.is_chosen for one in outcome.tries):
+    if np.isfinite(outcome.fitted.point.value) and any(one.is_chosen for one in outcome.seed_fits):
         outcome, assessment = assessed(outcome, settings, (lambda _: None) if samples else advance_limits)
     fold_outcomes = {cohort.problem.fold: own for cohort, own in zip(cohorts[1:], others, strict=True)}
     group = PopulationGroup(settings, folds, outcome, fold_outcomes, assessment, seconds)

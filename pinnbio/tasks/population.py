@@ -11,7 +11,7 @@ from pinnbio.methods import METHODS
 from pinnbio.population.cohort import Cohort
 from pinnbio.population.effects import random_effects
 from pinnbio.population.fitted import Fitted
-from pinnbio.population.marginal import Mixed
+from pinnbio.population.marginal import MixedModel
 from pinnbio.population.polishing import evaluated, first_quadrature
 from pinnbio.population.stated import theta_of
 from pinnbio.population.unknowns import Unknowns
@@ -56,7 +56,7 @@ class Population:
         settings = self._settings
         if settings.intervals in ("none", "posterior") or not METHODS[settings.method].fitted:
             return None
-        mixed = Mixed(Cohort(self.problem), self.unknowns)
+        mixed = MixedModel(Cohort(self.problem), self.unknowns)
         is_exact = settings.population.likelihood == "exact"
         is_large = len(mixed.cohort) > MANY_SUBJECTS
         fitted = evaluated(mixed, self.theta, is_exact and not is_large)

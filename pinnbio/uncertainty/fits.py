@@ -1,31 +1,10 @@
 """Batches of fits, each with a target: the quantity whose confidence limit is sought."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
-from pinnbio.shapes import Flags, Floats, Ints
-
-
-@dataclass
-class Rows:
-    """A record whose fields are all arrays over the same rows."""
-
-    def __len__(self) -> int:
-        return len(next(iter(vars(self).values())))
-
-    def __getitem__(self, rows: Flags | Ints) -> Self:
-        return type(self)(*[array[rows] for array in vars(self).values()])
-
-    def __setitem__(self, rows: Flags | Ints, other: Self) -> None:
-        for array, new in zip(vars(self).values(), vars(other).values(), strict=True):
-            array[rows] = new
-
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+from pinnbio.shapes import Flags, Floats, Ints, Rows
 
 
 @dataclass

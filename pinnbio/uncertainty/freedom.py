@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from pinnbio.shapes import Floats
-from pinnbio.uncertainty.fits import Rows
+from pinnbio.shapes import Floats, Rows
 
 ALPHA = 0.05  # the chance that an interval or a band misses the truth
 KNOWN = 1e9  # degrees of freedom that stand for a known SD: Student's t is then normal to nine digits

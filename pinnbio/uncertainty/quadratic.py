@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnbio.problem.space import Space
-from pinnbio.shapes import Flags, Floats, Ints
-from pinnbio.uncertainty.fits import Fits, Rows, advanced
+from pinnbio.shapes import Flags, Floats, Ints, Rows
+from pinnbio.uncertainty.fits import Fits, advanced
 
 RIDGE = 0.02  # a faint curvature's root, which keeps steps along flat directions finite
 DORMANT = 0.02  # in standard errors: what a factor of e in a dormant parameter does to the fit, at most

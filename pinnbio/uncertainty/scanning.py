@@ -31,7 +31,7 @@ SIMPSON = np.array([1, 4, 2, 4, 1]) / 12
 
 
 @dataclass(frozen=True)
-class Reading:
+class Readout:
     """A number read off a curve. A small change in the curve at `times` changes it by `weights` times that change.
 
     If it `is_sharp`, it rests on a jump or a corner, and the weights hold only while that stays where it is.
@@ -122,7 +122,7 @@ def _may_hold_peak(values: Floats, doubt: Floats) -> Flags:
     return np.asarray(np.maximum(values[:-1], values[1:]) + doubt >= values.max())
 
 
-def _highest(curve: Curve, window: Window) -> tuple[float, float, Reading]:
+def _highest(curve: Curve, window: Window) -> tuple[float, float, Readout]:
     """Return the value and the time of the highest sample, and the reading of the peak's own time."""
     times, values = _resolved(curve, window, _may_hold_peak)
     best = int(values.argmax())
@@ -131,10 +131,10 @@ def _highest(curve: Curve, window: Window) -> tuple[float, float, Reading]:
     step = 4 * width  # wide enough to hold the peak, and to see the curvature above rounding
     is_inside = window.start <= time - 2 * step and time + 2 * step <= window.end
     vertex = _vertex(curve, time, step) if is_inside else None
-    return float(values[best]), time, vertex or Reading(window.rounded(time), is_sharp=True)
+    return float(values[best]), time, vertex or Readout(window.rounded(time), is_sharp=True)
 
 
-def _vertex(curve: Curve, time: float, step: float) -> Reading | None:
+def _vertex(curve: Curve, time: float, step: float) -> Readout | None:
     """Return the time of the top of a parabola through three close points, or None if the peak is not smooth."""
     times = time + step * np.arange(-2, 3)
     first, before, middle, after, last = curve(times)
@@ -146,17 +146,17 @@ def _vertex(curve: Curve, time: float, step: float) -> Reading | None:
     if not SMOOTH_GROWTH[0] < growth < SMOOTH_GROWTH[1]:
         return None
     weights = step * (rise * np.array([1, -2, 1]) / bend - np.array([-0.5, 0, 0.5])) / bend
-    return Reading(float(time - step * rise / bend), times[1:-1], weights)
+    return Readout(float(time - step * rise / bend), times[1:-1], weights)
 
 
-def peak(curve: Curve, window: Window) -> Reading:
+def peak(curve: Curve, window: Window) -> Readout:
     """Return the largest value. At a smooth peak the curve is level, so a shift in its time changes nothing."""
     value, sampled_time, top = _highest(curve, window)
     time = sampled_time if top.is_sharp else top.value
-    return Reading(value, np.array([time]), np.ones(1), top.is_sharp)
+    return Readout(value, np.array([time]), np.ones(1), top.is_sharp)
 
 
-def time_of_peak(curve: Curve, window: Window) -> Reading:
+def time_of_peak(curve: Curve, window: Window) -> Readout:
     """Return the time of the largest value."""
     _, _, top = _highest(curve, window)
     return top
@@ -168,26 +168,26 @@ def _may_hold_first_root(values: Floats, doubt: Floats) -> Flags:
     return np.asarray(is_ahead & (np.minimum(heights[:-1], heights[1:]) <= doubt))
 
 
-def first_root(curve: Curve, window: Window) -> Reading:
+def first_root(curve: Curve, window: Window) -> Readout:
     """Return the first time at which the curve reaches 0, from either side, or NaN if it never does."""
     times, values = _resolved(curve, window, _may_hold_first_root)
     reached = np.flatnonzero(values * np.sign(values[0]) <= 0)
     if not len(reached):
-        return Reading(np.nan)
+        return Readout(np.nan)
     if reached[0] == 0:
-        return Reading(window.start)
+        return Readout(window.start)
     ends = [reached[0] - 1, reached[0]]
     before, after = values[ends]
     width = float(np.ptp(times[ends]))
     share = before / (before - after)
     time = window.rounded(times[ends[0]] + share * width)
     if width <= window.instant:
-        return Reading(time, is_sharp=True)
+        return Readout(time, is_sharp=True)
     weights = np.array([1 - share, share]) * width / (before - after)
-    return Reading(time, times[ends], weights)
+    return Readout(time, times[ends], weights)
 
 
-def area(curve: Curve, window: Window) -> Reading:
+def area(curve: Curve, window: Window) -> Readout:
     """Return the integral, by adaptive quadrature: Boole's rule, with Simpson's rule as its check."""
     edges = window.scan()
     starts = edges[:-1]
@@ -214,4 +214,4 @@ def area(curve: Curve, window: Window) -> Reading:
             break
         starts = _divided(starts[chosen], widths[chosen]).ravel()
         widths = (widths[chosen] / PARTS).repeat(PARTS)
-    return Reading(total, np.concatenate(all_times), np.concatenate(all_weights), is_sharp)
+    return Readout(total, np.concatenate(all_times), np.concatenate(all_weights), is_sharp)

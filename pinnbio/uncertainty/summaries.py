@@ -13,7 +13,7 @@ from pinnbio.ode.sampler import Sampler
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
 from pinnbio.uncertainty import scanning
-from pinnbio.uncertainty.scanning import Reading, Window
+from pinnbio.uncertainty.scanning import Readout, Window
 
 RTOL = 1e-10  # the time of a peak rests on the curve's slope, which is about a hundred times less exact than this
 STEP = 1e-4  # of central differences, relative. Their error is its square, and the readings' own over it.
@@ -53,16 +53,16 @@ class SummaryReader:
         p = parameters[self._places]
         gradient = np.zeros(len(parameters))
         try:
-            reading = self._read(p)
-            if reading.is_sharp and _has_moving_corners(self._summary.equations):
+            readout = self._read(p)
+            if readout.is_sharp and _has_moving_corners(self._summary.equations):
                 gradient[self._places] = self._differences(p)
-            elif len(reading.times):
-                gradient[self._places] = reading.weights @ self._sensitivities(p, reading.times)
+            elif len(readout.times):
+                gradient[self._places] = readout.weights @ self._sensitivities(p, readout.times)
         except SolverError:
             return np.nan, np.zeros(len(parameters))
         if not np.isfinite(gradient).all():
             return np.nan, np.zeros(len(parameters))
-        return reading.value, gradient
+        return readout.value, gradient
 
     def value(self, parameters: Floats) -> float:
         """Return only the value, which costs about half as much."""
@@ -119,12 +119,12 @@ class SummaryReader:
             gradient[place] = (self._read(p + shift).value - self._read(p - shift).value) / (2 * steps[place])
         return gradient
 
-    def _read(self, p: Floats) -> Reading:
+    def _read(self, p: Floats) -> Readout:
         curve = partial(self._curve, p)
         kind = self._summary.spec.kind
         if kind == "value":
             time = np.array([self._end])
-            return Reading(float(curve(time)[0]), time, np.ones(1))
+            return Readout(float(curve(time)[0]), time, np.ones(1))
         window = Window(self._start, self._end, self._jump_times(p))
         if kind == "min":
             upside_down = scanning.peak(lambda times: -curve(times), window)

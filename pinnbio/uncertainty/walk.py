@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnbio.problem.space import FARTHEST, Space
-from pinnbio.shapes import Flags, Floats, Ints
-from pinnbio.uncertainty.fits import Fits, Pulls, Rows, Scales, advanced, step_between
+from pinnbio.shapes import Flags, Floats, Ints, Rows
+from pinnbio.uncertainty.fits import Fits, Pulls, Scales, advanced, step_between
 from pinnbio.uncertainty.quadratic import ROUNDING, QuadraticModels, Steps
 
 NEAR_LEVEL = 0.08  # of the allowed rise. A fit this near to the threshold is one Newton step from the limit.

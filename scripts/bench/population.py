@@ -20,7 +20,7 @@ from scipy.special import expit, logit
 from pinnbio import Settings, fit
 from pinnbio.model.random_effects import USUAL_SD
 from pinnbio.population.cohort import Cohort
-from pinnbio.population.marginal import Mixed
+from pinnbio.population.marginal import MixedModel
 from pinnbio.population.polishing import evaluated
 from pinnbio.population.stated import theta_of
 from pinnbio.population.unknowns import Unknowns
@@ -114,7 +114,7 @@ def _exact_at(case: str, estimates: Mapping[str, float]) -> float:
     for first, second in (block.of for block in cohort.problem.model.spec.correlated):
         sds = values[f"sd({first})"] * values[f"sd({second})"]
         values[f"corr({first},{second})"] = estimates[f"eta_{first}:eta_{second}"] / sds
-    return 2 * evaluated(Mixed(cohort, unknowns), theta_of(unknowns, values), is_exact=True).point.nll
+    return 2 * evaluated(MixedModel(cohort, unknowns), theta_of(unknowns, values), is_exact=True).point.nll
 
 
 def _our_fit(case: str, likelihood: str) -> tuple[float, float]:

@@ -54,7 +54,7 @@ def _far_off(case: str, seed: int) -> dict[str, Any]:
 def _by_plain_sampling(fitted: Fitted) -> float:
     """Return -2 log-likelihood by importance sampling from two normal laws around the posterior, and the prior."""
     mixed = fitted.mixed
-    given = fitted.point.given
+    given = fitted.point.posteriors
     loadings = mixed.loadings(fitted.theta)
     dimensions = loadings.shape[1]
     total = mixed.cohort.constant

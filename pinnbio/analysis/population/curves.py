@@ -138,7 +138,7 @@ def _timeless_rows(problem: Problem, data: Measurements) -> tuple[Floats, Floats
 
 
 @dataclass
-class Stretch:
+class Period:
     """The time for which one subject is in one experiment, and the `rows` of its measurements there."""
 
     rows: Ints
@@ -146,37 +146,37 @@ class Stretch:
     end: float = np.inf
 
 
-def stretches(problem: Problem, data: Measurements) -> list[Stretch]:
+def stretches(problem: Problem, data: Measurements) -> list[Period]:
     """Return each subject's experiments. Where dose records run on from one to the next, the last reset parts them."""
     records = problem.model.spec.records
     schedule_columns = [problem.model.condition(name) for name in records.schedules] if records else []
     _, series = np.unique(data.subject * len(data.experiments) + data.experiment, return_inverse=True)
-    found = [Stretch(rows) for rows in rows_of(series)]
-    found.sort(key=lambda stretch: (data.subject[stretch.rows[0]], data.time[stretch.rows].min()))
-    latest: dict[bytes, Stretch] = {}
-    for stretch in found:
-        conditions = data.conditions[stretch.rows[0]]
-        schedule = np.append(conditions[schedule_columns], data.subject[stretch.rows[0]]).tobytes()
+    found = [Period(rows) for rows in rows_of(series)]
+    found.sort(key=lambda period: (data.subject[period.rows[0]], data.time[period.rows].min()))
+    latest: dict[bytes, Period] = {}
+    for period in found:
+        conditions = data.conditions[period.rows[0]]
+        schedule = np.append(conditions[schedule_columns], data.subject[period.rows[0]]).tobytes()
         doses = problem.doses_in(conditions)
         earlier = latest.get(schedule)
-        latest[schedule] = stretch
+        latest[schedule] = period
         if doses is None or earlier is None:
             continue
         fresh_starts = doses.time[doses.reset | (doses.steady == Steady.REPLACING)]
-        parting = fresh_starts[fresh_starts <= data.time[stretch.rows].min()].max(initial=-np.inf)
+        parting = fresh_starts[fresh_starts <= data.time[period.rows].min()].max(initial=-np.inf)
         if parting >= data.time[earlier.rows].max():
             earlier.end = parting
-            stretch.begin = parting
+            period.begin = parting
     return found
 
 
 def _timed_rows(problem: Problem, parameters: Floats, data: Measurements) -> tuple[Floats, Floats, Ints]:
     own = stretches(problem, data)
     origin = problem.model.initial_time
-    firsts = np.array([stretch.rows[0] for stretch in own])
-    times = [_own_times(problem, data.time[stretch.rows], max(stretch.begin, origin)) for stretch in own]
+    firsts = np.array([period.rows[0] for period in own])
+    times = [_own_times(problem, data.time[period.rows], max(period.begin, origin)) for period in own]
     times = curves.beside_jumps(problem, parameters, times, data.conditions[firsts])
-    times = [time[time > stretch.begin] for time, stretch in zip(times, own, strict=True)]
+    times = [time[time > period.begin] for time, period in zip(times, own, strict=True)]
     counts = list(map(len, times))
     return np.concatenate(times), data.conditions[firsts].repeat(counts, axis=0), data.subject[firsts].repeat(counts)
 

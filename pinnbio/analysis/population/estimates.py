@@ -17,7 +17,7 @@ from pinnbio.uncertainty.population.estimands import (
     Coordinate,
     Correlation,
     Derived,
-    Spread,
+    EffectSd,
 )
 from pinnbio.uncertainty.population.typical import typical_quantities
 from pinnbio.uncertainty.quantities import Interval
@@ -38,7 +38,7 @@ def _note(assessed: Assessed, assessment: PopulationAssessment, has_intervals: b
         return "full_correlation" if abs(assessed.estimate) > AT_ONE else ""
     if not gradient[unknowns.is_free].any():
         return "fixed"
-    if isinstance(estimand, Spread):
+    if isinstance(estimand, EffectSd):
         return "no_variation" if position < AT_ZERO else ""
     assert isinstance(estimand, Coordinate)
     carried = [one for one in unknowns.problem.model.carried if one.sd_name == estimand.name]
@@ -66,7 +66,7 @@ def estimates_of(assessment: PopulationAssessment, method: str, has_intervals: b
             if row.parameter in carried and np.isnan(row.low) and np.isfinite(row.high):
                 row.low = 0.0
             row.verdict = Interval(row.low, row.high).verdict
-            is_any_sd = isinstance(one.estimand, Spread) and row.low == 0 and np.isnan(row.high)
+            is_any_sd = isinstance(one.estimand, EffectSd) and row.low == 0 and np.isnan(row.high)
             if is_any_sd or (isinstance(one.estimand, Correlation) and (row.low, row.high) == (-1, 1)):
                 row.verdict = "not_identifiable"
         rows.append(row)
@@ -76,7 +76,7 @@ def estimates_of(assessment: PopulationAssessment, method: str, has_intervals: b
 def parameter_parts(rows: Sequence[Estimate], assessment: PopulationAssessment, shrinkage: Floats) -> list[Part]:
     """Return parameters.csv, with the shrinkage of each random effect in the row of its SD."""
     estimands = [one.estimand for one in assessment.estimates]
-    shrunk = [shrinkage[one.effect] if isinstance(one, Spread) else np.nan for one in estimands]
+    shrunk = [shrinkage[one.effect] if isinstance(one, EffectSd) else np.nan for one in estimands]
     return from_records([vars(row) | {"shrinkage": own} for row, own in zip(rows, shrunk, strict=True)])
 
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from pinnbio.analysis.lodo import Folds
 from pinnbio.population.cohort import Cohort
-from pinnbio.population.fitting import Outcome
-from pinnbio.population.marginal import Mixed
+from pinnbio.population.fitting import PopulationFit
+from pinnbio.population.marginal import MixedModel
 from pinnbio.population.polishing import evaluated
 
 
-def left_out_nll(cohort: Cohort, folds: Folds, outcomes: Mapping[str, Outcome]) -> float:
+def left_out_nll(cohort: Cohort, folds: Folds, outcomes: Mapping[str, PopulationFit]) -> float:
     """Return the left-out subjects' marginal negative log-likelihood, or NaN unless each fold leaves out whole ones.
 
     Unlike the error of the typical curve, it also judges how much the model lets subjects differ.
@@ -24,6 +24,6 @@ def left_out_nll(cohort: Cohort, folds: Folds, outcomes: Mapping[str, Outcome]) 
         has_same_noise = len(fitted.mixed.cohort.problem.noise.pools) == len(cohort.problem.noise.pools)
         if np.isin(subject[~folds.held[fold]], codes).any() or np.isinf(fitted.point.value) or not has_same_noise:
             return np.nan
-        mixed = Mixed(cohort.only(cohort.codes.searchsorted(codes)), fitted.mixed.unknowns)
+        mixed = MixedModel(cohort.only(cohort.codes.searchsorted(codes)), fitted.mixed.unknowns)
         total += evaluated(mixed, fitted.theta, is_exact=fitted.rung is not None).point.nll
     return total

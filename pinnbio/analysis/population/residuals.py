@@ -8,7 +8,6 @@ from scipy.special import ndtri
 
 from pinnbio.population.fitted import Fitted
 from pinnbio.population.predictions import predictions_at, simulated
-from pinnbio.population.sites import times
 from pinnbio.problem.noise import Score
 from pinnbio.shapes import Floats, Ints
 
@@ -21,7 +20,7 @@ def _inverse_root(covariance: Floats) -> Floats:
     """Return the symmetric inverse square root of each matrix."""
     variances, axes = np.linalg.eigh(covariance)
     least = np.finfo(float).eps * variances[:, -1:]
-    return np.asarray((axes / np.sqrt(np.maximum(variances, least))[:, None]) @ axes.swapaxes(1, 2))
+    return np.asarray((axes / np.sqrt(np.maximum(variances, least))[:, None]) @ axes.mT)
 
 
 class Residuals:
@@ -76,9 +75,9 @@ class Residuals:
         gap = noise.measured - self._mean + (by_effects * fitted.modes.effects[self._cohort.subject]).sum(axis=1)
         whitened = np.full(len(gap), np.nan)
         for rows in self._blocks(~noise.censored & np.isfinite(gap + self._sd)):
-            covariance = by_effects[rows] @ by_effects[rows].swapaxes(1, 2)
+            covariance = by_effects[rows] @ by_effects[rows].mT
             covariance += self._sd[rows, None] ** 2 * np.eye(rows.shape[1])
-            whitened[rows] = times(_inverse_root(covariance), gap[rows])
+            whitened[rows] = np.matvec(_inverse_root(covariance), gap[rows])
         return whitened
 
     @cached_property
@@ -104,7 +103,7 @@ class Residuals:
             is_counted = np.concatenate([np.ones_like(is_solved[..., :1]), is_solved], axis=2)
             own = (own - own.sum(axis=2, keepdims=True) / (count + 1)) * is_counted
             own /= np.linalg.norm(own, axis=2, keepdims=True).clip(np.finfo(float).tiny)
-            factor = np.linalg.cholesky(own @ own.swapaxes(1, 2) + RIDGE * np.eye(rows.shape[1]))
+            factor = np.linalg.cholesky(own @ own.mT + RIDGE * np.eye(rows.shape[1]))
             whitened = np.linalg.inv(factor) @ own
             below = ((whitened[..., 1:] < whitened[..., :1]) & is_solved).sum(axis=2)
             tied = ((whitened[..., 1:] == whitened[..., :1]) & is_solved).sum(axis=2)

@@ -13,7 +13,7 @@ from pinnbio.analysis.findings import Finding, Kind
 from pinnbio.analysis.review import naming, on_bounds
 from pinnbio.population.effects import default_slots
 from pinnbio.population.fitted import Fitted
-from pinnbio.population.fitting import Outcome
+from pinnbio.population.fitting import PopulationFit
 from pinnbio.population.modes import nearest_modes
 from pinnbio.population.search import ROUGH_GAIN
 from pinnbio.shapes import Floats
@@ -43,8 +43,8 @@ def unsolved(fitted: Fitted) -> Finding:
     return Finding(Kind.UNSOLVED_SUBJECTS, [cohort.name(subject) for subject in failed[:MOST_UNSOLVED]], details)
 
 
-def on_gates(outcome: Outcome, method: str) -> Iterator[Finding]:
-    tried = [one for one in outcome.tries if one.parameters is not None]
+def on_gates(outcome: PopulationFit, method: str) -> Iterator[Finding]:
+    tried = [one for one in outcome.seed_fits if one.parameters is not None]
     failures = Counter(gate for one in tried for gate in one.failed_gates)
     if failures:
         gates = [gate for gate, _ in failures.most_common()]
@@ -65,7 +65,7 @@ def _differences(fitted: Fitted, parameters: Floats) -> dict[str, float]:
     return {name: value for name, value, moved in zip(model.parameters, parameters, has_moved, strict=True) if moved}
 
 
-def other_optima(outcome: Outcome, estimates: Sequence[Estimate]) -> list[tuple[float, Floats]]:
+def other_optima(outcome: PopulationFit, estimates: Sequence[Estimate]) -> list[tuple[float, Floats]]:
     """Return the optima that the data accept too, unless one only lies farther along an open or a wide interval."""
     rows = {estimate.parameter: estimate for estimate in estimates}
 

@@ -22,7 +22,7 @@ from pinnbio.analysis.tables import Outputs, Tables
 from pinnbio.methods import METHODS
 from pinnbio.optimize.member import Member
 from pinnbio.population.arms import Arms
-from pinnbio.population.fitting import Outcome, Try
+from pinnbio.population.fitting import PopulationFit, SeedFit
 from pinnbio.population.starts import problem_of, spread_out
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Settings
@@ -41,15 +41,15 @@ class PopulationGroup:
 
     settings: Settings
     folds: lodo.Folds
-    outcome: Outcome
-    fold_outcomes: Mapping[str, Outcome]
+    outcome: PopulationFit
+    fold_outcomes: Mapping[str, PopulationFit]
     assessment: PopulationAssessment | None  # None if there is no answer
     seconds: float
     posterior: PopulationPosterior | None = None
     unsampled: Sequence[Finding] = ()  # why there is none, although it was asked for
 
 
-def _member_row(problem: Problem, one: Try) -> dict[str, Any]:
+def _member_row(problem: Problem, one: SeedFit) -> dict[str, Any]:
     is_solved = bool(np.isfinite(one.nll))
     reasons = "; ".join(f"{gate}: {reason}" for gate, reason in one.failed_gates.items())
     if not is_solved:
@@ -75,7 +75,7 @@ def _member_parts(group: PopulationGroup) -> list[Part]:
     rows = []
     for outcome in [group.outcome, *group.fold_outcomes.values()]:
         problem = outcome.fitted.mixed.cohort.problem
-        rows += [{"method": group.settings.method, **_member_row(problem, one)} for one in outcome.tries]
+        rows += [{"method": group.settings.method, **_member_row(problem, one)} for one in outcome.seed_fits]
     return from_records(rows)
 
 
@@ -164,7 +164,9 @@ class _Reader:
             held = folds.problem.data[folds.held[fold]]
             is_solved = np.isfinite(outcome.fitted.point.value)
             values = outcome.fitted.predicted(held) if is_solved else np.full(len(held), np.nan)
-            parts.append(folds.part(self._settings.method, fold, values, sum(one.is_chosen for one in outcome.tries)))
+            parts.append(
+                folds.part(self._settings.method, fold, values, sum(one.is_chosen for one in outcome.seed_fits))
+            )
         self.tables["lodo"] = parts + folds.baseline_parts(self._group.fold_outcomes)
         self.findings += review.on_folds(self.tables["lodo"], folds, self._settings.method)
 
@@ -176,8 +178,8 @@ class _Reader:
         k = float(self._fitted.mixed.unknowns.is_free.sum())
         row = metrics.unfitted_metrics(method, problem) | metrics.goodness_of_fit([(problem, score, k)])[0]
         row["bic"] = 2 * score.nll + k * np.log(len(self._cohort))  # The subjects are what is independent.
-        row["members"] = len(group.outcome.tries)
-        row["accepted"] = sum(np.isfinite(one.nll) and not one.failed_gates for one in group.outcome.tries)
+        row["members"] = len(group.outcome.seed_fits)
+        row["accepted"] = sum(np.isfinite(one.nll) and not one.failed_gates for one in group.outcome.seed_fits)
         row["seconds"] = group.seconds
         row["exploratory"] = False
         one_subject = problem_of(self._cohort, spread_out(self._cohort, 1)[:1])
@@ -215,7 +217,7 @@ class _Reader:
 def _without_answer(group: PopulationGroup, findings: Sequence[Finding]) -> Outputs:
     fitted = group.outcome.fitted
     row = metrics.unfitted_metrics(group.settings.method, group.folds.problem)
-    row |= {"members": len(group.outcome.tries), "seconds": group.seconds}
+    row |= {"members": len(group.outcome.seed_fits), "seconds": group.seconds}
     cause = population_review.unsolved(fitted) if np.isinf(fitted.point.value) else Finding(Kind.NO_ANSWER)
     return Outputs.of_one({"metrics": from_records([row]), "members": _member_parts(group)}, [*findings, cause], False)
 

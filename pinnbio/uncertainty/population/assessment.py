@@ -16,12 +16,12 @@ from pinnbio.uncertainty.population.estimands import (
     AT_ZERO,
     Correlation,
     Derived,
+    EffectSd,
     Estimand,
-    Spread,
     derived,
     estimands_of,
 )
-from pinnbio.uncertainty.population.profile import Path, Profiles
+from pinnbio.uncertainty.population.profile import PopulationProfiles, ProfilePath
 from pinnbio.uncertainty.population.typical import typical_quantities
 from pinnbio.uncertainty.population.wald import Limits, PopulationWald
 from pinnbio.uncertainty.quantities import Interval
@@ -49,9 +49,9 @@ class PopulationAssessment:
 
     def __init__(self, fitted: Fitted, settings: Settings, advance: Callable[[float], None], assesses: bool) -> None:
         self.wald = PopulationWald(fitted)
-        self.paths: list[Path] = []
+        self.paths: list[ProfilePath] = []
         self.cut_short: list[str] = []
-        self.profiles: Profiles | None = None
+        self.profiles: PopulationProfiles | None = None
         self._settings = settings
         self._theta = fitted.theta
         self._cohort = fitted.mixed.cohort
@@ -65,7 +65,7 @@ class PopulationAssessment:
             advance(1.0)
             return
         if settings.intervals == "profile":
-            self.profiles = Profiles(self.wald)
+            self.profiles = PopulationProfiles(self.wald)
         share = 1.0
         if settings.intervals == "bootstrap":
             self._refits = refits(self.wald, settings.draws, settings.seeds.first, advance)
@@ -87,7 +87,7 @@ class PopulationAssessment:
         """Return the linear standard error of an estimand's position, relative to the SD if it is one."""
         position, gradient = estimand.position(self._theta)
         se = float(self.wald.se(gradient))
-        return se / max(position, AT_ZERO) if isinstance(estimand, Spread) else se
+        return se / max(position, AT_ZERO) if isinstance(estimand, EffectSd) else se
 
     def _is_held(self, estimand: Estimand) -> bool:
         """Tell whether it has no interval: it is fixed, has no value, or is the correlation of an effect that is 0."""
@@ -110,7 +110,7 @@ class PopulationAssessment:
                 self.cut_short.append(estimand.name)
             return linear
         position, _ = estimand.position(self._theta)
-        path = Path(estimand, float(self.wald.freedom(estimand).threshold(alpha)[0]), [position], [0.0])
+        path = ProfilePath(estimand, float(self.wald.freedom(estimand).threshold(alpha)[0]), [position], [0.0])
         self.paths.append(path)
         return Limits(self.profiles.limit(path, -1, linear.low), self.profiles.limit(path, 1, linear.high))
 

@@ -22,7 +22,7 @@ def refits(wald: PopulationWald, count: int, seed: int, advance: Callable[[float
     for draw in range(count):
         members = np.sort(np.concatenate([random.choice(own, len(own)) for own in strata]))
         likelihood = fitted.quick_likelihood(members)
-        point = likelihood.at(fitted.theta, fitted.point.given[members])
+        point = likelihood.at(fitted.theta, fitted.point.posteriors[members])
         point = Minimiser().descend(likelihood, point, GAIN, EVALUATIONS, wald.levelled)
         found[draw] = point.theta
         advance(1 / count)

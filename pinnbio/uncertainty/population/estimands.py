@@ -144,7 +144,7 @@ class Derived(Estimand):
 
 
 @dataclass(frozen=True, eq=False)
-class Spread(Estimand):
+class EffectSd(Estimand):
     """The SD of a random effect."""
 
     effect: int
@@ -226,7 +226,7 @@ def estimands_of(unknowns: Unknowns, theta: Floats) -> list[Estimand]:
             found.append(Coordinate(unknowns, quantity.coordinate, quantity.name, quantity))
         else:
             found.append(derived(unknowns, quantity, theta))
-    found += [Spread(unknowns, effect) for effect, own in enumerate(unknowns.effects) if own.is_reported]
+    found += [EffectSd(unknowns, effect) for effect, own in enumerate(unknowns.effects) if own.is_reported]
     found += [Correlation(unknowns, pair) for pair in range(len(unknowns.pairs))]
     found += [Coordinate(unknowns, *pair) for pair in enumerate(unknowns.noise_names, unknowns.searched.stop)]
     return found

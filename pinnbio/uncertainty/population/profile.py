@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pinnbio.population.marginal import Point
+from pinnbio.population.marginal import MarginalPoint
 from pinnbio.population.newton import Minimiser, Penalty
 from pinnbio.shapes import Floats
-from pinnbio.uncertainty.population.estimands import Correlation, Estimand, Spread
+from pinnbio.uncertainty.population.estimands import Correlation, EffectSd, Estimand
 from pinnbio.uncertainty.population.wald import FARTHEST, PopulationWald
 
 GAIN = 0.01  # in log-likelihood, which moves a limit by a quarter of a percent of its distance
@@ -24,7 +24,7 @@ CLEARLY_BETTER = 0.5  # in log-likelihood, which is more than the error of the c
 
 
 @dataclass
-class Path:
+class ProfilePath:
     """Positions of an estimand, each with twice the loss in log-likelihood of the best fit there."""
 
     estimand: Estimand
@@ -38,7 +38,7 @@ class _Reached(NamedTuple):
 
     position: float
     root: float  # of twice the loss in log-likelihood, which is linear in the position if the model is
-    point: Point
+    point: MarginalPoint
 
 
 def _crossing(first: _Reached, second: _Reached, root: float) -> float:
@@ -49,7 +49,7 @@ def _crossing(first: _Reached, second: _Reached, root: float) -> float:
 class _Walk:
     """Pulls an estimand away from its estimate, and notes each fit in its path."""
 
-    def __init__(self, wald: PopulationWald, path: Path) -> None:
+    def __init__(self, wald: PopulationWald, path: ProfilePath) -> None:
         self._wald = wald
         self._path = path
         self._likelihood, best = wald.quick
@@ -116,14 +116,14 @@ class _Walk:
         return np.nan if outside is None else _crossing(inside, outside, target)
 
 
-class Profiles:
+class PopulationProfiles:
     """The profiles of one fit. `better` is a `theta` that fits clearly better, if they have come across one."""
 
     def __init__(self, wald: PopulationWald) -> None:
         self._wald = wald
         self.better: Floats | None = None
 
-    def limit(self, path: Path, side: int, guess: float) -> float:
+    def limit(self, path: ProfilePath, side: int, guess: float) -> float:
         """Return the position of an estimand's limit on one side. The `guess` is the linear one, if there is any."""
         estimand = path.estimand
         walk = _Walk(self._wald, path)
@@ -138,12 +138,12 @@ class Profiles:
         if walk.lowest.value < walk.origin.point.value - CLEARLY_BETTER:
             self.better = walk.lowest.theta
         # An SD may be 0 and a correlation 1, so those ends are limits. A bound is none.
-        is_closed = isinstance(estimand, Spread | Correlation) and end in estimand.ends
+        is_closed = isinstance(estimand, EffectSd | Correlation) and end in estimand.ends
         return end if np.isnan(found) and is_closed else found
 
     def rise_at(self, estimand: Estimand, position: float) -> float:
         """Return twice the loss in log-likelihood of the best fit with the estimand held at this position."""
-        walk = _Walk(self._wald, Path(estimand, np.inf))
+        walk = _Walk(self._wald, ProfilePath(estimand, np.inf))
         origin = walk.origin.position
         if abs(position - origin) < LEAST_PULL:
             return 0.0

@@ -13,12 +13,12 @@ from scipy.special import chdtri
 
 from pinnbio.population.curvature import Curvature, observed_curvature
 from pinnbio.population.fitted import Fitted
-from pinnbio.population.marginal import Point
-from pinnbio.population.newton import Likelihood
+from pinnbio.population.marginal import MarginalPoint
+from pinnbio.population.newton import MarginalLikelihood
 from pinnbio.population.sites import Sites
 from pinnbio.shapes import Floats
 from pinnbio.uncertainty.freedom import ALPHA, KNOWN, Freedom
-from pinnbio.uncertainty.population.estimands import AT_ONE, Correlation, Estimand, Spread
+from pinnbio.uncertainty.population.estimands import AT_ONE, Correlation, EffectSd, Estimand
 
 STEP = 1e-4  # of the differences of the information
 ROUNDING = 1e-10  # of the largest information
@@ -49,12 +49,12 @@ class PopulationWald:
         self.theta = fitted.theta
 
     @cached_property
-    def quick(self) -> tuple[Likelihood, Point]:
+    def quick(self) -> tuple[MarginalLikelihood, MarginalPoint]:
         """A cheap likelihood, and the estimates by it."""
         likelihood = self.fitted.quick_likelihood()
         if self.fitted.rung is None:
             return likelihood, self.fitted.point
-        return likelihood, likelihood.at(self.theta, self.fitted.point.given)
+        return likelihood, likelihood.at(self.theta, self.fitted.point.posteriors)
 
     @cached_property
     def curvature(self) -> Curvature:
@@ -73,8 +73,8 @@ class PopulationWald:
         """Return the subjects' sites where their modes are, but under the noise at `theta`."""
         mixed = self.fitted.mixed
         entries = self.fitted.modes.entries + mixed.centres(theta - self.theta)
-        visited = mixed.cohort.at(self.unknowns.links, mixed.everyone, entries)
-        return Sites(entries, visited.gradient, visited.curvature)
+        points = mixed.cohort.at(self.unknowns.links, mixed.everyone, entries)
+        return Sites(entries, points.gradient, points.curvature)
 
     @cached_property
     def _dependence(self) -> tuple[Floats, Floats]:
@@ -122,8 +122,8 @@ class PopulationWald:
     def freedom(self, estimand: Estimand) -> Freedom:
         """Return how well the variance of one estimate is known."""
         _, gradient = estimand.position(self.theta)
-        if isinstance(estimand, Spread | Correlation):
-            count, degrees = self._counts(estimand.effect if isinstance(estimand, Spread) else estimand.effects[0])
+        if isinstance(estimand, EffectSd | Correlation):
+            count, degrees = self._counts(estimand.effect if isinstance(estimand, EffectSd) else estimand.effects[0])
             return _freedom(np.array([count / degrees]), np.array([float(degrees)]))
         if not gradient[~self.unknowns.is_variance].any():
             count = len(self.fitted.mixed.cohort.problem.data)
@@ -148,12 +148,12 @@ class PopulationWald:
         freedom = self.freedom_of(gradients)
         return np.asarray(self.se(gradients) * _critical(freedom, alpha))
 
-    def _of_spread(self, spread: Spread) -> Limits:
+    def _of_spread(self, spread: EffectSd) -> Limits:
         """Return the chi-square interval of the variance of subjects' own estimates, less the part from the noise."""
         sd, gradient = spread.position(self.theta)
         count, degrees = self._counts(spread.effect)
         mixed = self.fitted.mixed
-        discernible = mixed.variance_errors(self.theta, self.fitted.point.given.sites)[spread.effect]
+        discernible = mixed.variance_errors(self.theta, self.fitted.point.posteriors.sites)[spread.effect]
         se = float(self.se(gradient))
         # Near 0 the curvature in the SD says little, and the error of the variance itself takes over.
         error = max(2 * sd * se, discernible) if np.isfinite(se) or sd**2 > discernible else discernible
@@ -179,7 +179,7 @@ class PopulationWald:
         return float(_critical(self.freedom(estimand), alpha)[0])
 
     def limits(self, estimand: Estimand, alpha: float = ALPHA) -> Limits:
-        if isinstance(estimand, Spread):
+        if isinstance(estimand, EffectSd):
             return self._of_spread(estimand)
         critical = self.critical_value(estimand, alpha)
         if isinstance(estimand, Correlation):

@@ -23,7 +23,7 @@ NUMBERS_AT_ONCE = 10**7  # of the draws' curves, which is 80 MB
 NOISE_SEED = 0  # so that the same draws always give the same bands
 
 
-def quantiles(draws: Floats) -> Floats:
+def median_and_limits(draws: Floats) -> Floats:
     """Return the median and the two limits [3, ...] of draws [..., N], which may be infinite but not NaN."""
     ranked = np.sort(draws)  # several times as fast as NumPy's quantiles, which this equals
     places = SHARES * (draws.shape[-1] - 1)
@@ -51,7 +51,7 @@ def predictive_limits(problem: Problem, predicted: Floats, scales: Floats) -> Fl
     limits = np.empty((3, len(problem.data)))
     for place, observable in enumerate(problem.model.spec.observables.values()):
         own = problem.data.observable == place
-        limits[:, own] = quantiles(new_measurements(observable, predicted[:, own].T, scales[:, own].T))
+        limits[:, own] = median_and_limits(new_measurements(observable, predicted[:, own].T, scales[:, own].T))
     return limits
 
 
@@ -107,14 +107,14 @@ class Draws:
         if len(kept) < (1 - MOST_UNSOLVED) * len(curves):
             return found
         curves = np.ascontiguousarray(curves[kept].transpose(2, 1, 0))  # [columns, R, draws]
-        found[:3, :, place >= 0] = quantiles(curves).swapaxes(1, 2)[..., place[place >= 0]]
+        found[:3, :, place >= 0] = median_and_limits(curves).swapaxes(1, 2)[..., place[place >= 0]]
         if self.fitted.layout.is_population:  # These curves are the typical subject's, whom nobody can measure.
             return found
         found[3:] = found[1:3]
         scales = self._scales_at(problem, time, conditions, kept)
         for number, observable in enumerate(model.spec.observables.values()):
             variable = len(model.states) + number
-            _, low, high = quantiles(new_measurements(observable, curves[place[variable]], scales[number]))
+            _, low, high = median_and_limits(new_measurements(observable, curves[place[variable]], scales[number]))
             found[3, :, variable] = np.minimum(low, found[1, :, variable])
             found[4, :, variable] = np.maximum(high, found[2, :, variable])
         return found
@@ -134,4 +134,4 @@ class Draws:
 
     def of_function(self, curve: FunctionCurve) -> Floats:
         """Return the median and the limits [3, R] of an unknown function."""
-        return quantiles(curve.values(self.parameters)[..., 0].T)
+        return median_and_limits(curve.values(self.parameters)[..., 0].T)

@@ -8,7 +8,7 @@ from pinnbio.errors import InputError, listed
 from pinnbio.model.distributions import Distribution
 from pinnbio.shapes import Floats, Ints
 from pinnbio.uncertainty.posterior.priors import Source
-from pinnbio.uncertainty.posterior.unknowns import Unknown, Unknowns
+from pinnbio.uncertainty.posterior.unknowns import SampledSpace, Unknown
 
 # Draws that reach this many of a weak prior's SDs beyond their median are held by nothing else. For a positive
 # parameter that is a factor of 250, where a single counted event, the least that data can say, gives 70.
@@ -34,7 +34,7 @@ def _is_open(unknown: Unknown, draws: Floats, tail: float) -> bool:
     return bool(np.diff(np.log(quantiles) if law.logged else quantiles).max() > OPEN_REACH * law.sd)
 
 
-def refuse_open(unknowns: Unknowns, points: Floats, mode: Ints, are_reliable: bool) -> None:
+def refuse_open(unknowns: SampledSpace, points: Floats, mode: Ints, are_reliable: bool) -> None:
     """Raise `LeftOpen` if only a weak prior holds some unknown at these draws [B, U], within one of their modes."""
     values = unknowns.values(points)
     tail = TAIL if are_reliable else ROUGH_TAIL

@@ -14,7 +14,7 @@ from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints
 from pinnbio.uncertainty.posterior.definitions import DefinedPriors
 from pinnbio.uncertainty.posterior.priors import BoundedPrior, Source, weak_prior
-from pinnbio.uncertainty.posterior.unknowns import Located, Unknown, Unknowns
+from pinnbio.uncertainty.posterior.unknowns import Located, SampledSpace, Unknown
 
 LINEAR_WITHIN = 10.0  # times its size, a signed parameter's coordinate is its value, which keeps a regression normal
 BEND_WIDTHS = 2.0
@@ -77,7 +77,7 @@ class FitUnknowns:
             width = math.inf if widths is None else float(widths[place])
             unknown = _parameter(problem, place, float(estimates[place]), width)
             unknowns.append(replace(unknown, prior=None) if place in self._defined.replaced else unknown)
-        self.unknowns = Unknowns([*unknowns, *(_scale(problem, pool) for pool in problem.noise.pools), *further])
+        self.unknowns = SampledSpace([*unknowns, *(_scale(problem, pool) for pool in problem.noise.pools), *further])
         self._smoothing = np.vstack([np.empty((0, len(self.searched))), *problem.priors.smoothing.values()])
 
     @property

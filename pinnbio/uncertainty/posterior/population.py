@@ -55,7 +55,7 @@ def _subjects(density: PopulationDensity, points: Floats) -> tuple[Floats, Float
     theta, _ = density.theta(unknowns.values(points[:, : len(unknowns)]))
     size = max(PLACED_AT_ONCE // len(density.mixed.cohort), 1)
     blocks = [slice(first, first + size) for first in range(0, len(points), size)]
-    return theta, np.concatenate([density.placed(theta[own], points[own]).effects for own in blocks])
+    return theta, np.concatenate([density.subjects_at(theta[own], points[own]).effects for own in blocks])
 
 
 def _predictive(density: PopulationDensity, chains: Chains) -> Floats:

@@ -14,7 +14,7 @@ from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
 from pinnbio.uncertainty.curves import LOOSEST_TOLERANCE
 from pinnbio.uncertainty.population.bands import ranges
-from pinnbio.uncertainty.posterior.draws import MOST_UNSOLVED, NUMBERS_AT_ONCE, Draws, quantiles
+from pinnbio.uncertainty.posterior.draws import MOST_UNSOLVED, NUMBERS_AT_ONCE, Draws, median_and_limits
 
 NEW_SUBJECTS = 1024  # each from a draw of its own, which puts the ends of their range within a tenth of an SD
 POPULATIONS = 64  # draws under each of which one subject is fitted anew. Its own data mostly matter far more.
@@ -29,7 +29,7 @@ def typical_curves(draws: Draws, variables: Variables, best: Floats) -> Floats:
     is_solved = ~np.asarray(np.isnan(curves).all(axis=2)).any(axis=1)
     if is_solved.mean() >= 1 - MOST_UNSOLVED:
         curves = curves[is_solved]
-    found = quantiles(curves.transpose(1, 2, 0))
+    found = median_and_limits(curves.transpose(1, 2, 0))
     found[0] = np.where(np.isnan(found[0]), best, found[0])
     return found
 

@@ -13,69 +13,42 @@ from functools import cached_property
 import numpy as np
 
 from pinnbio.population.fitted import Fitted
-from pinnbio.population.marginal import Mixed
-from pinnbio.population.sites import times
+from pinnbio.population.marginal import MixedModel
+from pinnbio.population.sites import Conditional
 from pinnbio.shapes import Floats
 from pinnbio.uncertainty.posterior.parameters import FitUnknowns
 from pinnbio.uncertainty.posterior.spreads import Spreads
 
-NEGLIGIBLE = 1e-13  # of a precision's diagonal, which is added so that rounding cannot leave it without a factor
 
+class SubjectEffects:
+    """The subjects [N] at some values of `theta` [B, U], and of the `deviates` [B, N, D] that are sampled."""
 
-def _outer(first: Floats, second: Floats) -> Floats:
-    return first[..., :, None] * second[..., None, :]
-
-
-@dataclass(frozen=True)
-class Placed:
-    """The subjects [N] at some points [B]. Their `entries` are `centres + loadings @ effects`."""
-
-    loadings: Floats  # [B, 1, Q, D]
-    loaded: Floats  # [B, N, Q, D] the sites' curvature times the loadings
-    pull: Floats  # [B, N, Q] the sites' gradient at the centres
-    spread: Floats  # [B, N, D, D] upper triangles, whose squares are the covariances
-    mean: Floats  # [B, N, D]
-    deviates: Floats  # [B, N, D] which are sampled
-    effects: Floats  # [B, N, D] standardised by the population: mean + spread @ deviates
-    entries: Floats  # [B, N, Q]
-
-    @classmethod
-    def of(cls, fitted: Fitted, theta: Floats, deviates: Floats) -> "Placed":
-        mixed = fitted.mixed
-        sites = fitted.point.given.sites
-        centres = theta[:, mixed.typical]
-        loadings = mixed.loadings(theta)[:, None]
-        loaded = sites.curvature @ loadings
-        pull = sites.gradient + times(sites.curvature, centres - sites.entries)
-        identity = np.eye(deviates.shape[-1])
-        precision = (loadings.mT @ loaded) * (1 + NEGLIGIBLE * identity) + identity
-        spread = np.linalg.inv(np.linalg.cholesky(precision)).mT
-        mean = -times(spread, times(spread.mT, pull @ loadings[:, 0]))
-        effects = mean + times(spread, deviates)
-        return cls(loadings, loaded, pull, spread, mean, deviates, effects, centres + effects @ loadings[:, 0].mT)
+    def __init__(self, fitted: Fitted, theta: Floats, deviates: Floats) -> None:
+        centres = theta[:, fitted.mixed.typical]
+        self._deviates = deviates
+        self._loadings = fitted.mixed.loadings(theta)
+        self._conditional = Conditional(fitted.point.posteriors.sites, centres, self._loadings[:, None])
+        # These are standardised by the population's covariance.
+        self.effects = self._conditional.mean + np.matvec(self._conditional.covariance_factor, deviates)
+        self.entries = centres + self.effects @ self._loadings.mT
 
     @property
     def log_prior(self) -> Floats:
         """The log-density [B] of the effects, per unit of the deviates."""
-        log_jacobian = np.log(self.spread.diagonal(axis1=-2, axis2=-1))
-        return np.asarray((log_jacobian - (np.square(self.effects) + math.log(2 * math.pi)) / 2).sum(axis=(1, 2)))
+        of_effects = -(np.square(self.effects) + math.log(2 * math.pi)).sum(axis=(1, 2)) / 2
+        return np.asarray(of_effects - self._conditional.half_log_determinant.sum(axis=1))
 
     def backwards(self, by_entries: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the gradients of `log_prior` plus a function of the entries, given the latter's gradient.
 
-        They are by the centres [B, N, Q], the loadings [B, Q, D] and the deviates. The step back through Cholesky's
-        factor is that of Murray (2016).
+        They are by the centres [B, N, Q], the loadings [B, Q, D] and the deviates.
         """
-        by_effects = by_entries @ self.loadings[:, 0] - self.effects
-        by_deviates = times(self.spread.mT, by_effects)
-        shift = times(self.spread, by_deviates)
-        identity = np.eye(shift.shape[-1])
-        lower_half = np.tri(len(identity)) - identity / 2
-        inner = lower_half * _outer(self.deviates, by_deviates) + identity / 2
-        by_precision = -_outer(shift, self.mean) - self.spread @ inner @ self.spread.mT
-        by_loadings = by_entries.mT @ self.effects - self.pull.mT @ shift
-        by_loadings += (self.loaded @ (by_precision + by_precision.mT)).sum(axis=1)
-        return by_entries - times(self.loaded, shift), by_loadings, by_deviates
+        by_effects = by_entries @ self._loadings - self.effects
+        by_factor = by_effects[..., :, None] * self._deviates[..., None, :]
+        # The conditional law takes the gradient of a negative log-density, so the signs turn twice.
+        by_centres, by_loadings = self._conditional.backwards(-by_effects, -by_factor)
+        by_deviates = np.vecmat(by_effects, self._conditional.covariance_factor)
+        return by_entries - by_centres, by_entries.mT @ self.effects - by_loadings, by_deviates
 
 
 @dataclass(frozen=True)
@@ -94,7 +67,7 @@ class PopulationDensity:
         return replace(self, rtol=rtol)
 
     @property
-    def mixed(self) -> Mixed:
+    def mixed(self) -> MixedModel:
         return self.fitted.mixed
 
     @property
@@ -116,35 +89,35 @@ class PopulationDensity:
         theta[:, unknowns.typical] = unknowns.links.coordinates(values[:, self._typical_columns])
         return theta, slopes
 
-    def placed(self, theta: Floats, points: Floats) -> Placed:
+    def subjects_at(self, theta: Floats, points: Floats) -> SubjectEffects:
         deviates = points[:, len(self.layout.unknowns) :]
         shape = (len(points), *self.deviates_shape)
-        return Placed.of(self.fitted, theta, deviates.reshape(shape) if deviates.size else np.zeros(shape))
+        return SubjectEffects(self.fitted, theta, deviates.reshape(shape) if deviates.size else np.zeros(shape))
 
     def _likelihood(self, entries: Floats) -> tuple[Floats, Floats]:
         """Return the log-likelihood [B] at the entries [B, N, Q], and its gradient by them."""
         mixed = self.mixed
         count, subjects, width = entries.shape
         by_subject = entries.swapaxes(0, 1).reshape(-1, width)  # so that each subject is set up once
-        visited = mixed.cohort.at(mixed.unknowns.links, mixed.everyone.repeat(count), by_subject, self.rtol)
-        nll = visited.value.reshape(subjects, count).sum(axis=0) + self._constant
-        return -nll, -visited.gradient.reshape(subjects, count, width).swapaxes(0, 1)
+        points = mixed.cohort.at(mixed.unknowns.links, mixed.everyone.repeat(count), by_subject, self.rtol)
+        nll = points.value.reshape(subjects, count).sum(axis=0) + self._constant
+        return -nll, -points.gradient.reshape(subjects, count, width).swapaxes(0, 1)
 
     def _with_gradient(self, points: Floats) -> tuple[Floats, Floats]:
         mixed = self.mixed
         own = mixed.unknowns.typical
         located = self.layout.located(points[:, : len(self.layout.unknowns)])
         theta, spread_slopes = self.theta(located.values)
-        placed = self.placed(theta, points)
-        log_likelihood, by_entries = self._likelihood(placed.entries)
-        by_centres, by_loadings, by_deviates = placed.backwards(by_entries)
+        subjects = self.subjects_at(theta, points)
+        log_likelihood, by_entries = self._likelihood(subjects.entries)
+        by_centres, by_loadings, by_deviates = subjects.backwards(by_entries)
         by_theta = mixed.gradients(theta, by_centres, by_loadings)
         by_values = np.zeros(located.values.shape)
         by_values[:, self._typical_columns] = by_theta[:, own] / mixed.unknowns.links.slopes(theta[:, own])
         by_values[:, self.layout.scales.stop :] = by_theta[:, self.spreads.places] * spread_slopes
         gradient = located.prior_gradient + by_values * located.slopes * located.stretches
         gradient = np.hstack([gradient, by_deviates.reshape(len(points), -1)])[:, : points.shape[1]]
-        return located.log_prior + placed.log_prior + log_likelihood, gradient
+        return located.log_prior + subjects.log_prior + log_likelihood, gradient
 
     def with_gradient(self, points: Floats) -> tuple[Floats, Floats]:
         with np.errstate(all="ignore"):

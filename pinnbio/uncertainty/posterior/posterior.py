@@ -23,7 +23,7 @@ from pinnbio.uncertainty.posterior.parameters import FitUnknowns
 from pinnbio.uncertainty.posterior.priors import BoundedPrior
 from pinnbio.uncertainty.posterior.sampling import Inspect, sample
 from pinnbio.uncertainty.posterior.summaries import summary_draws
-from pinnbio.uncertainty.posterior.unknowns import Unknowns
+from pinnbio.uncertainty.posterior.unknowns import SampledSpace
 from pinnbio.uncertainty.quantities import Quantity, Summary, quantities
 from pinnbio.uncertainty.wald import Wald
 
@@ -143,7 +143,7 @@ def modes_above(density: Density, starts: Floats) -> list[Mode]:
 
 
 def drawn(
-    density: SomeDensity, unknowns: Unknowns, modes: list[Mode], run: Run, cost: float = 1.0
+    density: SomeDensity, unknowns: SampledSpace, modes: list[Mode], run: Run, cost: float = 1.0
 ) -> tuple[SomeDensity, Chains, int]:
     """Return the density as it was sampled, its chains, and their evaluations, each of which counts as `cost`.
 

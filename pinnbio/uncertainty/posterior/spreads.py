@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pinnbio.model.distributions import Beta, Distribution
-from pinnbio.population.unknowns import Unknowns as Theta
+from pinnbio.population.unknowns import Unknowns
 from pinnbio.shapes import Floats
 from pinnbio.uncertainty.posterior.priors import BoundedPrior, Source
 from pinnbio.uncertainty.posterior.unknowns import Unknown
@@ -15,7 +15,7 @@ LEAST_START = 0.05  # of an SD, in coordinates, since the best fit's may be 0
 MOST_START = 0.9  # of a correlation, likewise
 
 
-def _sd_prior(layout: Theta, effect: int, estimate: float) -> BoundedPrior:
+def _sd_prior(layout: Unknowns, effect: int, estimate: float) -> BoundedPrior:
     """Return the model file's prior of an SD, or else a half-normal that is at least twice as wide as its estimate."""
     stated = layout.effects[effect].spread.prior
     if stated is not None:
@@ -30,7 +30,7 @@ class Spreads:
     Beta priors on those give the correlations the prior of Lewandowski, Kurowicka and Joe (2009).
     """
 
-    def __init__(self, layout: Theta, fitted: Floats) -> None:
+    def __init__(self, layout: Unknowns, fitted: Floats) -> None:
         self._layout = layout
         # The same covariance, with positive SDs and with angles between minus and plus a right angle.
         self._fitted = layout.theta(

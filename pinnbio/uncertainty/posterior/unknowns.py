@@ -37,7 +37,7 @@ class Located:
     prior_gradient: Floats  # by the points
 
 
-class Unknowns:
+class SampledSpace:
     """A point is q itself away from any bounds, so that a straight valley of the search stays straight.
 
     Near the bounds a and b it bends: q = point + softplus(a - point) - softplus(point - b), in units of the `bend`.
