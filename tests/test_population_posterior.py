@@ -75,7 +75,9 @@ def test_the_joint_density_has_every_constant_and_its_gradient_is_right():
         values = unknowns.values(point[None, : len(start)])
         theta, _ = density.theta(values)
         spreads = np.concatenate(list(density.spreads.reported(theta).values()))
-        return np.concatenate([values[0, :4], spreads, density.subjects_at(theta, point[None]).entries[0, :, :3].ravel()])
+        return np.concatenate(
+            [values[0, :4], spreads, density.subjects_at(theta, point[None]).entries[0, :, :3].ravel()]
+        )
 
     typical, (noise,), sds, (ab, ac, bc), logs = np.split(natural(point), [3, 4, 7, 10])
     correlations = np.array([[1, ab, ac], [ab, 1, bc], [ac, bc, 1]])

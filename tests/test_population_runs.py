@@ -99,7 +99,7 @@ def test_gates_judge_the_typical_subject():
     result = population(RANDOM | {"gates": {"low": {"kind": "range", "of": "y", "max": 5}}}, decays())
     assert not result.has_answer
     assert not result.members["accepted"].any()
-    assert "y exceeds 5" in result.notes[0]
+    assert "The typical subject fails a gate in every fit of the population: low (y exceeds 5" in result.notes[0]
 
 
 def test_each_group_is_a_population_of_its_own():

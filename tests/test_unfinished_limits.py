@@ -8,6 +8,7 @@ from pinnbio import fit
 from pinnbio.analysis.findings import Kind
 from pinnbio.report.judgement import judge
 from tests.helpers import row
+from tests.test_population import decays
 
 TIMES = np.arange(1.0, 9)
 DECAY = pd.DataFrame({"time": TIMES, "y": 10 * np.exp(-0.3 * TIMES) + np.random.default_rng(0).normal(0, 0.5, 8)})
@@ -38,3 +39,30 @@ def test_a_model_that_fails_inside_the_interval_leaves_that_limit_unfinished():
     assert not kinds(result) & {Kind.ONE_SIDED, Kind.UNDETERMINED}
     assert "did not finish" in judge(result).sentence
     assert "do not determine" not in str(result.summary())
+
+
+def decaying_population(wall):
+    model = decay(wall) | {"parameters": {"k": 0.1, "top": {"start": 8, "random": True}}}
+    return fit(model, decays(subjects=6), subjects="id")
+
+
+def test_so_does_a_population_that_fails_inside_the_interval():
+    whole = row(decaying_population(100), "k")
+    assert whole["verdict"] == "identified"
+    result = decaying_population((whole["estimate"] + whole["high"]) / 2)
+    k = row(result, "k")
+    assert k["verdict"] == "unfinished"
+    assert k["low"] == pytest.approx(whole["low"], rel=0.01)
+    assert Kind.PROFILES_FAILED in kinds(result)
+    assert not kinds(result) & {Kind.ONE_SIDED, Kind.UNDETERMINED}
+
+
+def test_a_population_without_a_posterior_leaves_only_the_open_parameters_undetermined():
+    model = {
+        "states": {"x": {"rate": "-k*x", "initial": "top*gain"}},
+        "parameters": {"k": {"start": 0.3, "random": True}, "top": 8, "gain": 2},
+        "observables": {"y": "x"},
+    }
+    result = fit(model, decays(subjects=6).assign(drug="a"), subjects="id", each="drug", intervals="posterior")
+    verdicts = result.parameters.set_index("parameter")["verdict"]
+    assert verdicts[verdicts != ""].to_dict() == {"top": "not_identifiable", "gain": "not_identifiable"}

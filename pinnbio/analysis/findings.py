@@ -66,6 +66,7 @@ class Kind(StrEnum):
     # Populations
     RANDOM_BY_DEFAULT = auto()  # parameters
     UNSOLVED_SUBJECTS = auto()  # some of those subjects
+    TYPICAL_SUBJECT_REJECTED = auto()  # the gates that it failed
     STILL_IMPROVING = auto()
     MIRROR_IMAGE = auto()  # the parameters that differ there
     ROUGH_INTEGRAL = auto()

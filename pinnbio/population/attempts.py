@@ -8,9 +8,12 @@ import numpy as np
 from pinnbio.model.equations import free_symbols
 from pinnbio.ode.formulas import SolverError
 from pinnbio.ode.sampler import Sampler
+from pinnbio.optimize.member import Member
 from pinnbio.population.marginal import MarginalPoint, MixedModel
 from pinnbio.population.predictions import SIMULATION_TOLERANCE, predictions_at
 from pinnbio.population.starts import Start
+from pinnbio.problem.gates import Gate
+from pinnbio.problem.problem import Problem
 from pinnbio.shapes import GRID_TIMES, Flags, Floats
 
 SAME_ROUGH_FIT = 0.3  # in log-likelihood: rough fits of one optimum differ by less
@@ -85,6 +88,12 @@ class Attempt:
         """Tell whether both have reached the same optimum."""
         is_close = np.abs(self.q - other.q).max(initial=0) < SAME_TYPICAL_VALUES
         return bool(is_close and abs(self.point.value - other.point.value) < SAME_ROUGH_FIT)
+
+
+def failed_gates_of(problem: Problem, parameters: Floats) -> dict[str, str]:
+    """Return how the typical subject, with these parameters [P], fails each of the gates that it does not pass."""
+    gates = {name: Gate(spec, [problem]) for name, spec in problem.model.spec.gates.items()}
+    return Member(problem, 0, parameters=parameters).failed_gates(gates)
 
 
 def mean_hidden_level(attempt: Attempt) -> float:

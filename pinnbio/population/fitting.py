@@ -45,6 +45,11 @@ class PopulationFit:
     seed_fits: list[SeedFit]
     others: list[tuple[float, Floats]]
 
+    @property
+    def is_accepted(self) -> bool:
+        """Whether every subject could be solved, and the typical one passes the gates."""
+        return bool(np.isfinite(self.fitted.point.value)) and any(one.is_chosen for one in self.seed_fits)
+
     def saved(self) -> dict[str, Any]:
         return {"fitted": self.fitted.saved(), "seed_fits": list(map(vars, self.seed_fits)), "others": self.others}
 

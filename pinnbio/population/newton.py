@@ -70,6 +70,7 @@ class Minimiser:
         self._base = curvature
         self._secants: deque[tuple[Floats, Floats]] = deque(maxlen=SECANTS)
         self.is_converged = False
+        self.has_met_failure = False  # whether the last descent tried a point at which some subject had no solution
 
     def curvature(self, mixed: MixedModel, point: MarginalPoint) -> Floats:
         curvature = mixed.information(point.theta, point.posteriors.sites) if self._base is None else self._base.copy()
@@ -102,6 +103,7 @@ class Minimiser:
         unknowns = likelihood.mixed.unknowns
         radius = FIRST_RADIUS
         self.is_converged = False
+        self.has_met_failure = False
         curvature = None
         values = [point.value]
         for _ in range(evaluations):
@@ -124,6 +126,7 @@ class Minimiser:
                 continue
             trial = likelihood.at(theta, point.posteriors)
             decrease = point.value + extra - trial.value - penalty(theta)[0]
+            self.has_met_failure |= not np.isfinite(decrease)
             if not decrease > POOR_STEP * predicted:
                 radius = SHRINKING * min(length, radius)
             elif decrease > GOOD_STEP * predicted:
@@ -136,11 +139,8 @@ class Minimiser:
                     break
                 curvature = None
             # A step that promised little ends the descent, unless it did as promised and so may grow.
-            if (
-                predicted < gain
-                and decrease < gain
-                and not (decrease > GOOD_STEP * predicted and length < LONGEST_STEP / 2)
-            ):
+            may_grow = decrease > GOOD_STEP * predicted and length < LONGEST_STEP / 2
+            if predicted < gain and decrease < gain and not may_grow:
                 self.is_converged = True
                 break
         return point

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pinnbio.optimize.member import Member
-from pinnbio.population.attempts import SAME_ROUGH_FIT, Attempt, mean_hidden_level
+from pinnbio.population.attempts import SAME_ROUGH_FIT, Attempt, failed_gates_of, mean_hidden_level
 from pinnbio.population.beginning import beginning
 from pinnbio.population.cohort import Cohort
 from pinnbio.population.focei import Focei
@@ -13,7 +12,6 @@ from pinnbio.population.marginal import MixedModel
 from pinnbio.population.newton import Minimiser
 from pinnbio.population.polishing import by_focei
 from pinnbio.population.starts import PooledFits, Start, leaders, spread_out, thorough_starts
-from pinnbio.problem.gates import Gate
 from pinnbio.settings import Settings
 
 SEARCHED_SUBJECTS = 40  # tell one optimum from another. A population of over twice as many is fitted whole only once.
@@ -36,8 +34,6 @@ class Search:
         self._some = cohort if is_small else cohort.only(spread_out(cohort, SEARCHED_SUBJECTS))
         self._settings = settings
         self._pooled = PooledFits(cohort)
-        problem = cohort.problem
-        self._gates = {name: Gate(spec, [problem]) for name, spec in problem.model.spec.gates.items()}
         self.starts: list[Start] = []
         self.attempts: list[Attempt | None] = []
         self._tried: dict[int, Attempt] = {}  # by the place of its start
@@ -51,8 +47,7 @@ class Search:
             return Attempt(start, mixed, point, {})
         rival = self.best.point.value + DECISIVE if self._has_accepted else np.inf
         point = by_focei(focei, point, Minimiser(rival=rival), ROUGH_GAIN)
-        typical = Member(self._cohort.problem, start.seed, parameters=unknowns.parameters(point.theta))
-        return Attempt(start, mixed, point, typical.failed_gates(self._gates))
+        return Attempt(start, mixed, point, failed_gates_of(self._cohort.problem, unknowns.parameters(point.theta)))
 
     @property
     def _has_accepted(self) -> bool:

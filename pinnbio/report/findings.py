@@ -144,6 +144,15 @@ def _unsolved_subjects(finding: Finding) -> str:
     )
 
 
+def _typical_subject_rejected(finding: Finding) -> str:
+    details = finding.details
+    gates = [f"{gate} ({reason})" for gate, reason in zip(finding.subjects, details["reasons"], strict=True)]
+    if details["rejected"] == details["fits"]:
+        return f"The typical subject fails a gate in every fit of the population: {listed(gates)}."
+    share = f"{details['rejected']} of {details['fits']}"
+    return f"The fits from {share} starts were rejected, because their typical subject fails a gate: {listed(gates)}."
+
+
 def _mirror_image(finding: Finding) -> str:
     loss = finding.details["loss"]
     how = "almost as well" if loss else "equally well"
@@ -269,6 +278,7 @@ WORDS: dict[Kind, str | Callable[[Finding], str]] = {
         "No parameter says 'random', so all but those of the noise vary between subjects: {subjects}."
     ),
     Kind.UNSOLVED_SUBJECTS: _unsolved_subjects,
+    Kind.TYPICAL_SUBJECT_REJECTED: _typical_subject_rejected,
     Kind.STILL_IMPROVING: (
         "The fit was still improving when it ran out of steps. Start again from its estimates with "
         "starts=RUN/parameters.csv, or give fewer parameters a random effect."

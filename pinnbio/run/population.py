@@ -3,10 +3,8 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
-
-import numpy as np
 
 from pinnbio.analysis.findings import Finding, Kind
 from pinnbio.analysis.lodo import Folds
@@ -14,11 +12,11 @@ from pinnbio.analysis.population.tables import PopulationGroup, output_of
 from pinnbio.analysis.tables import Outputs
 from pinnbio.checkpoints import Checkpoints
 from pinnbio.methods import METHODS
-from pinnbio.optimize.member import Member, Run
+from pinnbio.optimize.member import Run
+from pinnbio.population.attempts import failed_gates_of
 from pinnbio.population.cohort import Cohort
 from pinnbio.population.fitting import PopulationFit, fit
 from pinnbio.population.polishing import polished
-from pinnbio.problem.gates import Gate
 from pinnbio.settings import Settings
 from pinnbio.uncertainty.population.assessment import PopulationAssessment
 from pinnbio.uncertainty.posterior.openness import LeftOpen
@@ -32,9 +30,7 @@ ASSESSING = 0.8  # the share of the progress bar's last stage that goes to the i
 def _gated(outcome: PopulationFit) -> PopulationFit:
     """Return the outcome with the gates that the typical subject fails at the end, as it may after passing before."""
     fitted = outcome.fitted
-    problem = fitted.mixed.cohort.problem
-    gates = {name: Gate(spec, [problem]) for name, spec in problem.model.spec.gates.items()}
-    failed = Member(problem, 0, parameters=fitted.parameters).failed_gates(gates)
+    failed = failed_gates_of(fitted.mixed.cohort.problem, fitted.parameters)
     if not failed:
         return outcome
     seed_fits = [
@@ -47,18 +43,17 @@ def assessed(
     outcome: PopulationFit, settings: Settings, advance: Callable[[float], None]
 ) -> tuple[PopulationFit, PopulationAssessment]:
     """Find the intervals, and start over from any clearly better fit that the profiles come across."""
-    assesses = METHODS[settings.method].fitted and settings.intervals not in ("none", "posterior")
-    assessment = PopulationAssessment(outcome.fitted, settings, advance, assesses)
+    assessment = PopulationAssessment(outcome.fitted, settings, advance)
     for _ in range(MAX_IMPROVEMENTS):
         fitted = outcome.fitted
         if assessment.profiles is None or assessment.profiles.better is None:
             break
         better = polished(fitted.mixed, assessment.profiles.better, None, is_exact=fitted.rung is not None)
         improved = _gated(replace(outcome, fitted=better))
-        if not (better.point.value < fitted.point.value and any(one.is_chosen for one in improved.seed_fits)):
+        if not (better.point.value < fitted.point.value and improved.is_accepted):
             break
         outcome = improved
-        assessment = PopulationAssessment(better, settings, lambda _: None, assesses)
+        assessment = PopulationAssessment(better, settings, lambda _: None)
     return outcome, assessment
 
 
@@ -79,26 +74,30 @@ def fit_population(
 ) -> Outputs:
     """Return a population's output. A shard takes a share of its fits, which are the whole one and each fold's."""
     began = time.perf_counter()
-    cohorts = [Cohort(problem) for problem in [folds.problem, *folds.problems(solved=True)]]
+    problems = [folds.problem, *folds.problems(solved=True)]
+
+    @cache  # A shard lays out the subjects of only its own fits.
+    def cohort_at(place: int) -> Cohort:
+        return Cohort(problems[place])
 
     def advance(share: float) -> None:
-        progress(settings.method, share / len(cohorts))
+        progress(settings.method, share / len(problems))
 
-    def work(places: range) -> list[dict[str, Any]]:
-        with checkpoints.within(f"fit{places.start}") as inner:
-            return [fit(cohorts[place], settings, inner, advance).saved() for place in places]
+    def fit_at(place: int) -> dict[str, Any]:
+        with checkpoints.within(f"fit{place}") as inner:
+            return fit(cohort_at(place), settings, inner, advance).saved()
 
-    saved = list(checkpoints.through("fits", range(len(cohorts) + 1), work))
-    outcome, *others = map(PopulationFit.restored, cohorts, saved)
+    saved = list(checkpoints.through("fits", range(len(problems) + 1), lambda places: list(map(fit_at, places))))
+    outcome, *others = [PopulationFit.restored(cohort_at(place), own) for place, own in enumerate(saved)]
     seconds = time.perf_counter() - began
     if METHODS[settings.method].gated:
         outcome = _gated(outcome)
     assessment = None
     samples = settings.intervals == "posterior" and METHODS[settings.method].fitted
     advance_limits = partial(_advance_limits, progress)
-    if np.isfinite(outcome.fitted.point.value) and any(one.is_chosen for one in outcome.seed_fits):
+    if outcome.is_accepted:
         outcome, assessment = assessed(outcome, settings, (lambda _: None) if samples else advance_limits)
-    fold_outcomes = {cohort.problem.fold: own for cohort, own in zip(cohorts[1:], others, strict=True)}
+    fold_outcomes = {problem.fold: own for problem, own in zip(problems[1:], others, strict=True)}
     group = PopulationGroup(settings, folds, outcome, fold_outcomes, assessment, seconds)
     if samples and assessment is not None:
         group = _sampled(group, Run(settings, advance_limits, checkpoints, name="posterior"))

@@ -6,6 +6,7 @@ import numpy as np
 
 from pinnbio.analysis import curves
 from pinnbio.analysis.individuals import CURVE_COLUMNS, subject_columns
+from pinnbio.analysis.population.bends import with_bends
 from pinnbio.analysis.rows import Part, condition_headers
 from pinnbio.data.doses import Steady
 from pinnbio.data.measurements import Measurements
@@ -32,6 +33,8 @@ EARLY = np.geomspace(0.004, 0.08, 8)  # shares of the time, at which a curve may
 DRAWS = 256  # of subjects, which put the ends of the range within about a tenth of an SD
 MOST_SUBJECTS = 500  # whose own curves are listed, for the page to open. More would mostly fill the disk.
 TOLERANCE = 1e-8  # of the solver
+MOST_ADDED_ROWS = 40_000  # at the bends of all subjects' curves together, which add about a megabyte to the page
+MOST_ADDED_TYPICAL = 1500  # and of the typical curves, where each takes the values of all drawn subjects
 
 
 def along_axis_of(problem: Problem, experiments: Floats, count: int) -> tuple[Floats, Floats]:
@@ -101,6 +104,16 @@ def curve_parts(problem: Problem, method: str, time: Floats, conditions: Floats,
     return parts
 
 
+def _typical_bends(problem: Problem, parameters: Floats, time: Floats, conditions: Floats) -> tuple[Floats, Floats]:
+    def curves_at(time: Floats, conditions: Floats, _codes: Ints) -> Floats:
+        _, values = solvable(problem, parameters, time, conditions)
+        return values[:, -len(problem.model.observables) :]
+
+    no_codes = np.zeros(len(time), dtype=np.intp)
+    time, conditions, _ = with_bends(curves_at, time, conditions, no_codes, MOST_ADDED_TYPICAL)
+    return time, conditions
+
+
 def typical_parts(
     fitted: Fitted, source: PopulationWald | Draws | None, arms: Arms, method: str, until: float | None, brief: bool
 ) -> list[Part]:
@@ -115,6 +128,8 @@ def typical_parts(
         finite = tuple(one for one in measured if one < np.inf)
         times = curves.curve_times(problem.model.initial_time, problem.horizon, finite, count, until)
         time, conditions = curves.with_jumps(problem, fitted.parameters, times, experiments)
+        if not brief:
+            time, conditions = _typical_bends(problem, fitted.parameters, time, conditions)
     variables, values = solvable(problem, fitted.parameters, time, conditions)
     columns = population_columns(fitted.mixed.unknowns, fitted.theta, source, variables, values, DRAWS)
     return curve_parts(problem, method, time, conditions, **columns)
@@ -190,7 +205,16 @@ def _own_rows(fitted: Fitted, subjects: Ints) -> tuple[Floats, Floats, Ints]:
         data = Measurements.joined([data, problem.test[np.isin(problem.test.subject, data.subject)]])
     if problem.model.spec.is_timeless:
         return _timeless_rows(problem, data)
-    return _timed_rows(problem, fitted.parameters, data)
+    rows = _timed_rows(problem, fitted.parameters, data)
+    return with_bends(lambda *own: _own_and_typical(fitted, *own)[0], *rows, MOST_ADDED_ROWS)
+
+
+def _own_and_typical(fitted: Fitted, time: Floats, conditions: Floats, codes: Ints) -> Floats:
+    """Return the observables [2, R, O] of the subjects with these codes [R], and of typical subjects in their place."""
+    variables = Variables(fitted.mixed.cohort.problem, time, conditions, codes, with_states=False)
+    etas = fitted.etas_of(variables.courses.owner, variables.courses.conditions)
+    parameters = fitted.mixed.unknowns.individuals(fitted.theta, np.array([etas, np.zeros_like(etas)]))
+    return variables.at(parameters, TOLERANCE)[..., : variables.count]
 
 
 def individual_parts(fitted: Fitted) -> list[Part]:
@@ -199,10 +223,7 @@ def individual_parts(fitted: Fitted) -> list[Part]:
     problem = cohort.problem
     model = problem.model
     time, conditions, codes = _own_rows(fitted, spread_out(cohort, MOST_SUBJECTS))
-    variables = Variables(problem, time, conditions, codes, with_states=False)
-    etas = fitted.etas_of(variables.courses.owner, variables.courses.conditions)
-    parameters = fitted.mixed.unknowns.individuals(fitted.theta, np.array([etas, np.zeros_like(etas)]))
-    own, typical = variables.at(parameters, TOLERANCE)
+    own, typical = _own_and_typical(fitted, time, conditions, codes)
     levels = dict(zip(condition_headers(model.conditions, CURVE_COLUMNS), model.written(conditions), strict=True))
     labels = subject_columns(problem, codes, CURVE_COLUMNS)
     labels |= {header: column for header, column in levels.items() if header not in labels}

@@ -1,6 +1,7 @@
 """A population's rows of parameters.csv, contrasts.csv, profiles.csv, optima.csv and noise.csv."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import median
 
 import numpy as np
@@ -18,6 +19,7 @@ from pinnbio.uncertainty.population.estimands import (
     Correlation,
     Derived,
     EffectSd,
+    Estimand,
 )
 from pinnbio.uncertainty.population.typical import typical_quantities
 from pinnbio.uncertainty.quantities import Interval
@@ -26,6 +28,7 @@ RUN_OFF = 0.03  # of its start: an SD between occasions that carry over is sough
 
 
 def _note(assessed: Assessed, assessment: PopulationAssessment, has_intervals: bool) -> str:
+    """Return the code for what holds an estimate, or an empty one if the data do."""
     estimand = assessed.estimand
     wald = assessment.wald
     unknowns = wald.unknowns
@@ -33,7 +36,7 @@ def _note(assessed: Assessed, assessment: PopulationAssessment, has_intervals: b
     if isinstance(estimand, Derived):
         return "" if estimand.quantity.reaches_data else "no_path"
     if isinstance(estimand, Correlation):
-        if (np.abs(wald.theta[unknowns.sds][list(estimand.effects)]) < AT_ZERO).any():
+        if estimand.lacks_variation(wald.theta):
             return "no_variation"
         return "full_correlation" if abs(assessed.estimate) > AT_ONE else ""
     if not gradient[unknowns.is_free].any():
@@ -49,28 +52,36 @@ def _note(assessed: Assessed, assessment: PopulationAssessment, has_intervals: b
         return "on_bound"
     if has_intervals and unknowns.problem.priors:
         weights = wald.curvature.covariance @ gradient
-        if weights @ wald.fitted.mixed.prior(wald.theta)[2] @ weights > MOSTLY * (gradient @ weights) > 0:
+        variance = gradient @ weights
+        _, _, prior_curvature = wald.fitted.mixed.prior(wald.theta)
+        if variance > 0 and weights @ prior_curvature @ weights > MOSTLY * variance:
             return "from_prior"
     return ""
 
 
 def estimates_of(assessment: PopulationAssessment, method: str, has_intervals: bool) -> list[Estimate]:
+    """Return the rows of parameters.csv. Without intervals, they have no verdicts either."""
     carried = [one.sd_name for one in assessment.wald.unknowns.problem.model.carried]
     rows = []
     for one in assessment.estimates:
         note = _note(one, assessment, has_intervals)
         row = Estimate(one.estimand.name, one.estimate, one.se, source=method, unit=one.estimand.unit, note=note)
         if has_intervals and note != "fixed":
-            row.low = one.interval.low
-            row.high = one.interval.high
-            if row.parameter in carried and np.isnan(row.low) and np.isfinite(row.high):
-                row.low = 0.0
-            row.verdict = Interval(row.low, row.high).verdict
-            is_any_sd = isinstance(one.estimand, EffectSd) and row.low == 0 and np.isnan(row.high)
-            if is_any_sd or (isinstance(one.estimand, Correlation) and (row.low, row.high) == (-1, 1)):
-                row.verdict = "not_identifiable"
+            interval = one.interval
+            if row.parameter in carried and interval.verdict == "one_sided" and np.isnan(interval.low):
+                interval = replace(interval, low=0.0)  # Like any SD, it may be 0.
+            row.low = interval.low
+            row.high = interval.high
+            row.verdict = "not_identifiable" if _is_whole_range(one.estimand, interval) else interval.verdict
         rows.append(row)
     return rows
+
+
+def _is_whole_range(estimand: Estimand, interval: Interval) -> bool:
+    """Tell whether the data accept every value that an SD or a correlation can have."""
+    if isinstance(estimand, EffectSd):
+        return interval.low == 0 and interval.verdict == "one_sided"
+    return isinstance(estimand, Correlation) and (interval.low, interval.high) == (-1, 1)
 
 
 def parameter_parts(rows: Sequence[Estimate], assessment: PopulationAssessment, shrinkage: Floats) -> list[Part]:

@@ -1,6 +1,5 @@
 """Looking over a population fit for what to distrust."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from statistics import correlation
@@ -36,26 +35,27 @@ def unsolved(fitted: Fitted) -> Finding:
     if not len(failed):
         failed = np.flatnonzero(~np.isfinite(fitted.point.shares))
     first = failed[0] if len(failed) else 0
-    reason = (
-        cohort.reason(first, modes.failure[first]) if np.isinf(modes.value[first]) else "its likelihood is not finite"
-    )
+    reason = "its likelihood is not finite"
+    if np.isinf(modes.value[first]):
+        reason = cohort.reason(first, modes.failure[first])
     details = {"reason": reason, "count": len(failed), "of": len(cohort)}
     return Finding(Kind.UNSOLVED_SUBJECTS, [cohort.name(subject) for subject in failed[:MOST_UNSOLVED]], details)
 
 
-def on_gates(outcome: PopulationFit, method: str) -> Iterator[Finding]:
+def on_gates(outcome: PopulationFit) -> Iterator[Finding]:
+    """Name the gates that the typical subject failed in any of the search's fits."""
     tried = [one for one in outcome.seed_fits if one.parameters is not None]
-    failures = Counter(gate for one in tried for gate in one.failed_gates)
-    if failures:
-        gates = [gate for gate, _ in failures.most_common()]
+    reasons: dict[str, str] = {}
+    for one in tried:
+        for gate, reason in one.failed_gates.items():
+            reasons.setdefault(gate, reason)
+    if reasons:
         details = {
-            "method": method,
-            "members": len(tried),
-            "accepted": sum(not one.failed_gates for one in tried),
-            "counts": [failures[gate] for gate in gates],
-            "reasons": [next(one.failed_gates[gate] for one in tried if gate in one.failed_gates) for gate in gates],
+            "fits": len(tried),
+            "rejected": sum(bool(one.failed_gates) for one in tried),
+            "reasons": list(reasons.values()),
         }
-        yield Finding(Kind.MEMBERS_REJECTED, gates, details)
+        yield Finding(Kind.TYPICAL_SUBJECT_REJECTED, list(reasons), details)
 
 
 def _differences(fitted: Fitted, parameters: Floats) -> dict[str, float]:
@@ -130,7 +130,9 @@ def on_estimates(fitted: Fitted, estimates: Sequence[Estimate], shrinkage: Float
     yield from on_bounds(estimates, model)
     yield from naming(Kind.FROM_PRIOR, [one for one in estimates if one.note == "from_prior"])
     at_zero = {one.parameter for one in constant}
-    pairs = [pair for pair in zip(unknowns.effects, shrinkage.tolist(), strict=True) if pair[0].is_reported]
-    shrunk = {effect.name: own for effect, own in pairs if own > HIGH_SHRINKAGE and effect.name not in at_zero}
+    shrunk = {}
+    for effect, share in zip(unknowns.effects, shrinkage.tolist(), strict=True):
+        if effect.is_reported and share > HIGH_SHRINKAGE and effect.name not in at_zero:
+            shrunk[effect.name] = share
     if shrunk:
         yield Finding(Kind.HIGH_SHRINKAGE, list(shrunk), {"shares": list(shrunk.values())})

@@ -65,10 +65,13 @@ def _member_row(problem: Problem, one: SeedFit) -> dict[str, Any]:
         "reason": reasons,
         "route": one.route,
     }
-    row |= {f"gate.{gate}": gate not in one.failed_gates for gate in problem.model.spec.gates if is_solved}
+    if is_solved:
+        row |= {f"gate.{gate}": gate not in one.failed_gates for gate in problem.model.spec.gates}
     names = members.parameter_headers(problem)
     row |= zip([f"before.{name}" for name in names], one.before, strict=True)
-    return row | dict(zip(names, one.parameters if is_solved and one.parameters is not None else (), strict=False))
+    if is_solved and one.parameters is not None:
+        row |= zip(names, one.parameters, strict=True)
+    return row
 
 
 def _member_parts(group: PopulationGroup) -> list[Part]:
@@ -104,12 +107,14 @@ class _Reader:
         fitted = self._fitted
         assessment = self._assessment
         is_fitted = METHODS[self._settings.method].fitted
-        rows = estimates.estimates_of(
-            assessment, self._settings.method, is_fitted and self._settings.intervals != "none"
-        )
+        rows = estimates.estimates_of(assessment, self._settings.method, assessment.has_intervals)
         sampled = self._group.posterior
         if sampled is not None:
             posterior.fill_estimates(rows, sampled)
+        left_open = {name for finding in self._group.unsampled for name in finding.subjects}
+        for row in rows:
+            if row.parameter in left_open:
+                row.verdict = "not_identifiable"
         shrinkage = individuals.shrinkage(fitted)
         others = population_review.other_optima(self._group.outcome, rows)
         self.tables |= {
@@ -130,6 +135,10 @@ class _Reader:
             self.findings += population_review.on_search(fitted, others)
             self.findings += population_review.on_estimates(fitted, rows, shrinkage)
             self.findings += population_review.on_correlations(fitted, shrinkage)
+        assessed = [*assessment.estimates, *(one for _, one in assessment.contrasts)]
+        failed = [one.estimand.name for one in assessed if one.interval.is_unfinished]
+        if failed:
+            self.findings.append(Finding(Kind.PROFILES_FAILED, list(dict.fromkeys(failed))))
         if assessment.cut_short:
             self.findings.append(Finding(Kind.LINEAR_INTERVALS, assessment.cut_short))
 
@@ -200,8 +209,7 @@ class _Reader:
         settings = self._settings
         problem = self._problem
         arms = Arms(problem, axis_of(problem))
-        has_band = METHODS[settings.method].fitted and settings.intervals not in ("none", "posterior")
-        source: PopulationWald | Draws | None = self._assessment.wald if has_band else None
+        source: PopulationWald | Draws | None = self._assessment.wald if self._assessment.has_intervals else None
         if self._group.posterior is not None:
             source = self._group.posterior.posterior.draws
         self.tables["predictions"] = curves.typical_parts(
@@ -224,7 +232,7 @@ def _without_answer(group: PopulationGroup, findings: Sequence[Finding]) -> Outp
 
 def output_of(group: PopulationGroup, brief: bool) -> Outputs:
     """Read a population's tables and findings off its fit. If `brief`, its curves have few times."""
-    findings = [*population_review.on_gates(group.outcome, group.settings.method)]
+    findings = [*population_review.on_gates(group.outcome)]
     if group.assessment is None:
         return _without_answer(group, findings)
     reader = _Reader(group, group.assessment)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import ndtr
 
+from pinnbio.methods import METHODS
 from pinnbio.population.fitted import Fitted
 from pinnbio.settings import Settings
 from pinnbio.shapes import Floats
@@ -23,7 +24,7 @@ from pinnbio.uncertainty.population.estimands import (
 )
 from pinnbio.uncertainty.population.profile import PopulationProfiles, ProfilePath
 from pinnbio.uncertainty.population.typical import typical_quantities
-from pinnbio.uncertainty.population.wald import Limits, PopulationWald
+from pinnbio.uncertainty.population.wald import PopulationWald
 from pinnbio.uncertainty.quantities import Interval
 
 NARROW = 0.05  # the half-width, on a log scale, below which a profile is as straight as the linear model says
@@ -45,14 +46,17 @@ class Assessed:
 
 
 class PopulationAssessment:
-    """`estimates` are in the order of parameters.csv. `cut_short` names those that the effort left unprofiled."""
+    """The `estimates` of parameters.csv in its order, and the `contrasts`.
 
-    def __init__(self, fitted: Fitted, settings: Settings, advance: Callable[[float], None], assesses: bool) -> None:
+    `cut_short` names those that the effort left unprofiled. A posterior finds its own limits, so it gets none here.
+    """
+
+    def __init__(self, fitted: Fitted, settings: Settings, advance: Callable[[float], None]) -> None:
+        self.has_intervals = METHODS[settings.method].fitted and settings.intervals not in ("none", "posterior")
         self.wald = PopulationWald(fitted)
         self.paths: list[ProfilePath] = []
         self.cut_short: list[str] = []
         self.profiles: PopulationProfiles | None = None
-        self._settings = settings
         self._theta = fitted.theta
         self._cohort = fitted.mixed.cohort
         self._most_work = self._cohort.work + EFFORT_SHARE * settings.seeds.effort
@@ -60,7 +64,7 @@ class PopulationAssessment:
         unknowns = fitted.mixed.unknowns
         estimands = estimands_of(unknowns, self._theta)
         self.contrasts: list[tuple[Contrast, Assessed]] = []
-        if not assesses:
+        if not self.has_intervals:
             self.estimates = [Assessed(one, one.at(self._theta)) for one in estimands]
             advance(1.0)
             return
@@ -73,13 +77,12 @@ class PopulationAssessment:
         contrasts = contrasts_among(typical_quantities(unknowns.problem))
         for contrast, size in zip(contrasts, family_sizes(contrasts), strict=True):
             self.contrasts.append((contrast, self._compared(derived(unknowns, contrast, self._theta), contrast, size)))
-        self._has_many_derived = sum(isinstance(one, Derived) for one in estimands) > MOST_DERIVED
+        has_many_derived = sum(isinstance(one, Derived) for one in estimands) > MOST_DERIVED
         # The least certain come first, since their profiles matter most.
         found = {}
         for estimand in sorted(estimands, key=lambda one: -self._width(one)):
-            found[estimand] = self._assessed(
-                estimand, ALPHA, not (self._has_many_derived and isinstance(estimand, Derived))
-            )
+            may_profile = not (has_many_derived and isinstance(estimand, Derived))
+            found[estimand] = self._assessed(estimand, ALPHA, may_profile)
             advance(share / len(estimands))
         self.estimates = [found[estimand] for estimand in estimands]
 
@@ -94,12 +97,12 @@ class PopulationAssessment:
         unknowns = self.wald.unknowns
         position, gradient = estimand.position(self._theta)
         if isinstance(estimand, Correlation):
-            return bool((np.abs(self._theta[unknowns.sds][list(estimand.effects)]) < AT_ZERO).any())
+            return estimand.lacks_variation(self._theta)
         if isinstance(estimand, Derived) and not estimand.quantity.reaches_data:
             return True
         return not (np.isfinite(position) and gradient[unknowns.is_free].any())
 
-    def _profiled(self, estimand: Estimand, linear: Limits, alpha: float) -> Limits:
+    def _profiled(self, estimand: Estimand, linear: Interval, alpha: float) -> Interval:
         assert self.profiles is not None
         half_width = self.wald.critical_value(estimand, alpha) * self._width(estimand)
         is_closed = np.isfinite([linear.low, linear.high]).all()
@@ -112,18 +115,18 @@ class PopulationAssessment:
         position, _ = estimand.position(self._theta)
         path = ProfilePath(estimand, float(self.wald.freedom(estimand).threshold(alpha)[0]), [position], [0.0])
         self.paths.append(path)
-        return Limits(self.profiles.limit(path, -1, linear.low), self.profiles.limit(path, 1, linear.high))
+        return self.profiles.interval(path, linear)
 
     def _positions(self, estimand: Estimand) -> Floats:
         assert self._refits is not None
         return np.array([estimand.position(theta)[0] for theta in self._refits])
 
-    def _resampled(self, estimand: Estimand, linear: Limits, alpha: float) -> Limits:
+    def _resampled(self, estimand: Estimand, linear: Interval, alpha: float) -> Interval:
         """Return the expanded percentile interval of Hesterberg (2015), which allows for few subjects."""
         tail = float(ndtr(-self.wald.critical_value(estimand, alpha)))
         low, high = np.nanquantile(self._positions(estimand), [tail, 1 - tail])
         # A refit does not move where the data say nothing, and that must not look like a limit.
-        return Limits(np.nan if np.isnan(linear.low) else low, np.nan if np.isnan(linear.high) else high)
+        return Interval(np.nan if np.isnan(linear.low) else low, np.nan if np.isnan(linear.high) else high)
 
     def _assessed(self, estimand: Estimand, alpha: float, may_profile: bool = True) -> Assessed:
         position, gradient = estimand.position(self._theta)
@@ -136,7 +139,7 @@ class PopulationAssessment:
         elif self._refits is not None:
             limits = self._resampled(estimand, limits, alpha)
         se = float(self.wald.se(gradient)) * abs(estimand.slope(position))
-        interval = Interval(estimand.value(limits.low), estimand.value(limits.high))
+        interval = Interval(estimand.value(limits.low), estimand.value(limits.high), limits.is_unfinished)
         return Assessed(estimand, estimate, se if 0 < se < np.inf else np.nan, interval)
 
     def _compared(self, estimand: Derived, contrast: Contrast, size: float) -> Assessed:

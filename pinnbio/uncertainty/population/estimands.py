@@ -191,6 +191,11 @@ class Correlation(Estimand):
     def effects(self) -> tuple[int, int]:
         return self.unknowns.pairs[self.pair]
 
+    def lacks_variation(self, theta: Floats) -> bool:
+        """Tell whether the SD of either effect is 0, which leaves their correlation without meaning."""
+        sds = np.abs(theta[self.unknowns.sds])
+        return bool(sds[list(self.effects)].min() < AT_ZERO)
+
     def position(self, theta: Floats) -> tuple[float, Floats]:
         steps = np.zeros((1 + len(theta), len(theta)))
         angles = np.arange(len(theta))[self.unknowns.angles]

@@ -10,15 +10,17 @@ from pinnbio.population.newton import Minimiser, Penalty
 from pinnbio.shapes import Floats
 from pinnbio.uncertainty.population.estimands import Correlation, EffectSd, Estimand
 from pinnbio.uncertainty.population.wald import FARTHEST, PopulationWald
+from pinnbio.uncertainty.quantities import Interval
+from pinnbio.uncertainty.walk import PLATEAU
 
 GAIN = 0.01  # in log-likelihood, which moves a limit by a quarter of a percent of its distance
-EVALUATIONS = 20  # for one pull
+EVALUATIONS = 60  # for one pull. Most take under ten, and one that stops early would set too narrow a limit.
 STIFFNESS = 400.0  # of a pull, over its length squared. It then falls short of its goal by a hundredth of the way.
 NEAR_ENOUGH = 0.08  # of the limit's signed root: within this, a straight line finds the limit
 GROWTH = 2.5  # of the distance from the estimate, from one pull to the next
-MOST_PULLS = 12
-LONGEST_FIRST_PULL = 1.0
-LEAST_PULL = 1e-6
+MOST_PULLS = 12  # on one side, which reach a factor of 10,000 and leave several for closing in
+LONGEST_FIRST_PULL = 1.0  # a factor of e, beyond which a linear guess means little
+LEAST_PULL = 1e-6  # keeps the stiffness finite
 FAR_MOVE = 0.5  # in some coordinate, after which the likelihood is laid out afresh
 CLEARLY_BETTER = 0.5  # in log-likelihood, which is more than the error of the cheap likelihood
 
@@ -37,13 +39,16 @@ class _Reached(NamedTuple):
     """The best fit with an estimand at some position."""
 
     position: float
-    root: float  # of twice the loss in log-likelihood, which is linear in the position if the model is
+    signed_root: float  # of twice the loss in log-likelihood, which is linear in the position if the model is
     point: MarginalPoint
+    has_failed: bool = False  # whether it is far short of its goal because the solver or the descent gave up
 
 
-def _crossing(first: _Reached, second: _Reached, root: float) -> float:
-    """Return the position at which the straight line through two fits has this root."""
-    return first.position + (second.position - first.position) * (root - first.root) / (second.root - first.root)
+def _crossing(first: _Reached, second: _Reached, signed_root: float) -> float:
+    """Return the position at which the straight line through two fits has this signed root."""
+    return first.position + (second.position - first.position) * (signed_root - first.signed_root) / (
+        second.signed_root - first.signed_root
+    )
 
 
 class _Walk:
@@ -57,6 +62,7 @@ class _Walk:
         self._minimiser = Minimiser(wald.curvature.matrix)
         self.origin = _Reached(path.estimand.position(best.theta)[0], 0.0, best)
         self.lowest = best
+        self.has_failed = False  # whether `towards` found no limit only because it could go no further
 
     def _pull(self, goal: float, stiffness: float) -> Penalty:
         def penalty(theta: Floats) -> tuple[float, Floats, Floats]:
@@ -74,6 +80,7 @@ class _Walk:
         """Return the best fit near a goal, descending from an earlier fit."""
         stiffness = STIFFNESS / max(abs(goal - start.position), LEAST_PULL) ** 2
         point = self._minimiser.descend(self._likelihood, start.point, GAIN, EVALUATIONS, self._pull(goal, stiffness))
+        gave_up = self._minimiser.has_met_failure or not self._minimiser.is_converged
         if np.abs(point.theta - self._laid_at).max() > FAR_MOVE:
             self._likelihood, point = self._likelihood.renewed(point)
             self._laid_at = point.theta
@@ -84,36 +91,43 @@ class _Walk:
             self.lowest = point
         self._path.positions.append(position)
         self._path.rises.append(rise)
-        return _Reached(position, np.sqrt(max(rise, 0)), point)
+        is_far_short = not abs(goal - position) < abs(goal - start.position) / 2
+        return _Reached(position, np.sqrt(max(rise, 0)), point, has_failed=gave_up and is_far_short)
 
     def towards(self, goal: float, end: float) -> float:
         """Pull first to a goal and then on, and return the position where the threshold is met, or NaN by the `end`."""
         origin = self.origin.position
         least, most = sorted([origin, end])
-        target = np.sqrt(self._path.threshold)
+        critical = np.sqrt(self._path.threshold)
         inside = self.origin
         outside = None
         for _ in range(MOST_PULLS):
             goal = min(max(goal, least), most)
             reached = self.reach(inside, goal)
             if not abs(reached.position - origin) > abs(inside.position - origin):
-                break  # The model cannot be solved any farther, which is no limit.
-            if abs(reached.root - target) < NEAR_ENOUGH * target and reached.root > inside.root:
-                return min(max(_crossing(inside, reached, target), least), most)
-            if reached.root > target:
+                break  # The estimand can go no further, which is no limit.
+            if (
+                abs(reached.signed_root - critical) < NEAR_ENOUGH * critical
+                and reached.signed_root > inside.signed_root
+            ):
+                return min(max(_crossing(inside, reached, critical), least), most)
+            if reached.signed_root > critical:
                 outside = reached
-            elif goal == end:
+            elif goal == end and not reached.has_failed:
                 return np.nan
             elif outside is None:
                 growth = GROWTH
-                if reached.root > inside.root:
-                    growth = min((_crossing(inside, reached, target) - origin) / (reached.position - origin), GROWTH)
+                if reached.signed_root > inside.signed_root:
+                    growth = min((_crossing(inside, reached, critical) - origin) / (reached.position - origin), GROWTH)
                 goal = origin + growth * (reached.position - origin)
-            if reached.root <= target:
+            if reached.signed_root <= critical:
                 inside = reached
             if outside is not None:
-                goal = _crossing(inside, outside, target)
-        return np.nan if outside is None else _crossing(inside, outside, target)
+                goal = _crossing(inside, outside, critical)
+        if outside is not None:
+            return _crossing(inside, outside, critical)
+        self.has_failed = reached.has_failed and abs(inside.position - origin) < PLATEAU
+        return np.nan
 
 
 class PopulationProfiles:
@@ -123,8 +137,14 @@ class PopulationProfiles:
         self._wald = wald
         self.better: Floats | None = None
 
-    def limit(self, path: ProfilePath, side: int, guess: float) -> float:
-        """Return the position of an estimand's limit on one side. The `guess` is the linear one, if there is any."""
+    def interval(self, path: ProfilePath, linear: Interval) -> Interval:
+        """Return the positions of an estimand's limits. The search begins at the `linear` ones, where they exist."""
+        low, failed_below = self._limit(path, -1, linear.low)
+        high, failed_above = self._limit(path, 1, linear.high)
+        return Interval(low, high, is_unfinished=failed_below or failed_above)
+
+    def _limit(self, path: ProfilePath, side: int, guess: float) -> tuple[float, bool]:
+        """Return the position of the limit on one side, or NaN, and whether the search for it failed."""
         estimand = path.estimand
         walk = _Walk(self._wald, path)
         origin = walk.origin.position
@@ -139,7 +159,9 @@ class PopulationProfiles:
             self.better = walk.lowest.theta
         # An SD may be 0 and a correlation 1, so those ends are limits. A bound is none.
         is_closed = isinstance(estimand, EffectSd | Correlation) and end in estimand.ends
-        return end if np.isnan(found) and is_closed else found
+        if np.isnan(found) and is_closed and not walk.has_failed:
+            found = end
+        return found, walk.has_failed
 
     def rise_at(self, estimand: Estimand, position: float) -> float:
         """Return twice the loss in log-likelihood of the best fit with the estimand held at this position."""
@@ -149,4 +171,4 @@ class PopulationProfiles:
             return 0.0
         reached = walk.reach(walk.origin, position)
         share = (reached.position - origin) / (position - origin)
-        return (reached.root / share) ** 2 if share > 0 else np.nan
+        return (reached.signed_root / share) ** 2 if share > 0 else np.nan

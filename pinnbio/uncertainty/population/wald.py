@@ -5,7 +5,6 @@ scaled as restricted maximum likelihood would have it, and gets the degrees of f
 come from how the linear mixed model's information depends on the variances, as in Kenward and Roger (1997).
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +18,7 @@ from pinnbio.population.sites import Sites
 from pinnbio.shapes import Floats
 from pinnbio.uncertainty.freedom import ALPHA, KNOWN, Freedom
 from pinnbio.uncertainty.population.estimands import AT_ONE, Correlation, EffectSd, Estimand
+from pinnbio.uncertainty.quantities import Interval
 
 STEP = 1e-4  # of the differences of the information
 ROUNDING = 1e-10  # of the largest information
@@ -27,21 +27,13 @@ MOST_BIAS = 0.75  # the share of a variance that the typical values may absorb, 
 FARTHEST = np.log(1e4)  # A limit farther from its estimate than this factor is none, since no line holds so far.
 
 
-@dataclass(frozen=True)
-class Limits:
-    """An estimand's interval, as positions. NaN stands for a limit that the data do not give."""
-
-    low: float = np.nan
-    high: float = np.nan
-
-
 def _freedom(ratio: Floats, degrees: Floats) -> Freedom:
     """Return the freedom of estimates whose variances are too small by this ratio, and have so many degrees."""
     return Freedom(ratio * degrees, degrees, np.ones_like(ratio), degrees, np.ones_like(ratio), degrees)
 
 
 class PopulationWald:
-    """The linear model of a `fitted` population."""
+    """The linear model of a `fitted` population. Its intervals are of the estimands' positions, not their values."""
 
     def __init__(self, fitted: Fitted) -> None:
         self.fitted = fitted
@@ -148,7 +140,7 @@ class PopulationWald:
         freedom = self.freedom_of(gradients)
         return np.asarray(self.se(gradients) * _critical(freedom, alpha))
 
-    def _of_spread(self, spread: EffectSd) -> Limits:
+    def _of_spread(self, spread: EffectSd) -> Interval:
         """Return the chi-square interval of the variance of subjects' own estimates, less the part from the noise."""
         sd, gradient = spread.position(self.theta)
         count, degrees = self._counts(spread.effect)
@@ -160,25 +152,25 @@ class PopulationWald:
         total = error * np.sqrt(count / 2)
         variances = sd**2 + total * (count / chdtri(degrees, [ALPHA / 2, 1 - ALPHA / 2]) - 1)
         low, high = np.sqrt(np.nan_to_num(variances, nan=0, posinf=np.inf, neginf=0).clip(0))
-        return Limits(min(low, sd), high if high < FARTHEST else np.nan)
+        return Interval(min(low, sd), high if high < FARTHEST else np.nan)
 
-    def _of_correlation(self, correlation: Correlation, critical: float) -> Limits:
+    def _of_correlation(self, correlation: Correlation, critical: float) -> Interval:
         """Return the interval on Fisher's z, or at a correlation of 1, on the arcsine."""
         position, gradient = correlation.position(self.theta)
         half_width = critical * float(self.se(gradient))
         if abs(np.sin(position)) > AT_ONE:
-            return Limits(*np.clip([position - half_width, position + half_width], *correlation.ends))
+            return Interval(*np.clip([position - half_width, position + half_width], *correlation.ends))
         z = np.arctanh(np.sin(position)) + np.array([-1, 1]) * half_width / np.cos(position)
         if half_width > np.cos(position):  # So near to 1, z would stretch the other side over the whole range.
             far = np.clip(position - np.sign(position) * half_width, *correlation.ends)
-            return Limits(*sorted([far, np.copysign(np.pi / 2, position)]))
-        return Limits(*np.arcsin(np.tanh(z)))
+            return Interval(*sorted([far, np.copysign(np.pi / 2, position)]))
+        return Interval(*np.arcsin(np.tanh(z)))
 
     def critical_value(self, estimand: Estimand, alpha: float = ALPHA) -> float:
         """Return the half-width of an estimand's interval, in plain standard errors."""
         return float(_critical(self.freedom(estimand), alpha)[0])
 
-    def limits(self, estimand: Estimand, alpha: float = ALPHA) -> Limits:
+    def limits(self, estimand: Estimand, alpha: float = ALPHA) -> Interval:
         if isinstance(estimand, EffectSd):
             return self._of_spread(estimand)
         critical = self.critical_value(estimand, alpha)
@@ -186,14 +178,13 @@ class PopulationWald:
             return self._of_correlation(estimand, critical)
         position, gradient = estimand.position(self.theta)
         half_width = critical * float(self.se(gradient))
-        if (
-            not half_width < (FARTHEST if estimand.is_relative else np.inf)
-            or not gradient[~self.curvature.is_pinned].any()
-        ):
-            return Limits()
+        farthest = FARTHEST if estimand.is_relative else np.inf
+        can_move = gradient[~self.curvature.is_pinned].any()
+        if not (can_move and half_width < farthest):
+            return Interval()
         least, most = estimand.ends
         low, high = estimand.line(position, half_width)
-        return Limits(low if low > least else np.nan, high if high < most else np.nan)
+        return Interval(low if low > least else np.nan, high if high < most else np.nan)
 
 
 def _critical(freedom: Freedom, alpha: float) -> Floats:

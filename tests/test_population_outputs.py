@@ -1,0 +1,43 @@
+"""What a population run hands over: curves through each peak, its shards, and simulated trials. Data are simulated."""
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from pinnbio import fit
+from scripts.bench.lab_problems import oral_curve, oral_model
+from tests.test_population import decays
+from tests.test_population_runs import RANDOM
+
+DAILY = 24.0 * np.arange(10)
+
+
+def test_drawn_curves_follow_the_peak_of_every_dose():
+    model = oral_model(every=24, count=10)
+    model["parameters"] |= {"ka": {"start": 4, "fixed": True}, "CL": {"start": 5, "random": True}}
+    random = np.random.default_rng(0)
+    times = np.array([1, 6, 23, 119, 218, 239.0])
+    curves = [oral_curve(times, DAILY, 4, clearance, 30) for clearance in (4, 5, 6, 8)]
+    table = pd.DataFrame({"id": np.arange(4).repeat(6), "time": np.tile(times, 4), "conc": np.ravel(curves)})
+    table["conc"] += random.normal(0, 0.02, len(table))
+    result = fit(model, table, subjects="id", intervals="none")
+
+    values = result.parameters.set_index("parameter")["estimate"]
+    drawn = [(values["CL"], result.predictions.query("variable == 'conc'"))]
+    for own in result.individuals.itertuples():
+        drawn.append((own.estimate, result.individual_curves[result.individual_curves["id"] == own.id]))
+    fine = np.linspace(0, 239, 20_000)
+    for clearance, curve in drawn:
+        exact = oral_curve(fine, DAILY, 4, clearance, values["V"])
+        assert np.abs(np.interp(fine, curve["time"], curve["value"]) - exact).max() < 0.015 * exact.max()
+
+
+def test_the_merged_shards_of_a_population_are_the_whole_run(command, tmp_path):
+    (tmp_path / "m.yaml").write_text(yaml.safe_dump(RANDOM))
+    decays(subjects=4).to_csv(tmp_path / "d.csv", index=False)
+    arguments = ["model=m.yaml", "data=d.csv", "subjects=id", "lodo=id", "intervals=wald", "report=false"]
+    whole = command(*arguments)
+    assert command(*arguments, "shards=3", "hydra.run.dir=parts").status == 0
+    merged = command("merge=parts")
+    for name in ("parameters", "individuals", "lodo", "members", "vpc"):
+        pd.testing.assert_frame_equal(merged.table(name), whole.table(name))
