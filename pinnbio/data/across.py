@@ -22,7 +22,8 @@ from pinnbio.model.spec import ModelSpec
 _WELL = re.compile(r"[A-Z]{1,2}\d{1,2}", re.IGNORECASE)
 # What plate readers list among the wells: "T° 600", "Temp. [°C]", "Temperature(°C)" and "Cycle Nr.".
 _READER_LOG = re.compile(r"t[\s°º]|temp\b|temperature|cycle\b", re.IGNORECASE)
-_SUMMARY_HEADERS = STATISTICS.keys() - {"sd", "se", "n", "cv", "min", "max", "total"}  # which may name a sample
+_LAST_HEADERS = 3  # that a row must repeat. No row of readings spells so many wells or times by chance.
+_SUMMARY_HEADERS = STATISTICS.keys() - {"sd", "se", "n", "cv", "min", "max", "total"}  # those may name a sample
 
 
 def with_named_labels(table: Table, layout: Layout) -> Table:
@@ -64,7 +65,7 @@ def _is_row_of_readings(table: Table, line: int, time: int | None) -> bool:
 
 def _repeats_header(table: Table, line: int) -> bool:
     """Return whether a row ends as the header does. Its first cells may name another wavelength."""
-    named = [column for column, header in enumerate(table.headers) if header][-3:]
+    named = [column for column, header in enumerate(table.headers) if header][-_LAST_HEADERS:]
     return all(table.cells.at[line, column] == table.headers[column] for column in named)
 
 
@@ -77,21 +78,18 @@ def stack_levels(table: Table, layout: Layout, spec: ModelSpec, claimed: Collect
             f"'{layout.across}' already. Drop across=, or use across=time if the headers are times."
         )
     has_wells = any(map(_WELL.fullmatch, table.headers))
-    levels: dict[int, str] = {}
+    first_columns: dict[str, int] = {}  # by level
+    follows_summary = False
     for column, header in enumerate(table.headers):
-        if not header or column in claimed or header in levels.values() or not holds_numbers(table, column):
-            continue
+        word = folded(header)
+        # A header such as SD names a statistic only after one such as Mean.
+        follows_summary = follows_summary or word in _SUMMARY_HEADERS
+        is_summary = follows_summary and word in STATISTICS
         is_log = has_wells and _READER_LOG.match(header)
-        if not is_log and not _is_summary(header, list(table.headers[:column])):
-            levels[column] = header
+        if header and column not in claimed and not (is_summary or is_log) and holds_numbers(table, column):
+            first_columns.setdefault(header, column)
+    levels = {column: header for header, column in first_columns.items()}
     return _stacked(table, layout, spec, levels, layout.header(layout.across))
-
-
-def _is_summary(header: str, before: list[str]) -> bool:
-    """A header such as SD names a statistic only after one such as Mean."""
-    if folded(header) in _SUMMARY_HEADERS:
-        return True
-    return folded(header) in STATISTICS and any(folded(other) in _SUMMARY_HEADERS for other in before)
 
 
 def stack_times(table: Table, layout: Layout, spec: ModelSpec, claimed: Collection[int], corner: str) -> Table:
@@ -101,8 +99,8 @@ def stack_times(table: Table, layout: Layout, spec: ModelSpec, claimed: Collecti
     for column, header in enumerate(table.headers):
         found = time_in_header(header)
         if found and column not in claimed and table.headers.index(header) == column:
-            times[column] = found[0]
-            units.add(found[1].lower().removesuffix("s") or found[1])
+            times[column], unit = found
+            units.add(unit.lower().removesuffix("s") or unit)  # "Days" and "day" are one unit, and "s" is another.
     units.discard("")
     if len(units) > 1:
         raise InputError(f"The times that head {table.origin} are in several units. Convert them to one.")
@@ -160,11 +158,12 @@ def _stacked(table: Table, layout: Layout, spec: ModelSpec, levels: dict[int, st
     groups = {column: subcolumns_of(table, column, table.cells.index) for column in levels}
     taken = {column for group in groups.values() for column in group.all}
     left_out = Counter(table.left_out)
+    level_headers = {table.headers[first] for first in levels}
     kept = []
     for column, name in enumerate(table.headers):
         if column in taken:
             continue
-        if name and (name in (table.headers[first] for first in levels) or is_empty(table, column)):
+        if name and (name in level_headers or is_empty(table, column)):
             left_out["empty or ignored column"] += 1
         else:
             kept.append(column)

@@ -1,11 +1,8 @@
 """From a table as it was saved to one with a row for each time and subject, and only rows of data."""
 
-from collections.abc import Iterable
-
 from pinnbio.data.across import first_block, stack_levels, stack_times, with_named_labels
 from pinnbio.data.header import time_in_header
 from pinnbio.data.layout import Layout
-from pinnbio.data.names import matches
 from pinnbio.data.numbers import flagged, is_starred
 from pinnbio.data.rows import Roles, check_rows_remain, without_comments, without_summaries
 from pinnbio.data.table import Table
@@ -32,15 +29,10 @@ def arranged(table: Table, spec: ModelSpec, layout: Layout) -> Table:
     return table
 
 
-def _columns(table: Table, headers: Iterable[str]) -> set[int]:
-    return {column for header in headers for column in matches(header, table.headers)}
-
-
 def _claimed(table: Table, spec: ModelSpec, layout: Layout) -> set[int]:
     """Return the columns that the model or the settings name, apart from the time and the observables."""
-    sds = [observable.noise_column for observable in spec.observables.values() if observable.noise_column]
     own = map(layout.header, [*spec.experiment_columns, *spec.inputs, "variable"])
-    return _columns(table, [*own, *sds, *layout.each, *layout.replicates, *layout.select])
+    return table.columns_headed([*own, *spec.noise_columns, *layout.each, *layout.replicates, *layout.select])
 
 
 def _roles(table: Table, spec: ModelSpec, layout: Layout) -> Roles:
@@ -52,13 +44,13 @@ def _roles(table: Table, spec: ModelSpec, layout: Layout) -> Roles:
         named = {column for column, header in enumerate(table.headers) if header and column != time}
         values = named - _claimed(table, spec, layout)
     else:
-        values = _columns(table, map(layout.header, [*spec.observables, "value", "dv"]))
+        values = table.columns_headed(map(layout.header, [*spec.observables, "value", "dv"]))
     chosen = [label for labels in (*layout.select.values(), *spec.levels.values()) for label in labels]
     return Roles(
         time=time,
         variable=variable,
-        subjects=_columns(table, [*layout.each, *layout.replicates]),
-        conditions=_columns(table, map(layout.header, spec.experiment_columns)),
+        subjects=table.columns_headed([*layout.each, *layout.replicates]),
+        conditions=table.columns_headed(map(layout.header, spec.experiment_columns)),
         values=values,
         chosen=chosen,
     )

@@ -16,8 +16,8 @@ from pinnbio.shapes import Flags, Floats, Ints
 NO_STATE = -1  # of a reset that gives no dose
 
 # The values of `rate` that leave an infusion to the model.
-_MODEL_RATE = -1
-_MODEL_DURATION = -2
+MODEL_RATE = -1
+MODEL_DURATION = -2
 
 _ROUNDING = 0.01  # the relative difference allowed between an amount and its rate times its duration
 
@@ -81,8 +81,12 @@ def gives_doses(events: Events, spec: ModelSpec, needs_doses: bool) -> bool:
             "Give table.doses=true if every row with an amount is a dose, or table.doses=false if the model has "
             "its doses already. If a row is both, write it as two rows."
         )
-    if spec.dosing or needs_doses or not events.changes_states.any():
-        return bool(spec.dosing or events.changes_states.any())
+    if spec.dosing:
+        return True
+    if not events.changes_states.any():
+        return False
+    if needs_doses:
+        return True
     raise InputError(
         f"{table.origin} has dose records, but the model does not start from 0, and so may hold its dose already. "
         "Give table.doses=true to add the table's doses, or table.doses=false to leave them out."
@@ -175,6 +179,7 @@ def _state_of(cell: str, states: list[str]) -> float:
         number = float(cell.replace(",", "."))
     except ValueError:
         return np.nan
+    # A cmt of 0 leaves the state open, and so becomes NO_STATE.
     return number - 1 if number in range(len(states) + 1) else np.nan
 
 
@@ -190,24 +195,22 @@ def _routes(doses: Records, amount: Floats, steady: Ints, interval: Floats) -> t
     duration = doses.numbers("dur")
     doses.refuse(
         "rate",
-        (rate < 0) & ~np.isin(rate, [_MODEL_RATE, _MODEL_DURATION]),
+        (rate < 0) & ~np.isin(rate, [MODEL_RATE, MODEL_DURATION]),
         "is no rate. Give a positive one, 0 for a bolus, -1 for the model's rate, or -2 for the model's duration.",
     )
     doses.refuse("dur", duration < 0, "is negative. Give the infusion's length, or 0 for a bolus.")
     disagree = (rate > 0) & (duration > 0) & ~np.isclose(rate * duration, amount, rtol=_ROUNDING)
     doses.refuse("dur", disagree, "does not agree with the amount and the rate. Give a rate or a duration, not both.")
     is_constant = (steady > 0) & (interval == 0)
-    doses.refuse(
-        "rate", is_constant & (rate == _MODEL_DURATION), "asks for a duration of an endless infusion. Give -1."
-    )
+    doses.refuse("rate", is_constant & (rate == MODEL_DURATION), "asks for a duration of an endless infusion. Give -1.")
 
     route = np.full(len(doses), Route.BOLUS, dtype=object)
     route[duration > 0] = Route.DURATION
     route[rate > 0] = Route.RATE
-    route[rate == _MODEL_RATE] = Route.MODEL_RATE
-    route[rate == _MODEL_DURATION] = Route.MODEL_DURATION
+    route[rate == MODEL_RATE] = Route.MODEL_RATE
+    route[rate == MODEL_DURATION] = Route.MODEL_DURATION
     route[is_constant] = Route.CONSTANT
-    route[is_constant & (rate == _MODEL_RATE)] = Route.MODEL_CONSTANT
+    route[is_constant & (rate == MODEL_RATE)] = Route.MODEL_CONSTANT
     pace = np.where(rate > 0, rate, duration)
     pace[route == Route.MODEL_CONSTANT] = 1  # times the model's rate
     return route, pace
@@ -224,7 +227,7 @@ def _check_routes(doses: Records, spec: ModelSpec, state: Ints, route: np.ndarra
                 asks = (state == place) & np.isin(route, routes)
                 doses.refuse("rate", asks, f"leaves the {key} of an infusion to the model. {remedy}")
             elif "rate" not in doses.columns:
-                code = _MODEL_RATE if key == "rate" else _MODEL_DURATION
+                code = MODEL_RATE if key == "rate" else MODEL_DURATION
                 raise InputError(
                     f"The {key} under 'dosing' of {name} is for doses whose rate is {code}, and "
                     f"{doses.table.origin} has no column 'rate'. Add that column, or remove the {key}."

@@ -7,11 +7,13 @@ from itertools import islice
 
 from pinnbio.data.header import SEARCHED_ROWS, Header, HeaderSearch
 from pinnbio.data.names import matches, quoted
+from pinnbio.data.numbers import is_number
 from pinnbio.data.settings import TableOptions
 from pinnbio.data.workbook import Sheet, read_sheets
 from pinnbio.errors import InputError, setting_to_type, suggest
 from pinnbio.user_files import as_text
 
+# Each cell is a Python string until it is read, so a table of this size takes a few GB.
 MAX_ROWS = 2_000_000
 MAX_CELLS = 30_000_000
 
@@ -38,7 +40,30 @@ def grid_of_text(content: bytes, origin: str, search: HeaderSearch, options: Tab
     text = as_text(content, origin)
     check_size(origin, max(text.count("\n"), text.count("\r")))
     separator = options.separator or _separator(text[:_SAMPLED_CHARACTERS], origin, search)
-    return Grid(_split(text, separator, origin), separator)
+    rows = _split(text, separator, origin)
+    if '"' in text:
+        _refuse_swallowed_rows(rows, separator, origin)
+    return Grid(rows, separator)
+
+
+def _refuse_swallowed_rows(rows: list[list[str]], separator: str, origin: str) -> None:
+    """Refuse a quote that is never closed, or two ditto marks, which would make one cell of all rows between them."""
+    for line, row in enumerate(rows, 1):
+        for cell in row:
+            if "\n" in cell and _holds_rows(cell, separator, len(row)):
+                raise InputError(
+                    f"{origin}, line {line} has a quotation mark that takes the following rows into its cell. "
+                    "Close it, or remove it."
+                )
+
+
+def _holds_rows(cell: str, separator: str, width: int) -> bool:
+    """Tell whether a cell of several lines has rows of data in it, and not only a long remark."""
+    for line in cell.splitlines()[1:]:
+        parts = [part.strip() for part in line.split(separator)]
+        if len(parts) >= max(2, width - 1) and any(map(is_number, parts)):
+            return True
+    return False
 
 
 def _split(text: str, separator: str, origin: str, most_rows: int | None = None) -> list[list[str]]:
@@ -63,9 +88,9 @@ def _separator(text: str, origin: str, search: HeaderSearch) -> str:
     if best.named >= _CLEARLY_NAMED:
         return separator
     spaced = header(" ")
-    if spaced.named > best.named and spaced.width >= best.width:
-        return " "
-    return " " if best.width < 2 <= spaced.width else separator
+    names_more = spaced.named > best.named and spaced.width >= best.width
+    splits_alone = best.width < 2 <= spaced.width
+    return " " if names_more or splits_alone else separator
 
 
 def grid_of_workbook(content: bytes, origin: str, search: HeaderSearch, options: TableOptions) -> Grid:

@@ -84,7 +84,7 @@ def as_csv(frame: pd.DataFrame, spec: ModelSpec, headers: Mapping[str, str]) -> 
     table = _with_index_as_columns(frame, headers["time"])
     # Against an initial_time such as 08:00, a duration is a time of day, and is read from its text.
     counts_from_clock = isinstance(spec.initial_time, str) and dates.is_clock(spec.initial_time)
-    labels = [*spec.levels, *(name for name in spec.experiment_columns if name not in spec.conditions)]
+    labels = [name for name in spec.experiment_columns if not spec.is_numeric(name)]
     numeric = [header for name, header in headers.items() if name not in labels]
     for place in _places_of(numeric, table):
         column = table.iloc[:, place]

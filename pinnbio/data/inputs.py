@@ -7,7 +7,7 @@ import numpy as np
 from pinnbio.data.measurements import Measurements
 from pinnbio.errors import InputError
 from pinnbio.model.model import Model
-from pinnbio.shapes import Floats
+from pinnbio.shapes import Floats, rows_of
 
 
 class Signal:
@@ -55,7 +55,8 @@ def samples_in(model: Model, inputs: Measurements, conditions: Floats) -> Measur
     """Return the inputs' samples in the experiment with these conditions [C]. Dose records go by the subject alone."""
     records = model.spec.records
     columns = [model.condition(name) for name in (records.schedules if records else model.conditions)]
-    return inputs[(inputs.conditions[:, columns] == conditions[columns]).all(axis=1) & np.isfinite(inputs.time)]
+    own = inputs.at_levels(columns, conditions)
+    return own[np.isfinite(own.time)]
 
 
 def signals_in(model: Model, inputs: Measurements | None, conditions: Floats) -> list[Signal]:
@@ -77,7 +78,7 @@ def signals_in(model: Model, inputs: Measurements | None, conditions: Floats) ->
 
 def _shared(samples: Measurements) -> Measurements | None:
     """Return one experiment's samples if several have some, and all have the same."""
-    parts = [samples[samples.experiment == experiment] for experiment in range(len(samples.experiments))]
+    parts = [samples[rows] for rows in rows_of(samples.experiment)]
     alike = all(np.array_equal([one.time, one.value], [parts[0].time, parts[0].value]) for one in parts)
     return parts[0] if len(parts) > 1 and alike else None
 

@@ -7,13 +7,16 @@ import pandas as pd
 
 from pinnbio.data.layout import Layout
 from pinnbio.data.measurements import Measurements
-from pinnbio.data.names import matches, natural_order
+from pinnbio.data.names import matches, natural_order, whole_numbers_first
+from pinnbio.data.numbers import is_missing
 from pinnbio.data.subjects import Subjects
 from pinnbio.data.table import Table
 from pinnbio.data.times import read_times
 from pinnbio.errors import InputError, suggest
 from pinnbio.model.spec import ModelSpec
 from pinnbio.shapes import Floats
+
+_TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 
 
 def complete(table: Table, column: int, lines: pd.Index, values: Floats) -> Floats:
@@ -38,11 +41,13 @@ class Keys:
         self.condition_columns = [layout.column(table, name) for name in spec.experiment_columns]
         self.each = [table.column(name, "each") for name in layout.each]
         self.replicates = [table.column(name, layout.subjects_key) for name in layout.replicates]
+        self._subject_columns = list(dict.fromkeys([*self.each, *self.replicates]))
         self.labels: dict[str, dict[float, str]] = {}  # for each condition with levels, the label of each code
         self.lines = needed.union(marks)
 
         # A row without its subject could take another subject's doses, or its random effects.
-        for column in self.each + self.replicates if with_doses or layout.is_population else self.each:
+        required = self._subject_columns if with_doses or layout.is_population else self.each
+        for column in required:
             blank = needed[table.labels([column], needed)[column] == ""]
             if len(blank):
                 raise InputError(f"{table.where(blank[0])} has no '{table.headers[column]}'. Fill that cell in.")
@@ -51,8 +56,8 @@ class Keys:
         self.times = read_times(table, self.time_column, self.lines, spec, self.each)
         self.conditions = np.empty((len(self.lines), len(spec.experiment_columns)))
         for place, (name, column) in enumerate(zip(spec.experiment_columns, self.condition_columns, strict=True)):
-            if name in spec.conditions and name not in spec.levels:
-                self.conditions[:, place] = table.numbers(column, self.lines)
+            if spec.is_numeric(name):
+                self.conditions[:, place] = self._numbers(column)
             else:
                 self.conditions[:, place], self.labels[name] = self.coded(name, column, self.lines)
         if with_doses and spec.experiment_columns:
@@ -62,11 +67,21 @@ class Keys:
     def columns(self) -> set[int | None]:
         return {self.time_column, *self.condition_columns, *self.each, *self.replicates}
 
+    def _numbers(self, column: int) -> Floats:
+        """Return a condition's numbers. A column of only TRUE and FALSE, as R and Excel write it, gives 1 and 0."""
+        cells = self._table.cells[column].loc[self.lines]
+        truths = {cell: _TRUTH_VALUES.get(cell.lower()) for cell in cells.unique() if not is_missing(cell)}
+        if truths and None not in truths.values():
+            return np.asarray(cells.map(truths), dtype=float)
+        return self._table.numbers(column, self.lines)
+
     def coded(self, name: str, column: int, lines: pd.Index) -> tuple[Floats, dict[float, str]]:
         """Return the number that stands for each line's level, and the label of each number."""
         cells = self._table.labels([column], lines)[column]
-        spellings = [label for label in cells.unique() if label and not (self._with_doses and label == ".")]
-        levels = self._spec.levels.get(name) or sorted(spellings, key=natural_order)
+        blanks = ("", ".") if self._with_doses else ("",)  # NONMEM writes a dot for a blank
+        spellings = [label for label in cells.unique() if label not in blanks]
+        order = whole_numbers_first if self._table.options.first_rules else natural_order
+        levels = self._spec.levels.get(name) or sorted(spellings, key=order)
         codes = {label: float(code) for code, label in enumerate(levels)}
         for label in spellings:
             if label in codes:
@@ -79,10 +94,9 @@ class Keys:
 
     def subject_of(self, lines: pd.Index) -> pd.Series:
         """Return a number for each line's combination of group and subject."""
-        columns = list(dict.fromkeys([*self.each, *self.replicates]))
-        if not columns:
+        if not self._subject_columns:
             return pd.Series(0, lines)
-        return self._table.cells.loc[lines].groupby(columns).ngroup()
+        return self._table.cells.loc[lines].groupby(self._subject_columns).ngroup()
 
     def _filled_within_subjects(self) -> Floats:
         """Return the conditions, with a blank cell filled in if its subject has only one value in that column."""
@@ -115,10 +129,12 @@ class Keys:
         return replace(blank, line=np.asarray(lines), subject=subject)
 
     def previous_times(self, lines: pd.Index, among: pd.Index) -> Floats:
-        """Return, for each line, the time before it in its experiment and group, or else the initial time."""
+        """Return, for each line, the time before it in its experiment, group and subject, or else the initial time."""
         origin = self._spec.origin
-        series = pd.DataFrame(self.conditions, self.lines).add_prefix("condition ")
-        series = series.join(self._table.cells[self.each].add_prefix("each ")).assign(whole=0)
+        label_columns = self.each if self._table.options.first_rules else self._subject_columns
+        conditions = pd.DataFrame(self.conditions, self.lines).add_prefix("condition ")
+        labels = self._table.cells[label_columns].add_prefix("label ")
+        series = conditions.join(labels).assign(whole=0)  # pandas cannot group by no column at all
         keys = series.assign(time=self.times.elapsed).loc[among.intersection(self.lines)].dropna()
         distinct = keys.drop_duplicates().sort_values("time")
         distinct["previous"] = distinct.groupby(list(series))["time"].shift(fill_value=origin).clip(lower=origin)

@@ -155,7 +155,7 @@ class Layout:
     def has_values(self, table: Table, spec: ModelSpec) -> bool:
         """Return whether the table has any measurement other than 0, which a plan of an experiment has not."""
         headers = [self.header(name) for name in (*spec.observables, "value", "dv")]
-        columns = [table.cells[column] for header in headers for column in matches(header, table.headers)]
+        columns = [table.cells[column] for column in table.columns_headed(headers)]
         return bool(self.across) or any(np.nan_to_num(table.number_format.loosely(one)).any() for one in columns)
 
     def selections(self, table: Table) -> dict[int, Flags]:

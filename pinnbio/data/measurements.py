@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pinnbio.shapes import Flags, Floats, Ints, distinct_rows
+from pinnbio.shapes import Flags, Floats, Ints, distinct_rows, rows_of
 
 
 def just_after(time: Floats, steps: Ints) -> Floats:
@@ -78,6 +78,19 @@ class Measurements:
     def experiment(self) -> Ints:
         """Each measurement's place [R] among the experiments."""
         return self._experiments[1]
+
+    @cached_property
+    def _rows_by_levels(self) -> dict[tuple[int, ...], dict[tuple[float, ...], Ints]]:
+        return {}
+
+    def at_levels(self, columns: Sequence[int], conditions: Floats) -> "Measurements":
+        """Return those that share these columns of the conditions [C]. An index is kept, since every subject asks."""
+        key = tuple(columns)
+        if key not in self._rows_by_levels:
+            levels, place = distinct_rows(self.conditions[:, columns])
+            self._rows_by_levels[key] = dict(zip(map(tuple, levels.tolist()), rows_of(place), strict=False))
+        wanted = tuple(conditions[list(columns)].tolist())
+        return self[self._rows_by_levels[key].get(wanted, slice(0))]
 
     @cached_property
     def times(self) -> Floats:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 _UNIT_IN_BRACKETS = re.compile(r"\s*(\(.*\)|\[.*\])\s*$")
+_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _MOST_QUOTED = 6  # names in one sentence, which must stay readable
 
 
@@ -42,7 +43,13 @@ def spelled_among(names: Sequence[str], labels: Sequence[str]) -> list[str]:
 
 
 def natural_order(label: str) -> tuple[float, str]:
-    """Return a sort key that puts whole numbers first, in their order, and then the other labels."""
+    """Return a sort key that puts numbers first, in their order, and then the other labels."""
+    number = float(label.replace(",", ".")) if _NUMBER.fullmatch(label) else math.inf
+    return number, label
+
+
+def whole_numbers_first(label: str) -> tuple[float, str]:
+    """Return the sort key of release 0.2, whose runs keep their order of levels."""
     number = int(label) if label.isdecimal() else math.inf
     return number, label
 

@@ -107,6 +107,8 @@ def _why_no_number(cell: str) -> str:
         return "is a detection limit, which only an observable may have. Give a number."
     if _LIMIT_IN_WORDS.match(cell):
         return "marks a value beyond a detection limit, but not the limit. Write it with its number, as in <50."
+    if cell.endswith("%"):
+        return "is a percentage. Write the numbers without the sign %."
     if is_date(cell) or is_clock(cell):
         return "is a date or a clock time. Only the time column may hold those, and then in every row."
     other = "is not a number in the style of the others. Correct it, or empty the cell to leave it out."
@@ -120,7 +122,7 @@ class NumberFormat:
         """`mark` is None if nothing shows which the table uses. The cells' separator then says what is in doubt."""
         self._pattern = _WITH_MARK[mark or "."]
         self._to_python = _TO_PYTHON[mark or "."]
-        self._doubtful = ""
+        self._doubtful = ""  # the marks that leave a number such as 1,234 in doubt
         if mark is None:
             self._doubtful = ".," if separator == ";" else ","
 
@@ -144,7 +146,8 @@ class NumberFormat:
         read = np.zeros((len(texts), 2))
         for code, cell in enumerate(texts.tolist()):
             text = _plain(cell)
-            if limits and (limit := _LIMIT.match(text)):
+            limit = _LIMIT.match(text) if limits else None
+            if limit:
                 read[code, 1] = _CENSORING[text[0]]
                 text = text[limit.end() :]
             try:
@@ -158,7 +161,8 @@ class NumberFormat:
             if is_missing(text):
                 return np.nan
             raise InputError(_why_no_number(text))
-        if self._doubtful and (found := _EITHER_WAY.fullmatch(text)) and found[1] in self._doubtful:
+        either_way = _EITHER_WAY.fullmatch(text) if self._doubtful else None
+        if either_way and either_way[1] in self._doubtful:
             raise InputError(
                 "could hold a decimal mark or a thousands separator. "
                 "Say which the decimal mark is, with table.decimal=point or table.decimal=comma."

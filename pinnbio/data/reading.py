@@ -17,7 +17,13 @@ from pinnbio.data.names import quoted
 from pinnbio.data.numbers import flagged, is_starred
 from pinnbio.data.records import Events, Records, has_value, read_events, record_columns
 from pinnbio.data.schedules import Scheduled, scheduled
-from pinnbio.data.series import refuse_mixed_compartments, refuse_mixed_series, refuse_shared_doses
+from pinnbio.data.series import (
+    refuse_mixed_compartments,
+    refuse_mixed_series,
+    refuse_separate_dates,
+    refuse_shared_doses,
+    refuse_unnamed_subjects,
+)
 from pinnbio.data.subcolumns import is_empty, subcolumns_of
 from pinnbio.data.table import Table
 from pinnbio.data.values import as_shares, refuse_many_zeros, refuse_negative_counts, sd_of_means, stated_sd
@@ -56,18 +62,19 @@ class TableReading:
         self._with_doses = gives_doses(self._events, spec, needs_doses)
         self._count_rows([*sources.values(), *signals.values()], planned)
         observed = {name: self._observed(name, source) for name, source in sources.items()}
-        fed = [self._input(name, source) for name, source in signals.items()]
+        input_values = [self._input(name, source) for name, source in signals.items()]
 
-        samples = [self._events.samples] if planned else [cells.index for cells in observed.values()]
-        records = self._events.records.lines[self._events.changes_states & self._with_doses]
-        needed = pd.Index(np.unique(np.concatenate([*samples, *(cells.index for cells in fed), records])))
+        sample_lines = [self._events.samples] if planned else [cells.index for cells in observed.values()]
+        input_lines = [cells.index for cells in input_values]
+        dose_lines = self._events.records.lines[self._events.changes_states & self._with_doses]
+        needed = pd.Index(np.unique(np.concatenate([*sample_lines, *input_lines, dose_lines])))
         self._keys = Keys(self.table, spec, layout, needed, self._marks(needed), self._with_doses)
         self.labels = self._keys.labels
         measured = [self._measured(name, observed[name], sources[name]) for name in sources]
-        self.data = Measurements.joined([self._keys.places(samples[0], 0)] if planned else measured)
-        inputs = [self._placed(place, cells) for place, cells in enumerate(fed)]
+        self.data = Measurements.joined([self._keys.places(sample_lines[0], 0)] if planned else measured)
+        inputs = [self._placed(place, cells) for place, cells in enumerate(input_values)]
         self.inputs = Measurements.joined(inputs) if inputs else None
-        self.scheduled = self._scheduled(records) if self._with_doses else None
+        self.scheduled = self._scheduled(dose_lines) if self._with_doses else None
 
         self._count_columns(planned)
         self.account = self._account(list(sources.values()))
@@ -75,7 +82,7 @@ class TableReading:
     def _account(self, sources: list[Source]) -> Account:
         stacking = self.table.stacking
         return Account(
-            left_out=dict(+self._left_out),
+            left_out={reason: count for reason, count in self._left_out.items() if count},
             origin=self._keys.times.origin,
             unmeasured=self._unmeasured(sources),
             subjects=self._keys.subjects,
@@ -227,14 +234,34 @@ class TableReading:
         if observable.window:
             return replace(data, since=np.maximum(data.time - observable.window, self._spec.origin))
         if observable.increments:
-            return replace(data, since=self._keys.previous_times(cells.index, source.lines))
+            data = replace(data, since=self._keys.previous_times(cells.index, source.lines))
+            self._check_periods(name, data)
         return data
+
+    def _check_periods(self, name: str, data: Measurements) -> None:
+        """Refuse increments that mostly follow a row without one, as weekly cases among daily temperatures do."""
+        follows_empty_row = (data.since > self._spec.origin) & ~np.isin(data.since, data.time)
+        if 2 * follows_empty_row.sum() > len(data) and not self.table.options.first_rules:
+            raise InputError(
+                f"{self.table.origin}: most values of '{name}' follow a row without one, so the period that each "
+                "counts is in doubt. Say how long it lasts, as in 'window: 7'."
+            )
+
+    def _check_series(self, unused: list[int]) -> None:
+        """Refuse measurements that would be taken for one series, and that the table shows to be several."""
+        table = self.table
+        keys = self._keys
+        if not table.options.first_rules:
+            refuse_unnamed_subjects(table, self.data, keys.replicates)
+            if dates.is_clock(keys.times.origin):
+                refuse_separate_dates(table, self.data, keys.each, unused)
+        refuse_mixed_series(table, self.data, keys.each, unused)
 
     def _count_columns(self, planned: bool) -> None:
         table = self.table
         unused = sorted(set(table.cells) - self._used - self._keys.columns - {table.simulated_column})
         if not planned:
-            refuse_mixed_series(table, self.data, self._keys.each, unused)
+            self._check_series(unused)
         selecting = self._layout.selections(table)
         unused = [column for column in unused if column not in selecting]
         named = [table.headers[column] for column in unused if table.headers[column]]

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from pinnbio.data.layout import RECORD_COLUMNS, Layout, Source
-from pinnbio.data.names import matches
 from pinnbio.data.table import Table
 from pinnbio.model.spec import ModelSpec
 from pinnbio.shapes import Flags, Floats
@@ -33,8 +32,7 @@ def record_columns(table: Table, spec: ModelSpec, layout: Layout) -> dict[str, i
     if table.options.first_rules:
         return {}
     own = [layout.header(name) for name in ("time", *spec.observables, *spec.experiment_columns, *spec.inputs)]
-    own += [observable.noise_column for observable in spec.observables.values() if observable.noise_column]
-    taken = {column for header in own for column in matches(header, table.headers)}
+    taken = table.columns_headed([*own, *spec.noise_columns])
     declared = {*spec.states, *spec.parameters, *spec.constants, *spec.definitions}
     columns = {}
     for name in RECORD_COLUMNS:
@@ -130,6 +128,6 @@ def read_events(records: Records, sources: list[Source]) -> Events:
     if doubtful.any() and not records.table.options.doses:
         # If every measurement has an amount beside it, the column only repeats the subject's dose.
         only_repeats = not (valued & ~has_amount).any()
-        has_amount &= ~doubtful & (not only_repeats)
+        has_amount = nowhere if only_repeats else has_amount & ~doubtful
     kind = np.where(unstated, np.where(has_amount, Event.DOSE, Event.MEASUREMENT), evid).astype(int)
     return Events(records, kind, (kind == Event.MEASUREMENT) & ~ignored, doubtful)

@@ -64,21 +64,27 @@ def without_comments(table: Table, roles: Roles) -> Table:
     if table.headers[0] == "C" and 0 not in (*roles.values, *roles.subjects, *roles.conditions):
         table = table.without(first.index[first == "C"], COMMENT_ROW)  # NONMEM's users mark rows so, for IGNORE=C.
         first = table.cells[0]
-    marked = flagged(first, lambda cell: cell.startswith("#") and not is_missing(cell) and cell[-1] not in "!?")
-    if table.options.comments or not marked.any():
-        return table.without(first.index[marked], COMMENT_ROW)
-    unmarked_labels = set(first[~marked].unique())
-    labelled = [line for line in first.index[marked] if _could_be_data(table, line, roles, unmarked_labels)]
-    if labelled and first.loc[labelled].nunique() <= len(unmarked_labels) and 0 in (*roles.subjects, *roles.conditions):
+    is_marked = flagged(first, _is_marked)
+    marked = first.index[is_marked]
+    if table.options.comments or marked.empty:
+        return table.without(marked, COMMENT_ROW)
+    unmarked_labels = set(first[~is_marked].unique())
+    labelled = [line for line in marked if _could_be_data(table, line, roles, unmarked_labels)]
+    if first.loc[labelled].nunique() > len(unmarked_labels):  # Most labels begin with '#', so they number subjects.
+        return table.without(marked.difference(labelled), COMMENT_ROW)
+    if labelled and 0 in (*roles.subjects, *roles.conditions):
         raise table.fault(
             0,
             labelled[0],
             "could be a label, or mark a row that is commented out. "
             "Give table.comments=false to fit such rows, or table.comments=true to leave them out.",
         )
-    if first.loc[labelled].nunique() <= len(unmarked_labels):
-        labelled = []
-    return table.without(first.index[marked].difference(labelled), COMMENT_ROW)
+    return table.without(marked, COMMENT_ROW)
+
+
+def _is_marked(cell: str) -> bool:
+    """Tell whether a cell begins with '#', and is not a spreadsheet's #N/A or one of its errors."""
+    return cell.startswith("#") and not is_missing(cell) and not cell.endswith(("!", "?"))
 
 
 def _could_be_data(table: Table, line: int, roles: Roles, unmarked_labels: set[str]) -> bool:

@@ -38,8 +38,8 @@ def scheduled(
     table: Table, spec: ModelSpec, keys: Keys, data: Measurements, inputs: Measurements | None, doses: Doses
 ) -> Scheduled:
     """Return the measurements, inputs and doses with the schedules that they belong to."""
-    fed_lines = [] if inputs is None else [inputs.line]
-    lines = pd.Index(np.unique(np.concatenate([data.line, doses.line, *fed_lines])))
+    input_lines = [] if inputs is None else [inputs.line]
+    lines = pd.Index(np.unique(np.concatenate([data.line, doses.line, *input_lines])))
     rows = keys.rows(lines)
     subject = keys.subject_of(lines)
     occasions = rows[
@@ -149,6 +149,6 @@ def _routes(spec: ModelSpec, doses: Doses) -> dict[str, list[Route]]:
 def _changes(conditions: pd.DataFrame, schedule: list[pd.Series], doses: Doses) -> dict[str, int]:
     """Return the conditions that change while the states run on, each with the first line where it does."""
     fresh_starts = conditions.index.isin(doses.line[doses.reset | (doses.steady == Steady.REPLACING)])
-    stretch = pd.Series(fresh_starts, conditions.index).groupby(schedule).cumsum()
-    changed = conditions.notna() & (conditions != conditions.groupby([*schedule, stretch]).transform("first"))
+    fresh_start_count = pd.Series(fresh_starts, conditions.index).groupby(schedule).cumsum()
+    changed = conditions.notna() & (conditions != conditions.groupby([*schedule, fresh_start_count]).transform("first"))
     return {name: changed[name].idxmax() for name in conditions if changed[name].any()}

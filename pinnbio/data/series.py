@@ -1,13 +1,14 @@
-"""Refusing to pool what a column shows to be separate series, such as subjects."""
+"""Refusing to pool what a column shows to be separate series, such as subjects or days."""
 
 import pandas as pd
 
 from pinnbio.data.measurements import Measurements
 from pinnbio.data.names import folded, quoted
-from pinnbio.data.numbers import is_missing
+from pinnbio.data.numbers import flagged, is_missing
 from pinnbio.data.records import Records
 from pinnbio.data.table import Table
 from pinnbio.errors import InputError, setting_to_type
+from pinnbio.model.dates import is_date
 
 # A subject's label differs between the rows of one time, follows the subject through time, and is seldom blank.
 # Another measurement does not recur, and a remark is mostly blank. These are the shares of rows that must agree.
@@ -18,6 +19,43 @@ _FILLED = 0.9
 _SUBJECT_HEADERS = {"id", "subject", "subj", "subjid", "usubjid", "subject id", "patient", "animal", "mouse", "rat"}
 
 
+def _series_of(table: Table, data: Measurements, each: list[int]) -> pd.DataFrame:
+    """Return, for each measurement, the columns that tell its series from the others."""
+    rows = pd.DataFrame({"experiment": data.experiment, "observable": data.observable, "subject": data.subject})
+    for column in each:
+        rows[f"each {column}"] = table.cells[column].loc[data.line].to_numpy()
+    return rows
+
+
+def refuse_separate_dates(table: Table, data: Measurements, each: list[int], unused: list[int]) -> None:
+    """Refuse clock times whose dates stand in a column of their own, since all would count as on the same day."""
+    series = _series_of(table, data, each)
+    rows = series.assign(time=data.time, line=data.line).sort_values("line")
+    goes_back = rows.groupby(list(series))["time"].diff() < 0
+    for column in unused:
+        cells = table.cells[column].loc[rows["line"]]
+        rows["label"] = pd.factorize(cells)[0]
+        changes = rows.groupby(list(series))["label"].diff().fillna(0) != 0
+        if (goes_back & changes & flagged(cells, is_date)).any():
+            header = table.headers[column]
+            raise InputError(
+                f"{table.origin} has clock times, and their dates in the column '{header}'. Join the two in one "
+                "column, as in 2024-03-01 08:00. If each date is a run of its own, give "
+                f"{setting_to_type('each', header)} or {setting_to_type('replicates', header)}."
+            )
+
+
+def refuse_unnamed_subjects(table: Table, data: Measurements, replicates: list[int]) -> None:
+    """Refuse subjects that are named only in their first rows, as merged cells are. The rest would be one subject."""
+    for column in replicates:
+        blank = data.line[(table.cells[column].loc[data.line] == "").to_numpy()]
+        if 2 * len(blank) >= len(data):
+            raise InputError(
+                f"{table.where(blank.min())} has no '{table.headers[column]}', and nor have half of the rows or more. "
+                "Name the subject in every row. A merged cell counts only for its first."
+            )
+
+
 def refuse_mixed_series(table: Table, data: Measurements, each: list[int], unused: list[int]) -> None:
     """Repeated times are replicates, unless an unused column shows that they belong to separate series.
 
@@ -25,9 +63,7 @@ def refuse_mixed_series(table: Table, data: Measurements, each: list[int], unuse
     """
     if not unused:
         return
-    rows = pd.DataFrame({"experiment": data.experiment, "observable": data.observable, "subject": data.subject})
-    for column in each:
-        rows[f"each {column}"] = table.cells[column].loc[data.line].to_numpy()
+    rows = _series_of(table, data, each)
     series = list(rows)
     rows["time"] = data.time
     rows["line"] = data.line

@@ -1,25 +1,16 @@
 """The settings that say which table to read, and how."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import BeforeValidator, PositiveInt, field_validator
+from pydantic import PositiveInt, field_validator
 
-from pinnbio.schema import Schema
+from pinnbio.schema import Labels, Schema
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": " "}
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 Clock = Literal["h:mm", "m:ss"]
-
-
-def _as_list(given: Any) -> Any:
-    if given is None:
-        return []
-    return given if isinstance(given, list | tuple) else [given]
-
-
-Labels = Annotated[list[str], BeforeValidator(_as_list)]
 
 
 class TableOptions(Schema):
@@ -59,6 +50,8 @@ class TableOptions(Schema):
 
 
 class TableSettings(Schema):
+    """The table, its headers, its rows to keep, and what to do with its subjects."""
+
     data: str | None = None
     columns: dict[str, str] = {}
     replicates: Labels = []

@@ -36,13 +36,18 @@ def holds_numbers(table: Table, column: int) -> bool:
 
 def _under_one_name(table: Table, first: int) -> list[int]:
     """Return the columns that repeat the header of `first`, and the blank-headed ones that follow any of them."""
-    columns: list[int] = []
-    for column in range(first, len(table.headers)):
-        header = table.headers[column]
-        follows = bool(columns) and columns[-1] == column - 1
-        if header == table.headers[first] or (not header and follows and holds_numbers(table, column)):
-            columns.append(column)
-    return columns
+    headers = table.headers
+    name = headers[first]
+    named = [first]
+    for _ in range(headers[first + 1 :].count(name)):
+        named.append(headers.index(name, named[-1] + 1))
+    columns = set(named)
+    for column in named:
+        following = column + 1
+        while following < len(headers) and not headers[following] and holds_numbers(table, following):
+            columns.add(following)
+            following += 1
+    return sorted(columns)
 
 
 def subcolumns_of(table: Table, first: int, lines: pd.Index) -> Subcolumns:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -20,7 +20,7 @@ from pinnbio.errors import InputError, suggest
 from pinnbio.shapes import Flags, Floats, Ints
 
 COMMENT_ROW = "comment row"
-SIMULATED = ("origin", "simulated")  # the column and the label that mark a simulated table
+SIMULATED_MARK = {"origin": "simulated"}  # the header and the label of the column that marks a simulated table
 
 _INVISIBLE = re.compile("[\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{WORD JOINER}\N{SOFT HYPHEN}]")
 _SHOWN_CHARACTERS = 40  # of a cell in a message
@@ -68,6 +68,10 @@ class Table:
             )
         return place
 
+    def columns_headed(self, headers: Iterable[str]) -> set[int]:
+        """Return the places of all columns that have one of these headers."""
+        return {column for header in headers for column in matches(header, self.headers)}
+
     def without(self, lines: Sequence[int] | pd.Index, reason: str) -> "Table":
         """Return the table without these rows, which are counted under a reason."""
         if not len(lines):
@@ -85,11 +89,10 @@ class Table:
     @property
     def simulated_column(self) -> int | None:
         """The column that says of every row that it is simulated, if there is one."""
-        header, label = SIMULATED
-        if header not in self.headers:
-            return None
-        column = self.headers.index(header)
-        return column if (self.cells[column] == label).all() else None
+        for column, header in enumerate(self.headers):
+            if header in SIMULATED_MARK and (self.cells[column] == SIMULATED_MARK[header]).all():
+                return column
+        return None
 
     def missing(self, column: int) -> Flags:
         return flagged(self.cells[column], is_missing)

@@ -17,6 +17,8 @@ STEADY = ["inf", "infinity", "\N{INFINITY}", "steady"]  # the time of a measurem
 
 @dataclass(frozen=True)
 class Times:
+    """The times of some lines, in the model's unit."""
+
     elapsed: Floats  # NaN where the cell is missing
     origin: str = ""  # the date or the clock time that is time 0
     minutes_first: bool = False  # whether a time such as 1:30 was read as m:ss
@@ -41,6 +43,8 @@ def read_times(table: Table, column: int | None, lines: pd.Index, spec: ModelSpe
 
 
 class _TimeColumn:
+    """The cells of a time column that are neither missing nor at the steady state."""
+
     def __init__(self, table: Table, column: int, cells: pd.Series, spec: ModelSpec) -> None:
         self._table = table
         self._column = column
@@ -60,7 +64,8 @@ class _TimeColumn:
             raise InputError(
                 f"initial_time is '{self._spec.initial_time}', but the times are numbers. Make it a number."
             )
-        dates.check_header_unit(self._table.headers[self._column], self._spec)
+        header = self._table.headers[self._column]
+        dates.check_header_unit(header, self._spec, with_bare_words=not self._table.options.first_rules)
         return Times(self._table.numbers(self._column, self._cells.index))
 
     def _fault(self, cell: str, reason: str) -> InputError:

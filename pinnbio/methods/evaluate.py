@@ -18,7 +18,7 @@ def stated_values(problem: Problem) -> Floats:
     nominal = model.nominal_values()
     for place, name in enumerate(model.parameters):
         slot, _ = model.origins[place]
-        if name not in problem.starts and slot not in model.levels:
+        if name not in problem.starts and slot not in model.control_levels:
             values[place] = nominal[place]
     return values
 

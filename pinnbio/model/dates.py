@@ -54,12 +54,20 @@ def seconds_in(unit: str) -> float | None:
     return _SECONDS.get(unit, _SECONDS.get(unit.removesuffix("s")))
 
 
-def check_header_unit(header: str, spec: ModelSpec) -> None:
-    """Refuse a time column whose header, such as "Time (min)", names another unit than the model's."""
+def _seconds_in_header(header: str, with_bare_words: bool) -> float | None:
+    """Return the length of the unit in a header such as "Time (min)" or, `with_bare_words`, "Days" or "time_h"."""
     in_brackets = re.search(r"[(\[](.*)[)\]]\s*$", header)
-    tables = seconds_in(in_brackets[1]) if in_brackets else None
-    models = seconds_in(spec.time_unit)
-    if tables and models and tables != models:
+    if in_brackets:
+        return seconds_in(in_brackets[1])
+    is_only_a_letter = len(header) == 1
+    return seconds_in(re.split(r"[\s_.,/]+", header)[-1]) if with_bare_words and not is_only_a_letter else None
+
+
+def check_header_unit(header: str, spec: ModelSpec, with_bare_words: bool) -> None:
+    """Refuse a time column whose header names another unit than the model's."""
+    in_table = _seconds_in_header(header, with_bare_words)
+    in_model = seconds_in(spec.time_unit)
+    if in_table and in_model and in_table != in_model:
         raise InputError(
             f"The column '{header}' is in another unit than the model's time_unit, '{spec.time_unit}'. "
             "Convert the times, or write the model in that unit and change 'time_unit'."
@@ -119,7 +127,7 @@ def _date_seconds(text: str, day_first: bool, year_first: bool = False) -> float
     order = {"dayfirst": day_first and not year_first, "yearfirst": year_first}
     try:
         date = parser.parse(text, default=_EPOCH, **order)
-        lacks_year = date != parser.parse(text, default=_ANOTHER_YEAR, **order)
+        lacks_year = not numeric and date != parser.parse(text, default=_ANOTHER_YEAR, **order)
         seconds = _since_epoch(date)  # which fails if part of a range of dates was taken for a time zone
     except (ValueError, OverflowError):
         return None

@@ -1,13 +1,11 @@
 """What a model file says about how doses enter its states, and what a table's dose records ask of the equations."""
 
-import re
 from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any, Literal
 
+from pinnbio.model.tokens import names_in_order
 from pinnbio.schema import Schema
-
-_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*\b(?!\s*\()")  # in a formula, but not that of a function
 
 
 class DosingSpec(Schema):
@@ -29,7 +27,7 @@ class DosingSpec(Schema):
     @property
     def names(self) -> list[str]:
         """The names that the formulas use."""
-        return [name for formula in self.formulas.values() for name in _NAME.findall(formula)]
+        return [name for formula in self.formulas.values() for name in names_in_order(formula)]
 
 
 class InputSpec(Schema):

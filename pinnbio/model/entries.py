@@ -22,6 +22,12 @@ class StateSpec(Schema):
     initial: str | ParameterSpec = Field(union_mode="left_to_right")
     unit: str = ""
 
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            raise ValueError(f"a state needs its rate and its initial value. Write {{rate: {given:.60}, initial: 1}}.")
+        return given
+
 
 class ObservableSpec(Schema):
     """A formula that the table has measurements of, and the noise in those measurements."""
@@ -103,6 +109,8 @@ class EventSpec(Schema):
     """New values for some states, at a time or whenever a comparison turns true."""
 
     time: str | None = None
+    every: str | None = None
+    count: str | None = None  # with `every`, by default to the end
     when: str | None = None  # a comparison: the event happens each time that it turns true
     at_start: bool = True  # whether it also happens if the comparison is true from the start
     set: dict[str, str] = Field(min_length=1)
@@ -113,6 +121,10 @@ class EventSpec(Schema):
             raise ValueError("an event needs either 'time' or 'when'.")
         if self.when is None and not self.at_start:
             raise ValueError("'at_start' goes with 'when'. Remove it from an event that has a 'time'.")
+        if self.every is not None and self.time is None:
+            raise ValueError("'every' repeats an event that has a 'time'. Remove it from one that has 'when'.")
+        if self.count is not None and self.every is None:
+            raise ValueError("'count' needs 'every', the time between two events.")
         return self
 
 

@@ -23,9 +23,7 @@ from pinnbio.model.operations import (
     without_poles,
 )
 from pinnbio.model.primitives import switch
-from pinnbio.model.tokens import TOKEN
-
-__all__ = ["number", "parse_formula"]
+from pinnbio.model.tokens import CONNECTIVES, TOKEN
 
 MAX_LENGTH = 50_000  # characters: enough for a sum of all states of the largest model
 # These two count operations, with the definitions written out.
@@ -33,7 +31,14 @@ MAX_DEPTH = 60  # SymPy differentiates by recursion, and Python's stack ends not
 MAX_SIZE = 50_000  # definitions that each use the last one twice would otherwise take for ever
 
 _PUNCTUATION = "+-*/(),<>=!"
-_SPELLINGS = {"^": "**", "\N{MINUS SIGN}": "-", "\N{MULTIPLICATION SIGN}": "*", "\N{MIDDLE DOT}": "*"}
+_SPELLINGS = {
+    "^": "**",
+    "\N{MINUS SIGN}": "-",
+    "\N{EN DASH}": "-",
+    "\N{MULTIPLICATION SIGN}": "*",
+    "\N{MIDDLE DOT}": "*",
+}
+_LONE_EQUALS = re.compile(r"(?<![<>=!])=(?!=)")
 _FUNCTIONS = [*OF_ONE_ARGUMENT, *OF_TWO_ARGUMENTS, *OF_TWO_OR_MORE, "where"]
 _OPERATORS: dict[type, Callable[[Expr, Expr], Expr]] = {
     ast.Mult: operator.mul,
@@ -63,12 +68,18 @@ class _Unsupported(Exception):
     """Syntax outside the whitelist. The message says what to write instead."""
 
 
+class _TooLarge(Exception):
+    """A formula is beyond one of the limits of its size."""
+
+
 class _Formula:
     """The syntax tree of one formula, which Python's own parser builds once the tokens are respelled."""
 
     def __init__(self, text: str, lookup: Callable[[str], Expr]) -> None:
         self._lookup = lookup
         self._names: list[str] = []
+        if _LONE_EQUALS.search(text):
+            raise _Unsupported("'=' has no meaning here. Give only an equation's right side, and compare with '=='.")
         one_line = " ".join(text.split())
         respelled = TOKEN.sub(self._respell, one_line).strip()
         self.tree = ast.parse(respelled, mode="eval").body
@@ -78,7 +89,7 @@ class _Formula:
         text = token.group()
         if token.lastgroup == "number":
             return f" {text}e0 " if "e" not in text.lower() else f" {text} "  # a float, even if it is 007
-        if text in ("and", "or"):
+        if text in CONNECTIVES:
             return f" {text} "
         if token.lastgroup == "name":
             self._names.append(text)
@@ -95,7 +106,7 @@ class _Formula:
         result = self._translate(node)
         depth, size = _depth_and_size(result)
         if depth > MAX_DEPTH or size > MAX_SIZE:
-            raise RecursionError
+            raise _TooLarge
         if not result.is_number:
             return result
         return number(float(result)) if result.is_extended_real else sympy.nan
@@ -183,7 +194,7 @@ def parse_formula(text: str, lookup: Callable[[str], Expr], place: str, finite: 
     """
     try:
         if len(text) > MAX_LENGTH:
-            raise RecursionError
+            raise _TooLarge
         formula = _Formula(text, lookup)
         expression = formula.value(formula.tree)
         if finite and not _is_finite(expression):
@@ -197,7 +208,7 @@ def parse_formula(text: str, lookup: Callable[[str], Expr], place: str, finite: 
         reason = "this cannot be read. Check the brackets, and write each product with '*'."
     except (OverflowError, ValueError, ZeroDivisionError, TypeError):
         reason = "a part of it has no finite value. Look for a division by zero, a negative root or a huge power."
-    except (RecursionError, MemoryError):
+    except (_TooLarge, RecursionError, MemoryError):
         reason = (
             f"it is too long or too deeply nested. The limits are {MAX_LENGTH:,} characters and, with definitions "
             f"written out, {MAX_SIZE:,} operations and a depth of {MAX_DEPTH}."

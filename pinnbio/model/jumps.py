@@ -54,6 +54,8 @@ def with_jumps(full: Equations, spec: ModelSpec, parse: Parse) -> Equations:
 
 
 class _Builder:
+    """Makes the jumps of one model, and collects the flows that their infusions need."""
+
     def __init__(self, full: Equations, spec: ModelSpec, parse: Parse) -> None:
         self._full = full
         self._spec = spec
@@ -102,10 +104,19 @@ class _Builder:
             raise InputError(f"{said}, but must be a whole number.")
         return value
 
+    def _repeated(self, jump: Jump, entry: DoseSpec | EventSpec, place: str) -> Jump:
+        """Return the jump with the repeats that a dose or an event asks for."""
+        if entry.every is not None:
+            jump = replace(jump, every=self._constant(entry.every, "every", place), count=number(ENDLESS))
+        if entry.count is not None:
+            jump = replace(jump, count=self._constant(entry.count, "count", place))
+        return jump
+
     def event(self, event: EventSpec, place: str) -> Jump:
         changes = tuple((self._states[name], self._parse(text, place)) for name, text in event.set.items())
         if event.time is not None:
-            return Jump(changes, time=self._constant(event.time, "time", place), seen=True)
+            first = Jump(changes, time=self._constant(event.time, "time", place), seen=True)
+            return self._repeated(first, event, place)
         trigger = self._parse(f"where({event.when}, 1, 0)", place)
         return Jump(changes, trigger=trigger, seen=True, fires_at_start=event.at_start)
 
@@ -116,11 +127,7 @@ class _Builder:
             raise InputError(f"'dosing' of {dose.state} reads an input, for which {place} has no row. Use a condition.")
         time = self._constant(dose.time, "time", place) + dosing.lag
         amount = self._constant(dose.amount, "amount", place) * dosing.fraction
-        timing = Jump((), time, steady=dose.steady)
-        if dose.every is not None:
-            timing = replace(timing, every=self._constant(dose.every, "every", place), count=number(ENDLESS))
-        if dose.count is not None:
-            timing = replace(timing, count=self._constant(dose.count, "count", place))
+        timing = self._repeated(Jump((), time, steady=dose.steady), dose, place)
         duration = self._constant(dose.duration or "0", "duration", place)
         if duration.is_negative:
             raise InputError(f"The duration of {place} is negative. Leave it out for a bolus.")

@@ -55,7 +55,7 @@ class Model:
         self.conditions = spec.experiment_columns
         self.slots = parsed.parameters
         self.carried = parsed.carried
-        self.levels = parsed.levels  # slot -> the observable whose control level it is
+        self.control_levels = parsed.control_levels  # slot -> the observable whose control level it is
         self.unknown_initial = parsed.unknown_initial  # slot -> the state whose initial value it is
         self.functions = {name: parsed.meaning[name] for name in spec.functions}
 

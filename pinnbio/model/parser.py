@@ -18,6 +18,12 @@ from pinnbio.model.spec import ModelSpec
 from pinnbio.model.splines import coefficient_names, spline
 from pinnbio.model.unknowns import ParameterSpec
 
+# Names that other programs know without a declaration, and what to write here.
+_CUSTOMARY_NAMES = {
+    "time": "The time is called t.",
+    "e": "Write e^x as exp(x), or declare e under parameters or constants.",
+}
+
 
 def _symbols(letter: str, count: int) -> tuple[Symbol, ...]:
     return tuple(Symbol(f"{letter}{place}", real=True) for place in range(count))
@@ -34,7 +40,7 @@ class Parser:
         self.spec = spec
         self.meaning: dict[str, Expr] = {"t": TIME}  # of every name so far
         self.parameters: dict[str, ParameterSpec] = {}  # in the order of their symbols
-        self.levels: dict[str, int] = {}  # parameter -> the observable whose control level it is
+        self.control_levels: dict[str, int] = {}  # parameter -> the observable whose control level it is
         self.unknown_initial: dict[str, int] = {}  # parameter -> the state whose initial value it is
         self.carried: list[CarriedOccasions] = []
         self._symbol_of: dict[str, Expr] = {}  # of each of the parameters
@@ -81,7 +87,8 @@ class Parser:
         if parameter.is_constant:
             self.meaning[name] = number(parameter.start)
         else:
-            self.meaning[name] = self._symbol_of[name] = Symbol(f"p{len(self.parameters)}", real=True)
+            self._symbol_of[name] = Symbol(f"p{len(self.parameters)}", real=True)
+            self.meaning[name] = self._symbol_of[name]
             self.parameters[name] = parameter
         if parameter.occasions and parameter.occasions.column in self.spec.occasion_levels:
             self.meaning[name] = self._on_each_occasion(name, parameter, parameter.occasions.column)
@@ -105,6 +112,8 @@ class Parser:
             return self.meaning[name]
         if name == "pi":
             return number(math.pi)
+        if name in _CUSTOMARY_NAMES:
+            raise InputError(f"Unknown name '{name}' in {place}. {_CUSTOMARY_NAMES[name]}")
         known = dict.fromkeys([*self.meaning, *self.spec.definitions])
         raise InputError(
             f"Unknown name '{name}' in {place}. Declare it under parameters, constants, conditions, inputs or "
@@ -211,7 +220,7 @@ class Parser:
             return ratio
         # Each level of a `per` column has a control of its own.
         control_level = ParameterSpec(start=1, unit=observable.unit, per=per_columns[0] if per_columns else None)
-        self.levels[f"{name}_control"] = list(self.spec.observables).index(name)
+        self.control_levels[f"{name}_control"] = list(self.spec.observables).index(name)
         return ratio * self._add_parameter(f"{name}_control", control_level)
 
     def _in_control(self, levels: dict[str, float]) -> dict[Expr, Expr]:

@@ -2,23 +2,24 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from pinnbio.errors import suggest
 from pinnbio.model.distributions import Prior, Range
 from pinnbio.model.dosing import DosingSpec, InputSpec, RecordsSpec
 from pinnbio.model.entries import DoseSpec, Equilibration, EventSpec, GateSpec, ObservableSpec, StateSpec, SummarySpec
 from pinnbio.model.random_effects import CorrelatedSpec
-from pinnbio.model.tokens import names_used
+from pinnbio.model.tokens import TOKEN, names_used
 from pinnbio.model.unknowns import FunctionSpec, ParameterSpec
-from pinnbio.schema import Schema
+from pinnbio.schema import ONE_OR_MORE, Labels, Schema
 from pinnbio.user_files import read_yaml
 
 # Beyond these sizes, differentiating and compiling a model would take minutes.
 MAX_STATES = 1000
 MAX_ENTRIES = 10_000  # of any other section
+_FILLED_IN = ("records", "subjects", "occasion_levels")  # from the table, and never by the user
 _NAMED_SECTIONS = ("states", "parameters", "constants", "definitions", "functions", "conditions", "inputs")
 
 
@@ -28,20 +29,20 @@ class ModelSpec(Schema):
     name: str = "model"
     states: dict[str, StateSpec] = {}
     parameters: dict[str, ParameterSpec] = {}
-    correlated: list[CorrelatedSpec] = []
+    correlated: Annotated[list[CorrelatedSpec], ONE_OR_MORE] = []
     constants: dict[str, float] = {}
     definitions: dict[str, str] = {}
     priors: dict[str, Prior] = {}  # of definitions
     functions: dict[str, FunctionSpec] = {}
-    conditions: list[str] = []
-    levels: dict[str, list[str]] = {}  # conditions that the table gives as labels, which count from 0
+    conditions: Annotated[list[str], ONE_OR_MORE] = []
+    levels: dict[str, Labels] = {}  # conditions that the table gives as labels, which count from 0
     inputs: dict[str, InputSpec] = {}
-    doses: list[DoseSpec] = []
+    doses: Annotated[list[DoseSpec], ONE_OR_MORE] = []
     dosing: dict[str, DosingSpec] = {}
     records: RecordsSpec | None = None  # filled in from a table that gives the doses
     subjects: list[str] = []  # filled in where each subject of a population has inputs of its own
     occasion_levels: dict[str, list[float]] = {}  # filled in for each input that gives occasions
-    events: list[EventSpec] = []
+    events: Annotated[list[EventSpec], ONE_OR_MORE] = []
     equilibrate: Equilibration | None = None
     observables: dict[str, ObservableSpec] = Field(min_length=1)
     summaries: dict[str, SummarySpec] = {}
@@ -56,20 +57,27 @@ class ModelSpec(Schema):
         if not isinstance(given, Mapping):
             return given
         given = {key: value for key, value in given.items() if value is not None and value is not False}
-        for key, single in (("conditions", str), ("doses", Mapping), ("events", Mapping), ("correlated", Mapping)):
-            if isinstance(given.get(key), single):
-                given[key] = [given[key]]
         if isinstance(given.get("correlated"), list) and any(isinstance(one, str) for one in given["correlated"]):
-            given["correlated"] = [given["correlated"]]
+            given["correlated"] = [given["correlated"]]  # A single list of names needs no outer brackets.
         for key, value in given.items():
             most = MAX_STATES if key == "states" else MAX_ENTRIES
             if isinstance(value, Mapping | list) and len(value) > most:
                 raise ValueError(f"the model has {len(value)} {key}. The limit is {most}.")
         return given
 
+    @field_validator("constants", mode="before")
+    @classmethod
+    def _refuse_formulas(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        for name, value in given.items():
+            if isinstance(value, str) and len(TOKEN.findall(value.lstrip("+-"))) > 1:
+                raise ValueError(f"'{name}: {value:.60}' is no plain number. Put a formula under 'definitions'.")
+        return given
+
     @classmethod
     def offered_keys(cls) -> list[str]:
-        return [key for key in (*cls.model_fields, "sbml") if key != "records"]
+        return [key for key in (*cls.model_fields, "sbml") if key not in _FILLED_IN]
 
     @property
     def origin(self) -> float:
@@ -95,6 +103,11 @@ class ModelSpec(Schema):
         return list(dict.fromkeys(one.occasions.column for one in self.estimated.values() if one.occasions))
 
     @property
+    def noise_columns(self) -> list[str]:
+        """The columns that hold SDs or trials."""
+        return [observable.noise_column for observable in self.observables.values() if observable.noise_column]
+
+    @property
     def has_random_effects(self) -> bool:
         return self.uses("random") or self.uses("occasions") or bool(self.correlated)
 
@@ -113,6 +126,10 @@ class ModelSpec(Schema):
         for observable in self.observables.values():
             formulas += [observable.value, observable.sd_formula or ""]
         return all("t" not in names_used(formula) for formula in formulas)
+
+    def is_numeric(self, column: str) -> bool:
+        """Tell whether one of the experiments' columns holds numbers for the formulas, and not labels."""
+        return column in self.conditions and column not in self.levels
 
     def with_records(self, records: RecordsSpec | None) -> "ModelSpec":
         """Return the model for a table with these dose records, or for one without any."""

@@ -3,11 +3,19 @@
 import re
 
 TOKEN = re.compile(r"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<name>[^\W\d]\w*)|(?P<other>\S)")
+CONNECTIVES = ("and", "or")  # the only words that are no names
+_OPENING_BRACKET = re.compile(r"\s*\(")
+
+
+def names_in_order(text: str) -> list[str]:
+    """Return the names in a formula as they occur, apart from those of the functions that it calls."""
+    names = []
+    for token in TOKEN.finditer(text):
+        is_called = _OPENING_BRACKET.match(text, token.end())
+        if token.lastgroup == "name" and not is_called and token.group() not in CONNECTIVES:
+            names.append(token.group())
+    return names
 
 
 def names_used(text: str) -> set[str]:
-    """Return the names in a formula, apart from those of the functions that it calls."""
-    tokens = list(TOKEN.finditer(text))
-    following = [*(token.group() for token in tokens[1:]), ""]
-    pairs = zip(tokens, following, strict=False)
-    return {token.group() for token, after in pairs if token.lastgroup == "name" and after != "("} - {"and", "or"}
+    return set(names_in_order(text))

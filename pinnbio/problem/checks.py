@@ -8,7 +8,7 @@ from pinnbio.errors import InputError
 from pinnbio.model.dates import is_clock
 from pinnbio.problem.dosing import rests_at_zero
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats, Ints
+from pinnbio.shapes import Floats, Ints, distinct_rows, rows_of
 
 FARTHEST_ORIGIN = 10  # data spans. Times that begin later than this are more likely years than durations.
 DIFFERENT = 0.2  # the mean distance of an input's replicates from their mean, over their size, beyond mere noise
@@ -150,8 +150,10 @@ def _check_increments(problem: Problem, name: str, data: Measurements) -> None:
         )
     if problem.model.spec.observables[name].window:
         return
-    for experiment in range(len(data.experiments)):
-        gaps = (data.time - data.since)[(data.experiment == experiment) & (data.since > origin)]
+    _, series = distinct_rows(np.column_stack([data.experiment, data.subject]))
+    for rows in rows_of(series):
+        own = data[rows]
+        gaps = (own.time - own.since)[own.since > origin]
         if len(gaps) and gaps.max() > UNEVEN * gaps.min():
             raise InputError(
                 f"The increments of '{name}' are from {gaps.min():g} to {gaps.max():g} apart. Say how long each "

@@ -32,7 +32,7 @@ def rests_at_zero(model: Model) -> bool:
     return all(rate.xreplace(values).is_zero for rate in equations.rates)
 
 
-def settings_in(model: Model, symbols: set[Symbol]) -> set[str]:
+def columns_behind(model: Model, symbols: set[Symbol]) -> set[str]:
     """Return the columns that decide the values of these symbols."""
     equations = model.full
     direct = {name for name, symbol in zip(model.conditions, equations.conditions, strict=False) if symbol in symbols}
@@ -48,7 +48,7 @@ def checked_for(model: Model, table: Table, scheduled: Scheduled) -> Scheduled:
     """
     equations = model.full
     driving = equations.upstream(equations.states)
-    lasting = settings_in(model, driving)
+    lasting = columns_behind(model, driving)
     for name, line in scheduled.changes.items():
         if name in lasting:
             raise _changing(model.spec, table, name, line)
@@ -61,7 +61,7 @@ def checked_for(model: Model, table: Table, scheduled: Scheduled) -> Scheduled:
         if symbol in driving and len(missing):
             raise InputError(f"{table.where(missing[0])} has a dose but no '{name}', which 'dosing' reads. Fill it in.")
 
-    shown = lasting | settings_in(model, free_symbols(equations.outputs) | free_symbols(model.search.outputs))
+    shown = lasting | columns_behind(model, free_symbols(equations.outputs) | free_symbols(model.search.outputs))
     unseen = [name for name in model.spec.records.columns if name in model.spec.conditions and name not in shown]
 
     def merged(rows: Measurements) -> Measurements:
@@ -77,7 +77,7 @@ def checked_for(model: Model, table: Table, scheduled: Scheduled) -> Scheduled:
 
 
 def _changing(spec: ModelSpec, table: Table, name: str, line: int) -> InputError:
-    if name in spec.conditions and name not in spec.levels:
+    if spec.is_numeric(name):
         remedy = f"Move it from 'conditions' to 'inputs: {{{name}: next}}', which reads it as NONMEM does."
     else:
         remedy = "Give that row evid 3 or 4 if the subject starts afresh, or code it as numbers under 'inputs'."

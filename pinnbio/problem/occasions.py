@@ -7,7 +7,7 @@ from pinnbio.data.reading import TableReading
 from pinnbio.errors import InputError
 from pinnbio.model.dosing import InputSpec
 from pinnbio.model.spec import ModelSpec
-from pinnbio.problem.dosing import settings_in
+from pinnbio.problem.dosing import columns_behind
 from pinnbio.problem.problem import Problem
 
 MOST_CARRIED = 12  # occasions. Each adds a sensitivity to every solve, and a dimension to every subject's integral.
@@ -46,18 +46,18 @@ def with_occasion_levels(spec: ModelSpec, read: TableReading) -> ModelSpec:
 
 
 def _follow_each_other(series: pd.DataFrame, is_covariate: bool) -> bool:
-    """Tell whether each subject's series, given by their first and last times and lines, are parts of one course."""
+    """Tell whether each subject's series, given by their times and first lines, are parts of one time course."""
     series = series.sort_values(["subject", "first"])
     by_subject = series.groupby("subject")
     earlier = by_subject.shift().dropna()
     later = series.loc[earlier.index]
     if earlier.empty or not (later["first"] > earlier["last"]).all():
         return False
+    if (series["last"] > series["first"]).any():
+        return True
     # One sample from each of two experiments is at two times too, but nothing says that those are in order.
-    has_courses = (series["last"] > series["first"]).any()
-    return bool(
-        has_courses or (is_covariate and (by_subject.size().max() > 2 or (later["line"] > earlier["line"]).all()))
-    )
+    is_in_order = by_subject.size().max() > 2 or (later["line"] > earlier["line"]).all()
+    return bool(is_covariate and is_in_order)
 
 
 def check_covariates(problem: Problem) -> None:
@@ -68,7 +68,7 @@ def check_covariates(problem: Problem) -> None:
     model = problem.model
     spec = model.spec
     data = problem.data
-    lasting = settings_in(model, model.full.upstream(model.full.states))
+    lasting = columns_behind(model, model.full.upstream(model.full.states))
     for place, name in enumerate(model.conditions):
         if name not in lasting:
             continue
@@ -78,7 +78,7 @@ def check_covariates(problem: Problem) -> None:
         series = rows.groupby(["subject", "level"]).agg(
             first=("time", "min"), last=("time", "max"), line=("line", "min")
         )
-        is_covariate = name in spec.conditions and name not in spec.levels
+        is_covariate = spec.is_numeric(name)
         if _follow_each_other(series.reset_index(), is_covariate):
             remedy = "Move it from 'conditions' to" if is_covariate else "Code it as numbers under"
             raise InputError(

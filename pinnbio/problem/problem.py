@@ -88,8 +88,9 @@ class Problem:
         data = self.data
         starts = {}
         for place, (parameter, (slot, level)) in enumerate(zip(model.parameters.values(), model.origins, strict=True)):
-            if slot in model.levels:
-                starts[place] = float(np.abs(data.value[data.observable == model.levels[slot]]).mean()) or 1.0
+            if slot in model.control_levels:
+                values = data.value[data.observable == model.control_levels[slot]]
+                starts[place] = float(np.abs(values).mean()) or 1.0
             elif slot in model.unknown_initial:
                 has_default_bounds = "bounds" not in parameter.model_fields_set
                 measured = self._measured_start(model.unknown_initial[slot], level, has_default_bounds)

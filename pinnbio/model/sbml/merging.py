@@ -7,13 +7,9 @@ from typing import Any
 from pinnbio.errors import InputError
 from pinnbio.model.sbml.document import Sbml
 from pinnbio.model.sbml.text import number_in
+from pinnbio.schema import as_list
 
 _DECLARING = ("parameters", "constants", "definitions", "functions", "inputs")  # sections whose names replace SBML's
-
-
-def _as_list(section: Any) -> list[Any]:
-    """Return a section that is a list, which the file may give as its only entry."""
-    return section if isinstance(section, list) else [section]
 
 
 def with_equations(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -22,14 +18,14 @@ def with_equations(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     if not all(isinstance(own.get(key, {}), Mapping) for key in ("states", *_DECLARING)):
         raise InputError(f"Beside 'sbml', the sections states, {', '.join(_DECLARING)} must hold 'key: value' pairs.")
     declared = {name for key in _DECLARING for name in own.get(key, {})}
-    declared.update(map(str, _as_list(own.get("conditions", []))))
+    declared.update(map(str, as_list(own.get("conditions", []))))
     own_states = own.get("states", {})
     sbml = Sbml(folder / str(content["sbml"]))
     merged = sbml.content(declared, {})
 
     merged["constants"].update(own.get("constants", {}))
     merged["definitions"].update(own.get("definitions", {}))
-    merged["events"] = [*merged["events"], *_as_list(own.get("events", []))]
+    merged["events"] = [*merged["events"], *as_list(own.get("events", []))]
     for name, state in own_states.items():
         theirs = merged["states"].get(name, {})
         merged["states"][name] = {**theirs, **state} if isinstance(state, Mapping) else state

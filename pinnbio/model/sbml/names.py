@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 
-_RESERVED = ("t", "and", "or")  # these mean something else in a formula
+from pinnbio.model.tokens import CONNECTIVES
+
+_RESERVED = ("t", *CONNECTIVES)  # these mean something else in a formula
 
 
 class Names:
