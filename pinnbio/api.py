@@ -1,4 +1,7 @@
-"""What Python programs call: `fit`, `load`, and the `Result` that both return."""
+"""What Python programs call: `fit`, `load`, and the `Result` that both return.
+
+A result's methods import their tasks and figures when they are called, so that a plain fit waits for none of them.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -13,6 +16,7 @@ from pinnbio import result
 from pinnbio.configuration.keywords import config_to_save, problem_and_config, settings_with
 from pinnbio.console import progress_bar, say
 from pinnbio.data.frames import TableSource, path_or_frame
+from pinnbio.data.settings import TableSettings
 from pinnbio.errors import InputError
 from pinnbio.model.python_values import ModelSource, elapsed, plain
 from pinnbio.problem.problem import Problem
@@ -26,9 +30,7 @@ from pinnbio.run.planning import Plan
 from pinnbio.run.record import RunRecord
 from pinnbio.run.study import Progress, carry_out, no_progress
 from pinnbio.settings import Settings
-from pinnbio.tasks.arviz import as_data_tree
-from pinnbio.tasks.design import design
-from pinnbio.tasks.predict import predict
+from pinnbio.tasks.new_table import NewTable
 from pinnbio.tasks.settings import Design, Prediction
 
 if TYPE_CHECKING:
@@ -72,7 +74,7 @@ class Result(result.Result):
 
         It is a matplotlib figure, which a notebook shows and `savefig` writes to a file.
         """
-        from pinnbio.report.figures import main_figure  # Only a program that plots waits for matplotlib.
+        from pinnbio.report.figures import main_figure
         from pinnbio.report.notebook import displayable, figure_named
 
         return displayable(main_figure(self) if name is None else figure_named(self, name))
@@ -95,24 +97,36 @@ class Result(result.Result):
         conditions: Mapping[str, Sequence[Any]] | None = None,
         doses: Sequence[Mapping[str, Any]] | None = None,
         data: TableSource | None = None,
+        *,
+        columns: Mapping[str, str] | None = None,
+        table: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> pd.DataFrame:
         """Return the ODE's curves at the estimates, for new times, levels or doses, or for those in a table.
 
         Times are numbers, durations or dates. The options are the other keys under `predict`, such as `until`.
         A population gives its typical subject's curves, or those of a `subject`, or of the subjects that `data` has
-        measurements of.
+        measurements of. `columns` and `table` say how to read `data`, as they do for `fit`.
         """
+        from pinnbio.tasks.predict import predict
+
         given = {"times": times, "conditions": conditions or {}, "doses": doses, **options}
         wanted = Prediction.parse(self._in_model_time(given, ("times", "until")), "predict")
-        return predict(self, wanted, None if data is None else path_or_frame(data))
+        if data is None:
+            return predict(self, wanted)
+        reading = TableSettings.parse({"columns": columns or {}, "table": table or {}}, "predict")
+        return predict(self, wanted, NewTable(path_or_frame(data), reading.columns, reading.table))
 
     def design(self, **options: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return what to measure next, and the precision that it would give. The options are those under `design`."""
+        from pinnbio.tasks.design import design
+
         return design(self, Design.parse(self._in_model_time(options, ("times", "against")), "design"))
 
     def to_arviz(self) -> Any:
         """Return the posterior's draws and the measurements for ArviZ. With `each`, groups are a dimension."""
+        from pinnbio.tasks.arviz import as_data_tree
+
         return as_data_tree(self)
 
     def _in_model_time(self, options: Mapping[str, Any], time_keys: Sequence[str]) -> dict[str, Any]:
@@ -145,7 +159,6 @@ def fit(
     progress: Progress | None = None,
     *,
     quiet: bool = False,
-    problem: Problem | None = None,
     settings: Settings | None = None,
     **keywords: Any,
 ) -> Result:
@@ -162,15 +175,13 @@ def fit(
 
     `fit(problem, settings)` fits what `load_problem` or `configure` has prepared, and prints nothing.
     """
-    if isinstance(model, Problem):
-        problem = model
-    elif problem is None:
+    if not isinstance(model, Problem):
         return _fit_table(model, data, keywords, settings, progress, quiet)
     if isinstance(data, Settings):
         settings = data
     elif data is not None:
         raise InputError("A problem has its table already. Give it settings, as in fit(problem, Settings(seeds=20)).")
-    plan = Plan.of(problem, settings_with(settings or Settings(), keywords, problem))
+    plan = Plan.of(model, settings_with(settings or Settings(), keywords, model))
     return _carried_out(plan, progress or no_progress)
 
 

@@ -3,7 +3,7 @@
 import numbers
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import pydantic
 
@@ -49,6 +49,24 @@ class Schema(pydantic.BaseModel):
             raise InputError(f"{origin}: {_describe(error)}") from None
 
 
+def as_list(given: Any) -> Any:
+    """Return a value for which a list is expected. One item may be given without brackets, and None is no item."""
+    if given is None:
+        return []
+    return given if isinstance(given, list | tuple) else [given]
+
+
+ONE_OR_MORE = pydantic.BeforeValidator(as_list)
+
+
+def _spelled_truth(given: Any) -> Any:
+    return str(given).lower() if isinstance(given, bool) else given
+
+
+# Names, or labels in a table. YAML and Hydra read the labels true and false as truth values.
+Labels = Annotated[list[Annotated[str, pydantic.BeforeValidator(_spelled_truth)]], ONE_OR_MORE]
+
+
 def _with_plain_numbers(given: Any) -> Any:
     """Turn NumPy's numbers and arrays, and fractions, into Python's own, so that they mean what those would."""
     if type(given).__module__ == "numpy":
@@ -86,6 +104,8 @@ def _describe(error: pydantic.ValidationError) -> str:
         reason = str(fault["ctx"]["error"])
     elif fault["type"] == "literal_error":
         reason = f"{fault['input']!r:.60} is not allowed. {suggest(str(fault['input']), _choices(error, place))}"
+    elif fault["input"] is None:
+        reason = "the value is missing. Write 'name: value' with a space after the colon, and numbers without commas."
     elif fault["type"] in ("model_type", "dict_type"):
         reason = f"expected 'key: value' pairs, found {fault['input']!r:.60}."
     else:

@@ -14,12 +14,14 @@ from pydantic import (
 
 from pinnbio.errors import suggest
 from pinnbio.recipe import Recipe, Training
-from pinnbio.schema import Schema
+from pinnbio.schema import ONE_OR_MORE, Schema
 
 MethodName = Literal["pinn", "paper", "nls", "de", "nn", "evaluate"]
 
 
 class Seeds(Schema):
+    """How many members the search begins with, where they start, and how long it goes on."""
+
     count: int = Field(default=10, gt=0, le=100_000)
     first: NonNegativeInt = 0
     spread: float = Field(default=10.0, ge=1, le=1e12)
@@ -43,19 +45,23 @@ class Holdout(Schema):
 
     share: float = Field(default=0.0, ge=0, lt=1)
     seed: NonNegativeInt = 0
-    keep: list[float] = []
+    keep: Annotated[list[float], ONE_OR_MORE] = []
 
     def __bool__(self) -> bool:
         return bool(self.share or self.keep)
 
 
 class PinnSettings(Schema):
+    """The default method's networks."""
+
     networks: Literal["auto", "always"] = "auto"  # only for members that shooting leaves short, or for all
     widths: list[Annotated[int, Field(ge=16, le=256)]] = Field(default=[20, 32, 64, 128], min_length=1)
     steps: int = Field(default=30, ge=5, le=10_000)
 
 
 class EvolutionSettings(Schema):
+    """The method `de`: differential evolution."""
+
     runs: PositiveInt = 1
     population: int = Field(default=15, ge=5)  # per parameter
     generations: PositiveInt = 1000
@@ -64,29 +70,29 @@ class EvolutionSettings(Schema):
 class FigureSettings(Schema):
     """How figures are written to files."""
 
-    formats: list[Literal["png", "pdf", "svg"]] = Field(default=["png"], min_length=1)
+    formats: Annotated[list[Literal["png", "pdf", "svg"]], ONE_OR_MORE] = Field(default=["png"], min_length=1)
     dpi: int = Field(default=150, ge=50, le=1200)  # of a PNG file. Journals ask for 1,200 at most.
     colour_by: str | None = None  # the column with each group's treatment, which is otherwise looked for
 
-    @classmethod
-    def expand(cls, given: Any) -> Any:
-        if isinstance(given, Mapping) and isinstance(given.get("formats"), str):
-            return {**given, "formats": [given["formats"]]}
-        return given
-
 
 class PosteriorSettings(Schema):
+    """How long `intervals=posterior` samples."""
+
     draws: int = Field(default=4000, ge=100, le=1_000_000)  # that are kept, over all chains
     effort: PositiveFloat = 1e6  # evaluations of the model for one group, after which no further round begins
 
 
 class PopulationSettings(Schema):
+    """How a fit with `subjects` integrates over the random effects."""
+
     likelihood: Literal["exact", "focei"] = "exact"
 
 
 class Settings(Schema):
+    """The settings of a fit. Each has the name of the command line's key."""
+
     method: MethodName = "pinn"
-    baselines: list[MethodName] = ["nls"]
+    baselines: Annotated[list[MethodName], ONE_OR_MORE] = ["nls"]
     seeds: Seeds = Seeds()
     lodo: str | Literal[False] = False
     holdout: Holdout = Holdout()
@@ -108,8 +114,6 @@ class Settings(Schema):
     def expand(cls, given: Any) -> Any:
         if isinstance(given, Mapping) and given.get("lodo") is True:
             raise ValueError("lodo takes the name of what to leave out, as in lodo=dose or lodo=time, or false.")
-        if isinstance(given, Mapping) and isinstance(given.get("baselines"), str):
-            return {**given, "baselines": [given["baselines"]]}
         return given
 
     @property

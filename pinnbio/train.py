@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 
-from pinnbio.cli.terminal import BAD_INPUT, INTERRUPTED, SUCCESS, escape_unprintable
+from pinnbio.cli.terminal import BAD_INPUT, INTERRUPTED, SUCCESS, make_printing_safe
 from pinnbio.errors import InputError
 from pinnbio.garbage import collect_rarely
 from pinnbio.version import __version__
@@ -41,7 +41,7 @@ def _dispatch(typed: Sequence[str]) -> int:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, by default the process's. The status is 0 with an answer, 1 without one, and 2 for bad input."""
     typed = sys.argv[1:] if arguments is None else arguments
-    escape_unprintable()
+    make_printing_safe()
     if "--version" in typed:
         print(f"pinnbio {__version__}")
         return SUCCESS

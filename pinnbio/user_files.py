@@ -102,7 +102,7 @@ def parse_yaml(text: str, origin: str) -> dict[str, Any]:
         content = yaml.load(text, _Loader)
     except RecursionError:
         raise InputError(f"{origin} is too deeply nested. Check its brackets.") from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
         raise InputError(

@@ -180,7 +180,7 @@ def test_a_problem_and_its_settings_print_nothing_and_can_be_saved(capsys):
     result = pinnbio.fit(problem, Settings(method="nls", seeds=3), lambda stage, share: stages.add(stage))
     assert capsys.readouterr() == ("", "")
     assert "nls" in stages
-    assert pinnbio.fit(problem=problem, settings=result.settings, seeds=4).settings == Settings(method="nls", seeds=4)
+    assert pinnbio.fit(problem, settings=result.settings, seeds=4).settings == Settings(method="nls", seeds=4)
 
     pinnbio.load(result.save("first", report=False)).save("second", report=False)
     assert_finds_the_decay(pinnbio.load("second"))

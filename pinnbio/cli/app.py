@@ -3,7 +3,7 @@
 import math
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import chdir
 from datetime import datetime
 from functools import partial
@@ -20,16 +20,14 @@ from omegaconf.errors import OmegaConfBaseException
 from pinnbio.cli.jobs import Job, run_all
 from pinnbio.cli.shards import report_progress
 from pinnbio.cli.sweeps import Sweep, conclude, is_sweep
-from pinnbio.cli.terminal import SUCCESS, escape_unprintable, how_to_resume
+from pinnbio.cli.terminal import SUCCESS, how_to_resume, make_printing_safe
 from pinnbio.configuration import CONF
-from pinnbio.configuration.arguments import GROUPS, Arguments, is_for_launcher
+from pinnbio.configuration.arguments import FOLDER_KEYS, GROUPS, Arguments, is_for_launcher
 from pinnbio.configuration.composing import resolved
 from pinnbio.configuration.config import Config
 from pinnbio.configuration.grammar import sweep_values
 from pinnbio.errors import InputError
 from pinnbio.run.record import read_record, refuse_used_folder
-
-FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 
 
 def resume(folder: Path, more: Sequence[str]) -> int:
@@ -128,7 +126,8 @@ class Command:
 
         swept = preset | {key: values for key, values in self._arguments.values.items() if len(values) > 1}
         job_count = math.prod(len(values) for values in swept.values())
-        job.labels = self._labels(hydra_config.overrides.task, swept)
+        own_values = self._arguments.as_typed(hydra_config.overrides.task)
+        job.labels = {key: own_values[key] for key in swept}
         job.number = hydra_config.job.num
         job.resuming = True  # the sweep's folder was new, so a job that has begun was pre-empted or stopped
         self._folder = Path(hydra_config.sweep.dir)
@@ -138,17 +137,9 @@ class Command:
         if hydra_config.runtime.choices["hydra/launcher"] == "basic":
             self._jobs.append(job)
         else:
-            escape_unprintable()  # this process has a console of its own
+            make_printing_safe()  # this process has a console of its own
             _take_cores(hydra_config.launcher, job_count)
             run_all([job])
-
-    def _labels(self, overrides: Sequence[str], swept: Mapping[str, list[str]]) -> dict[str, str]:
-        """Return a job's own value of each swept key, as the user typed it."""
-        values = {}
-        for override in overrides:
-            key, _, value = override.lstrip("+").partition("=")
-            values[key] = value
-        return {key: self._arguments.as_typed(values[key]) for key in swept}
 
     def _config(self, composed: DictConfig, preset: Sequence[str]) -> Config:
         """Validate a job's config. `preset` has the keys that a built-in sweep varies."""

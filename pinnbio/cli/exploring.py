@@ -19,7 +19,8 @@ from pinnbio.report.folder import write_inputs
 from pinnbio.run.record import RunRecord
 from pinnbio.tasks.dose_table import at_own_samples
 from pinnbio.tasks.settings import Simulation
-from pinnbio.tasks.simulate import layout_of, simulate, true_values
+from pinnbio.tasks.simulate import planned_problem, simulate
+from pinnbio.tasks.truth import true_values
 
 
 def explore(config: Config, record: RunRecord) -> None:
@@ -32,9 +33,9 @@ def explore(config: Config, record: RunRecord) -> None:
         draw = _trial if is_population else _curves
         outcome = simulated_outcome(*draw(spec, config.simulate, measured), record.folder)
     elif config.task == "solve":
-        outcome = _solve(layout_of(spec, config.simulate, measured), config)
+        outcome = _solve(planned_problem(spec, config.simulate, measured), config)
     else:
-        outcome = _sensitivity(layout_of(spec, config.simulate, measured), config)
+        outcome = _sensitivity(spec, config, measured)
     if is_population and config.task != "simulate":
         outcome = replace(
             outcome, text=f"{outcome.text}\n\nThis is one subject's model. The random effects play no part."
@@ -50,7 +51,7 @@ def explore(config: Config, record: RunRecord) -> None:
 
 
 def _curves(spec: ModelSpec, plan: Simulation, measured: Problem | None) -> tuple[pd.DataFrame, pd.DataFrame]:
-    problem = layout_of(spec, plan, measured)
+    problem = planned_problem(spec, plan, measured)
     has_grid = plan.times or plan.span or plan.conditions or spec.uses("increments")
     if measured and measured.doses is not None and not has_grid:
         problem = at_own_samples(problem, measured)
@@ -83,10 +84,14 @@ def _solve(problem: Problem, config: Config) -> Outcome:
     return Outcome(tables, text, lambda: solution_page(problem, curves, errors, truth))
 
 
-def _sensitivity(problem: Problem, config: Config) -> Outcome:
+def _sensitivity(spec: ModelSpec, config: Config, measured: Problem | None) -> Outcome:
     from pinnbio.report.task_pages import sensitivity_page
     from pinnbio.tasks.sensitivity import sobol
 
+    plan = config.simulate
+    if config.sensitivity.time is not None and not (plan.times or plan.span or measured):
+        plan = plan.model_copy(update={"times": [config.sensitivity.time]})
+    problem = planned_problem(spec, plan, measured)
     with progress_bar(1) as advance:
         indices = sobol(problem, config.sensitivity, config.seeds, partial(advance, "sobol"))
     return Outcome({"sensitivity": indices}, as_text(indices, digits=3), lambda: sensitivity_page(problem, indices))

@@ -4,6 +4,7 @@ Each task imports its own modules when it runs, so that a plain fit loads none o
 """
 
 from dataclasses import replace
+from pathlib import Path
 
 from pinnbio.api import load
 from pinnbio.cli.fitting import Fit
@@ -14,6 +15,7 @@ from pinnbio.report.population_text import prediction_sentences
 from pinnbio.report.text import wrapped
 from pinnbio.result import Result
 from pinnbio.run.record import RunRecord
+from pinnbio.tasks.new_table import NewTable
 
 MOST_PRINTED_ROWS = 40  # of a prediction: about one screen
 
@@ -65,6 +67,13 @@ def _use_finished_run(config: Config, record: RunRecord) -> None:
         print(f"\nThe fit behind this has {len(result.notes)} note(s) on what to distrust. They are in run.json.")
 
 
+def _new_table(config: Config) -> NewTable | None:
+    """Return the table that is given to a finished run. Without a run, `data` is the table to fit."""
+    if not (config.run and config.data):
+        return None
+    return NewTable(Path(config.data), config.columns, config.table)
+
+
 def _follow_up(result: Result, config: Config) -> Outcome:
     """Carry out a task that starts from a fit."""
     if config.task == "design":
@@ -76,7 +85,7 @@ def _trial(result: Result, config: Config, record: RunRecord) -> Outcome:
     from pinnbio.cli.exploring import simulated_outcome
     from pinnbio.tasks.trial import trial_from_fit
 
-    return simulated_outcome(*trial_from_fit(result, config.simulate, config.data), record.folder)
+    return simulated_outcome(*trial_from_fit(result, config.simulate, _new_table(config)), record.folder)
 
 
 def _design(result: Result, config: Config) -> Outcome:
@@ -97,8 +106,7 @@ def _predict(result: Result, config: Config) -> Outcome:
     from pinnbio.report.task_pages import prediction_page
     from pinnbio.tasks.predict import predict
 
-    # Without a finished run, `data` is the table that was fitted, and not one to predict for.
-    new_table = config.data if config.run else None
+    new_table = _new_table(config)
     table = predict(result, config.predict, new_table)
     observed = table[table["kind"] == "observable"]
     if len(observed) <= MOST_PRINTED_ROWS:

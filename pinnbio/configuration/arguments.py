@@ -1,5 +1,6 @@
 """Rewriting what a user types into overrides that Hydra's grammar accepts."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
@@ -8,7 +9,9 @@ from typing import Any
 
 from hydra.errors import HydraException
 
+from pinnbio.configuration import CONF
 from pinnbio.configuration.config import MOST_SHARDS
+from pinnbio.configuration.dotted import key_parts, with_entries
 from pinnbio.configuration.grammar import inert, is_plain_key, list_items, parse_value, quoted, sweep_values, unquoted
 from pinnbio.configuration.options import OptionStore, built_in, is_file_name, options
 from pinnbio.configuration.unread import refuse_new_entry
@@ -18,6 +21,7 @@ from pinnbio.user_files import read_yaml
 
 GROUPS = ("model", "method", "loss", "sweep", "seeds", "device", "budget", "experiment")
 DEFAULT_MODEL = "renin"
+FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 LAUNCHER_EXTRAS = {"joblib": "joblib", "submitit_local": "submitit", "submitit_slurm": "submitit"}
 
 # Those of Hydra's own flags that are passed on to it.
@@ -30,6 +34,7 @@ _TEXT_KEYS = re.compile(
     r"|table\.(sheet|separator|decimal|date_format|clock)"
 )
 _LIST_KEYS = re.compile(r"each|replicates|subjects|table\.summary_rows|select\..*")
+_BETWEEN_LISTS = re.compile(r"(?<=\]),(?=\[)")  # the comma in [a,b],[c]
 _PATH_KEYS = ("data", "starts", "run")
 
 
@@ -48,9 +53,11 @@ class Arguments:
         self._flags: list[str] = []
         self._store = OptionStore()
         self._defaults: dict[str, str] = {}  # by group: an option that holds unless the user types another
+        self._key_of_group: dict[str, str] = {}  # for each group that stands for a key which Hydra cannot spell
         self._changed_keys: list[str] = []  # typed without a +, and so meant to change an entry that exists
         self._is_sweep = "-m" in typed or "--multirun" in typed
         self._has_own_table = any(word.lstrip("+").startswith("data=") for word in typed)
+        self._has_own_model = model is not None or any(word.startswith("model=") for word in typed)
         self._is_comparison = "task=compare" in typed
 
         self._read(typed)
@@ -66,9 +73,13 @@ class Arguments:
         """The whole command line for Hydra."""
         return [*self.overrides, *self._flags]
 
-    def as_typed(self, value: str) -> str:
-        """Return what the user typed for the value of one of the overrides."""
-        return self._store.labels.get(value, value.strip("'"))
+    def as_typed(self, overrides: Sequence[str]) -> dict[str, str]:
+        """Return the keys and the values that the user typed for one job's overrides."""
+        typed = {}
+        for override in overrides:
+            key, _, value = override.lstrip("+").partition("=")
+            typed[self._key_of_group.get(key, key)] = unquoted(self._store.labels.get(value, value))
+        return typed
 
     def _read(self, typed: Sequence[str]) -> None:
         previous = ""
@@ -117,16 +128,22 @@ class Arguments:
 
     def _add_text(self, key: str, value: str) -> None:
         texts = self._alternatives(key, value)
+        if key in _PATH_KEYS or key in FOLDER_KEYS:  # A shell leaves a ~ in the middle of a word as it is.
+            texts = [os.path.expanduser(text) for text in texts]  # noqa: PTH111, which would also tidy the text
         self.values[key] = texts
-        if is_plain_key(key):
-            self._override(key, ",".join(_spelled(key, text) for text in texts))
-        else:
-            self._override_by_option(key, texts[0])
+        self._override(key, ",".join(_spelled(key, text) for text in texts))
 
     def _add_list(self, key: str, value: str) -> None:
-        self.values[key] = [value]
-        items = [quoted(inert(item)) for item in list_items(value)]
-        self._override(key, f"[{','.join(items)}]")
+        """Add a list of texts. A sweep may give several lists, or several single labels to `select`."""
+        if self._is_sweep and key.startswith("select.") and "," in value and not value.startswith("["):
+            self._add_text(key, value)
+            return
+        self.values[key] = _BETWEEN_LISTS.split(value) if self._is_sweep else [value]
+        lists = []
+        for typed in self.values[key]:
+            items = [quoted(inert(item)) for item in list_items(typed)]
+            lists.append(f"[{','.join(items)}]")
+        self._override(key, ",".join(lists))
 
     def _add_value(self, key: str, value: str) -> None:
         """Add a setting in Hydra's own grammar. A value that it cannot read, such as a formula, is text."""
@@ -150,24 +167,24 @@ class Arguments:
         return [unquoted(part) for part in parts]
 
     def _override(self, key: str, spelled: str) -> None:
-        """Set a key to a value that is spelled in Hydra's grammar."""
+        """Set a key to a value, or to a sweep's values, spelled in Hydra's grammar."""
         if not is_plain_key(key):
-            self._override_by_option(key, parse_value(spelled).value())
+            self._override_by_options(key, spelled)
         elif key.startswith("hydra"):
             self.overrides.append(f"{key}={spelled}")
         else:
             # With ++, Hydra takes any key. The config's validation refuses an unknown one, with a better message.
             self.overrides.append(f"++{key}={spelled}")
 
-    def _override_by_option(self, key: str, value: Any) -> None:
-        """Set a key that Hydra cannot spell, through a config group of its own."""
-        ends_in_header = key.startswith(("columns.", "select."))  # which may itself hold dots
-        parts = key.split(".", 1) if ends_in_header else key.split(".")
-        content = value
-        for part in reversed(parts):
-            content = {part: content}
+    def _override_by_options(self, key: str, spelled: str) -> None:
+        """Set a key that Hydra cannot spell, through a config group of its own with an option for each value."""
         group = f"typed{len(self.overrides)}"
-        self.overrides.append(f"+{group}={self._store.add(group, key, content)}")
+        self._key_of_group[group] = key
+        names = []
+        for one in sweep_values(spelled):
+            content = with_entries({}, {key_parts(key): parse_value(one).value()})
+            names.append(self._store.add(group, one, content))
+        self.overrides.append(f"+{group}={','.join(names)}")
 
     def _option(self, group: str, value: str) -> str:
         """Return the name by which Hydra knows a typed option."""
@@ -179,7 +196,7 @@ class Arguments:
 
     def _experiment(self, path: Path) -> str:
         """Store an experiment file, whose paths count from its own folder. The options that it names are defaults."""
-        content = read_yaml(path)
+        content = _nested(read_yaml(path))
         if not self._has_own_table:
             content = with_rules_of_its_release(content)
         for section in ("hydra", "defaults"):
@@ -187,9 +204,11 @@ class Arguments:
                 raise InputError(f"'{path}' has a '{section}' section. Give those settings on the command line.")
         for key in _PATH_KEYS:
             if isinstance(content.get(key), str):
-                content[key] = str(path.parent / content[key])
+                content[key] = str(path.parent / Path(content[key]).expanduser())
 
-        if "model" not in content and (content.get("models") or content.get("run")):
+        if not self._has_own_model and _is_whole_model(content.get("model")):
+            self._defaults["model"] = self._store.written_out(content.pop("model"), path)
+        elif "model" not in content and (content.get("models") or content.get("run")):
             self._defaults["model"] = self._store.no_model()
         if isinstance(content.get("models"), list):
             self._add_compared([_beside(path, str(model)) for model in content.pop("models")])
@@ -258,11 +277,25 @@ def _spelled(key: str, text: str) -> str:
         return text
     if key.startswith("hydra."):  # a folder's name may use Hydra's own ${now:...}
         return quoted(text)
-    if key in _PATH_KEYS:
-        text = str(Path(text).expanduser())
     return quoted(inert(text))
 
 
 def _beside(experiment: Path, choice: str) -> str:
     """Return the path of a file that an experiment file names, or the name of a built-in option unchanged."""
-    return str(experiment.parent / choice) if "." in choice else choice
+    return str(experiment.parent / Path(choice).expanduser()) if "." in choice else choice
+
+
+def _nested(content: Mapping[str, Any]) -> dict[str, Any]:
+    """Return an experiment file's settings, with any that are written under dotted keys put in their sections."""
+    dotted = {key: value for key, value in content.items() if "." in str(key)}
+    plain = {key: value for key, value in content.items() if key not in dotted}
+    return with_entries(plain, {key_parts(str(key)): value for key, value in dotted.items()})
+
+
+def _is_whole_model(section: Any) -> bool:
+    """Tell whether an experiment file's `model` section is a model of its own, and not changes to the default one."""
+    if not isinstance(section, Mapping) or "parameters" not in section:
+        return False
+    observables = section.get("observables")
+    default = read_yaml(CONF / "model" / f"{DEFAULT_MODEL}.yaml")
+    return isinstance(observables, Mapping) and observables.keys().isdisjoint(default["observables"])

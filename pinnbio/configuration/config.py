@@ -91,12 +91,17 @@ class Config(Settings, TableSettings):
             unread.refuse_without_reader(key, "method", unread.METHODS_READING, methods)
         if self.run:
             for key in typed:
-                unread.refuse_beside_run(key, self.task)
+                unread.refuse_beside_run(key, self.task, has_table=bool(self.data))
         if "draws" in typed and "bootstrap" not in intervals:
             raise unread.changes_nothing("draws", "only intervals=bootstrap reads it. Choose that, or drop it.")
         for key in typed:
             if key.startswith("posterior") and "posterior" not in intervals:
                 raise unread.changes_nothing(key, "only intervals=posterior reads it. Choose that, or drop it.")
+        parameters = self.model.parameters if self.model else {}
+        for name, parameter in parameters.items():
+            key = f"simulate.truth.{name}"
+            if parameter.is_constant and key in typed:
+                raise unread.changes_nothing(key, f"{name} is fixed. Set model.parameters.{name}.start instead.")
         if "seeds.spread" in typed and methods <= {"paper", "nn"} and self.paper.spread:
             raise unread.changes_nothing("seeds.spread", "this recipe has its own. Set paper.spread instead.")
 
@@ -120,6 +125,7 @@ class Config(Settings, TableSettings):
             saved["run"] = str(Path(self.run).resolve())
             if self.data:
                 saved["data"] = str(Path(self.data).resolve())
+                saved |= self.model_dump(include=set(unread.READING_NEW_TABLE), exclude_defaults=True)
             return saved
 
         left_out = {"model", "models", "bundled", "petab", "run"}

@@ -12,6 +12,7 @@ import pandas as pd
 
 from pinnbio.configuration import is_petab_problem, refuse_bare_sbml
 from pinnbio.configuration.config import Config
+from pinnbio.configuration.dotted import Entries, Key, key_parts, with_entries
 from pinnbio.configuration.unread import Typed, refuse_new_entry
 from pinnbio.data.frames import TableSource, path_or_frame
 from pinnbio.errors import InputError, suggest
@@ -19,9 +20,6 @@ from pinnbio.model.python_values import ModelSource, elapsed, is_yaml_text, plai
 from pinnbio.problem.problem import Problem
 from pinnbio.schema import Schema
 from pinnbio.settings import Settings
-
-Key = tuple[str, ...]  # the parts of a dotted key, of which a header may itself hold dots
-Entries = dict[Key, Any]
 
 CHOICES = ("seeds", "loss", "budget", "experiment")  # given as text or a path, these name a file of settings
 TIME_KEYS = (("until",), ("holdout", "keep"))  # these may hold dates, which count from the table's first
@@ -47,23 +45,24 @@ def problem_and_config(
     choices = {key: value for key, value in keywords.items() if _is_choice(key, value)}
     entries = _entries({key: value for key, value in keywords.items() if key not in choices})
     chosen = _chosen(model, choices, has_table=data is not None)
-    _check_entries(entries, chosen.get("model") or {})
+    chosen_model = chosen.get("model") or {}
+    _check_entries(entries, chosen_model)
 
     source = None if data is None else path_or_frame(data)
     frame = source if isinstance(source, pd.DataFrame) else None
     if isinstance(source, Path):
-        entries["data",] = source
+        entries[("data",)] = source
     names = [*choices, *(".".join(key).lstrip("+") for key in entries)]
     typed: Typed = dict.fromkeys(names, ())
-    time_unit = str(entries.get(("model", "time_unit")) or (chosen.get("model") or {}).get("time_unit", ""))
+    time_unit = str(entries.get(("model", "time_unit")) or chosen_model.get("time_unit", ""))
     untimed = {key: plain(value, time_unit) for key, value in entries.items() if key not in TIME_KEYS}
 
-    given = _with_entries(chosen, untimed)
+    given = with_entries(chosen, untimed)
     config = Config.of(given, typed, ORIGIN)
     problem = config.problem(frame=frame)
     times = _times(entries, problem)
     if times:
-        config = Config.of(_with_entries(given, times), typed, ORIGIN)
+        config = Config.of(with_entries(given, times), typed, ORIGIN)
     return problem, config
 
 
@@ -74,7 +73,7 @@ def settings_with(settings: Settings, keywords: Mapping[str, Any], problem: Prob
     entries = _entries(keywords)
     changes = {key: plain(value) for key, value in entries.items() if key not in TIME_KEYS} | _times(entries, problem)
     own = settings.model_dump(include=set(Settings.model_fields), exclude_unset=True)
-    return Settings.parse(_with_entries(own, changes), ORIGIN)
+    return Settings.parse(with_entries(own, changes), ORIGIN)
 
 
 def config_to_save(problem: Problem, settings: Settings, keywords: Mapping[str, Any]) -> Config:
@@ -85,7 +84,7 @@ def config_to_save(problem: Problem, settings: Settings, keywords: Mapping[str, 
             raise InputError(f"save: unknown key '{name}'. {suggest(name, OUTPUT_KEYS)}")
     given = settings.model_dump(include={*Settings.model_fields, *OUTPUT_KEYS}) | problem.layout.settings().model_dump()
     given["task"] = "evaluate" if settings.method == "evaluate" else "fit"
-    return Config.parse(_with_entries(given, entries), "save")
+    return Config.parse(with_entries(given, entries), "save")
 
 
 def _is_choice(key: str, value: Any) -> bool:
@@ -101,8 +100,7 @@ def _entries(keywords: Mapping[str, Any]) -> Entries:
     for dotted, value in keywords.items():
         if value is None:
             continue
-        ends_in_header = dotted.startswith(("columns.", "select."))
-        key = tuple(dotted.split(".", 1) if ends_in_header else dotted.split("."))
+        key = key_parts(dotted)
         if key == ("seeds",) and not isinstance(value, Mapping | Schema):
             key = ("seeds", "count")
         entries.update(_leaves(key, value))
@@ -117,19 +115,6 @@ def _leaves(key: Key, value: Any) -> Iterator[tuple[Key, Any]]:
             yield from _leaves((*key, str(name)), inner)
     else:
         yield key, value
-
-
-def _with_entries(config: Mapping[str, Any], entries: Entries) -> dict[str, Any]:
-    """Return a copy of a nested config in which these entries are set."""
-    changed = dict(config)
-    for (first, *rest), value in entries.items():
-        name = first.lstrip("+")
-        if rest:
-            section = changed.get(name)
-            changed[name] = _with_entries(section if isinstance(section, Mapping) else {}, {tuple(rest): value})
-        else:
-            changed[name] = value
-    return changed
 
 
 def _times(entries: Entries, problem: Problem) -> Entries:

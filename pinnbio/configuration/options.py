@@ -10,7 +10,7 @@ from hydra.core.config_store import ConfigStore
 from pinnbio.configuration import CONF, is_petab_problem, refuse_bare_sbml
 from pinnbio.configuration.grammar import inert
 from pinnbio.errors import InputError, suggest
-from pinnbio.model.spec import read_model
+from pinnbio.model.spec import parse_model, read_model
 from pinnbio.user_files import read_yaml
 
 TOP_LEVEL = "_global_"  # Hydra's package for an option whose keys are those of the whole config
@@ -74,6 +74,11 @@ class OptionStore:
         if is_petab_problem(path):
             return self._petab_problem(path)
         return self.add("model", str(path), read_model(path).model_dump(exclude_unset=True), package="model")
+
+    def written_out(self, content: Mapping[str, Any], experiment: Path) -> str:
+        """Return the option for a model that stands in an experiment file."""
+        spec = parse_model({"name": experiment.stem, **content}, str(experiment), experiment.parent)
+        return self.add("model", str(experiment), spec.model_dump(exclude_unset=True), package="model")
 
     def _petab_problem(self, path: Path) -> str:
         """Store a PEtab problem's model. Like a built-in model, it brings a study of the same name."""

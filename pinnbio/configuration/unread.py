@@ -58,6 +58,7 @@ TASKS_READING = {
 
 # What may be typed beside run=FOLDER. Every other setting is the finished run's own.
 READ_WITH_RUN = ("task", "run", "predict", "design", "simulate", "data", "report", "figures", "experiment", "hydra")
+READING_NEW_TABLE = ("columns", "table")  # These may be typed too if data= names a further table.
 
 # The sections of a model file whose entries the user names.
 _NAMED_SECTIONS = ("states", "functions", "parameters", "constants", "definitions", "observables", "summaries", "gates")
@@ -80,9 +81,11 @@ def refuse_without_reader(key: str, chooser: str, readers: Mapping[str, set[str]
             )
 
 
-def refuse_beside_run(key: str, task: str) -> None:
+def refuse_beside_run(key: str, task: str, has_table: bool) -> None:
     """Refuse a key that a finished run, named by run=FOLDER, has settled already."""
     section = key.split(".")[0].split("/")[0]
+    if has_table and section in READING_NEW_TABLE:
+        return
     if section not in READ_WITH_RUN or (key == "data" and task == "design"):
         raise changes_nothing(key, "run= brings its own model and settings. Drop it.")
 

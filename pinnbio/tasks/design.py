@@ -257,10 +257,10 @@ def advice(precision: pd.DataFrame, count: int) -> str:
     determined = list(precision["parameter"][is_determined(precision)])
     undetermined = list(precision["parameter"][~is_determined(precision)])
     sentences = []
-    subject = f"These {count} samples"
+    subject = "This sample" if count == 1 else f"These {count} samples"
     if determined:
         sentences.append(f"{subject} would determine {listed(determined)}.")
-        subject = "They"
+        subject = "It" if count == 1 else "They"
     if undetermined:
         sentences.append(
             f"{subject} would leave {listed(undetermined)} with a standard error of over {DETERMINED:.0%}: "

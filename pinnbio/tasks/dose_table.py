@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pinnbio.data.doses import Doses
+from pinnbio.data.doses import MODEL_DURATION, MODEL_RATE, Doses
 from pinnbio.data.records import Event
-from pinnbio.data.table import SIMULATED
+from pinnbio.data.table import SIMULATED_MARK
 from pinnbio.model.dosing import Route
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats, distinct_rows
+from pinnbio.shapes import Floats, Ints, distinct_rows
 
-_RATE_CODES = {Route.MODEL_RATE: -1, Route.MODEL_CONSTANT: -1, Route.MODEL_DURATION: -2}
+_RATE_CODES = {Route.MODEL_RATE: MODEL_RATE, Route.MODEL_CONSTANT: MODEL_RATE, Route.MODEL_DURATION: MODEL_DURATION}
 
 
 def at_own_samples(problem: Problem, measured: Problem) -> Problem:
@@ -43,6 +43,14 @@ def record_table(problem: Problem, doses: Doses) -> pd.DataFrame:
     }
     needed = ("time", "evid", "amt", "cmt")
     return pd.DataFrame({name: values for name, values in columns.items() if name in needed or values.any()})
+
+
+def rank_within_time(records_before: Ints, record_numbers: pd.Series) -> Floats:
+    """Return a key that sorts the samples, and then the records, among those of their own time.
+
+    A sample that follows k records stands between the k-th record and the next, which has the number k.
+    """
+    return np.append(records_before, record_numbers + 0.5)
 
 
 def _dose_rows(problem: Problem, conditions: Floats) -> pd.DataFrame:
@@ -77,9 +85,8 @@ def with_dose_rows(problem: Problem, samples: pd.DataFrame, curve: Collection[st
     for number in range(schedule.max() + 1):
         own = schedule == number
         doses = _dose_rows(problem, data.conditions[own][0])
-        doses = doses.assign(**{name: samples[name].iloc[0] for name in (*curve, SIMULATED[0])})
+        doses = doses.assign(**{name: samples[name].iloc[0] for name in (*curve, *SIMULATED_MARK)})
         rows = pd.concat([samples[own].assign(evid=int(Event.MEASUREMENT)), doses])
-        # A sample that follows k records at its time stands between the k-th and the next.
-        rank = np.append(data.order[own], doses.groupby("time").cumcount() + 0.5)
+        rank = rank_within_time(data.order[own], doses.groupby("time").cumcount())
         parts.append(rows.iloc[np.lexsort([rank, rows["time"]])])
     return pd.concat(parts, ignore_index=True)

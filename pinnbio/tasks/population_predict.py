@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,9 +16,9 @@ from pinnbio.population.arms import Arms
 from pinnbio.problem.problem import Problem
 from pinnbio.result import Result
 from pinnbio.shapes import Floats, Ints, distinct_rows, rows_of
+from pinnbio.tasks.new_table import NewTable, has_measurements
 from pinnbio.tasks.population import BLOCK_VALUES, Population, draw_count, population_rows
 from pinnbio.tasks.requests import Request, explain_failure, requests_in, scenario_of, stated_times
-from pinnbio.tasks.scenario import has_measurements
 from pinnbio.tasks.settings import Prediction
 from pinnbio.tasks.subject_predict import own_parts
 
@@ -101,10 +100,9 @@ def _only(problem: Problem, code: int) -> Problem:
     return replace(problem, data=problem.data[problem.data.subject == code], test=None)
 
 
-def predict_population(result: Result, wanted: Prediction, table: str | Path | pd.DataFrame | None) -> pd.DataFrame:
+def predict_population(result: Result, wanted: Prediction, table: NewTable | None) -> pd.DataFrame:
     """Return the curves in the form of predictions.csv. A table with measurements is one of new subjects."""
-    source = Path(table) if isinstance(table, str) else table
-    is_measured = source is not None and has_measurements(result.problem, source)
+    is_measured = table is not None and has_measurements(result.problem, table)
     if is_measured and wanted.subject:
         raise InputError(
             "The table has measurements, so it describes new subjects, and predict.subject names a fitted one. "
@@ -112,12 +110,11 @@ def predict_population(result: Result, wanted: Prediction, table: str | Path | p
         )
     _check_named(result, wanted.subject)
     measured = {}
-    if source is not None and is_measured:
-        measured = {request.fitted.name: request for request in requests_in(source, result, measured=True)}
-    requests = [Request(*answer) for answer in result.answers] if source is None else requests_in(source, result)
+    if table is not None and is_measured:
+        measured = {request.fitted.name: request for request in requests_in(table, result, measured=True)}
     method = result.settings.method
     parts = []
-    for request in requests:
+    for request in requests_in(table, result):
         population = Population(result, request.fitted)
         own: list[Part] = []
         if request.planned and request.fitted.name in measured:

@@ -1,16 +1,10 @@
 """What a prediction is asked for: its groups, doses, conditions and times."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from pinnbio.analysis.curves import (
-    CURVE_TIMES,
-    along_axis,
-    with_jumps,
-)
+from pinnbio.analysis.curves import CURVE_TIMES, along_axis, with_jumps
 from pinnbio.errors import InputError
 from pinnbio.model.spec import ModelSpec
 from pinnbio.ode.formulas import SolverError
@@ -18,7 +12,8 @@ from pinnbio.ode.sampler import Sampler
 from pinnbio.problem.problem import Problem
 from pinnbio.result import Result
 from pinnbio.shapes import Floats, grid_rows
-from pinnbio.tasks.scenario import combined, planned_in
+from pinnbio.tasks.new_table import NewTable, planned_in
+from pinnbio.tasks.scenario import combined
 from pinnbio.tasks.settings import Prediction
 
 
@@ -31,10 +26,11 @@ class Request:
     planned: Problem | None = None  # its rows in a table of the times, conditions and inputs to predict for
 
 
-def requests_in(table: str | Path | pd.DataFrame, result: Result, measured: bool = False) -> list[Request]:
-    """Pair each fitted group with its own rows of the table, or with all of them if the table names no groups."""
-    source = table if isinstance(table, pd.DataFrame) else Path(table)
-    planned_groups = planned_in(result.problem, source, measured)
+def requests_in(table: NewTable | None, result: Result, measured: bool = False) -> list[Request]:
+    """Pair each fitted group with its own rows of any table, or with all of them if the table names no groups."""
+    if table is None:
+        return [Request(problem, estimates) for problem, estimates in result.answers]
+    planned_groups = planned_in(result.problem, table, measured)
     shared = [place for place, name in enumerate(result.problem.layout.each) if name in planned_groups[0].layout.each]
 
     answers_by_labels: dict[tuple[str, ...], list[tuple[Problem, Floats]]] = {}
@@ -43,19 +39,19 @@ def requests_in(table: str | Path | pd.DataFrame, result: Result, measured: bool
         key = tuple(labels[place] for place in shared)
         answers_by_labels.setdefault(key, []).append((problem, estimates))
 
-    groups = []
+    requests = []
     for planned in planned_groups:
         key = tuple(planned.labels.values())
         if key not in answers_by_labels:
             raise InputError(f"The fit has no estimates for {planned.name}. Remove its rows, or correct its label.")
-        groups += [Request(problem, estimates, planned) for problem, estimates in answers_by_labels[key]]
-    return groups
+        requests += [Request(problem, estimates, planned) for problem, estimates in answers_by_labels[key]]
+    return requests
 
 
-def scenario_of(group: Request, wanted: Prediction) -> Problem:
+def scenario_of(request: Request, wanted: Prediction) -> Problem:
     """Return the fitted problem with the doses and the inputs that the prediction is for."""
-    problem = group.fitted
-    planned = group.planned
+    problem = request.fitted
+    planned = request.planned
     if planned and problem.model.spec.subjects and not problem.model.spec.records:
         problem = replace(problem, model=planned.model)  # which has the labels of the table's own subjects
     if planned and planned.doses is not None:
@@ -72,15 +68,15 @@ def scenario_of(group: Request, wanted: Prediction) -> Problem:
         problem = problem.with_spec(ModelSpec.parse(spec, "predict.doses"))
     if planned:
         problem = replace(problem, inputs=planned.inputs)
-    unfitted = np.setdiff1d(problem.model.searched, group.fitted.model.searched)
+    unfitted = np.setdiff1d(problem.model.searched, request.fitted.model.searched)
     if problem.model.spec.dosing and len(unfitted):
         name = list(problem.model.parameters)[unfitted[0]]
         raise InputError(f"These doses need '{name}', about which the fit says nothing. Fit a table with such doses.")
     return problem
 
 
-def _rows(problem: Problem, group: Request, wanted: Prediction) -> tuple[Floats, Floats]:
-    planned = group.planned
+def _rows(problem: Problem, request: Request, wanted: Prediction) -> tuple[Floats, Floats]:
+    planned = request.planned
     known = (planned or problem).data.experiments
     experiments = combined(problem.model, known, wanted.conditions, "predict.conditions")
     if wanted.times:
@@ -100,12 +96,12 @@ def _rows(problem: Problem, group: Request, wanted: Prediction) -> tuple[Floats,
     else:
         end = problem.horizon
     times = np.linspace(problem.model.initial_time, end, CURVE_TIMES)
-    return with_jumps(problem, group.estimates, times, experiments)
+    return with_jumps(problem, request.estimates, times, experiments)
 
 
-def rows_to_predict(problem: Problem, group: Request, wanted: Prediction) -> tuple[Floats, Floats]:
+def rows_to_predict(problem: Problem, request: Request, wanted: Prediction) -> tuple[Floats, Floats]:
     """Return the time [R] and the conditions [R, C] of each row of the prediction."""
-    time, conditions = _rows(problem, group, wanted)
+    time, conditions = _rows(problem, request, wanted)
     if time.min() < problem.model.initial_time:
         raise InputError(
             f"The time {time.min():g} lies before the initial time {problem.model.initial_time:g}. Choose later ones."
@@ -121,11 +117,11 @@ def stated_times(time: Floats, sampled: Problem | None) -> Floats:
     return np.array([stated.get(instant, instant) for instant in time.tolist()])
 
 
-def explain_failure(problem: Problem, group: Request, time: Floats, conditions: Floats) -> None:
+def explain_failure(problem: Problem, request: Request, time: Floats, conditions: Floats) -> None:
     """Solve again for the observables alone, and pass the solver's reason for failing on to the user."""
     model = problem.model
     try:
-        Sampler(problem, model.search, time, conditions).values(group.estimates[model.searched])
+        Sampler(problem, model.search, time, conditions).values(request.estimates[model.searched])
     except SolverError as error:
-        whose = f" for {group.fitted.name}" if group.fitted.name else ""
+        whose = f" for {request.fitted.name}" if request.fitted.name else ""
         raise InputError(f"There is no prediction{whose}: {error}.") from None

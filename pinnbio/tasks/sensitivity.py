@@ -11,7 +11,6 @@ from scipy import stats
 
 from pinnbio.analysis.rows import condition_headers
 from pinnbio.errors import InputError, suggest
-from pinnbio.ode.formulas import SolverError
 from pinnbio.ode.sampler import Sampler
 from pinnbio.optimize.member import Advance
 from pinnbio.problem.problem import Problem
@@ -20,7 +19,8 @@ from pinnbio.shapes import Floats
 from pinnbio.tasks.settings import Sensitivity
 
 COLUMNS = ["variable", "time", "parameter", "first", "total", "range_low", "range_high"]
-RTOL = 1e-7
+BLOCK = 256  # solves in one call, which fill the cores and still let the progress bar move
+RTOL = 1e-7  # far below the sampling error of an index
 FLAT = 10 * RTOL  # an output with a smaller relative range is moved only by the solver's error, and has no indices
 
 
@@ -46,17 +46,16 @@ class _Outputs:
         self._sampler = Sampler.grid(problem, equations, times, problem.data.experiments)
 
     def at(self, parameters: Floats) -> Floats:
-        """Return the outputs [E, variables] at these values of the parameters that reach them."""
-        try:
-            values = self._sampler.values(parameters, rtol=RTOL)
-        except SolverError:
-            raise self._unsolvable(parameters) from None
+        """Return the outputs [B, E * variables] at these values [B, K] of the parameters that reach them."""
         count = len(self.variables)
-        values = values.reshape(len(self._problem.data.experiments), -1, count)
-        at_start = values[:, self._start_places, np.arange(count)]
-        outputs = values[:, -1] - np.where(self._is_increment, at_start, 0)
-        if not np.isfinite(outputs).all():
-            raise self._unsolvable(parameters)
+        values = self._sampler.batch(parameters, rtol=RTOL).values
+        values = values.reshape(len(parameters), len(self._problem.data.experiments), -1, count)
+        at_start = values[:, :, self._start_places, np.arange(count)]
+        outputs = values[:, :, -1] - np.where(self._is_increment, at_start, 0)
+        outputs = outputs.reshape(len(parameters), -1)
+        is_solved = np.isfinite(outputs).all(axis=1)
+        if not is_solved.all():
+            raise self._unsolvable(parameters[~is_solved][0])
         return outputs
 
     def _unsolvable(self, parameters: Floats) -> InputError:
@@ -73,10 +72,10 @@ def sobol(problem: Problem, plan: Sensitivity, seeds: Seeds, advance: Advance) -
     ranges = _ranges(problem, plan, seeds.spread)
     time = problem.data.times.max(initial=-np.inf) if plan.time is None else plan.time
     is_too_early = time <= model.initial_time and not model.spec.is_timeless
-    if is_too_early or (ranges[:, 0] >= ranges[:, 1]).any():
-        raise InputError(
-            "task=sensitivity needs a time after the initial one, and seeds.spread or ranges above nothing."
-        )
+    if is_too_early:
+        raise InputError("task=sensitivity needs a time after the initial one. Give it with sensitivity.time.")
+    if (ranges[:, 0] >= ranges[:, 1]).any():
+        raise InputError("task=sensitivity needs a range for each parameter. Give sensitivity.ranges, or seeds.spread.")
     outputs = _Outputs(problem, plan.of or list(model.observables), time)
 
     # A parameter that reaches no output keeps the index 0.
@@ -124,14 +123,14 @@ def _indices(outputs: _Outputs, ranges: Floats, samples: int, seed: int, advance
 
     def evaluate(points: Floats) -> Floats:
         """Return the outputs [outputs + 1, samples] at the points [parameters, samples]."""
-        columns = []
-        for parameters in points[:count].T:
-            advance(1 / solves)
-            columns.append(outputs.at(parameters).ravel())
-        values = np.array(columns).T
+        blocks = []
+        for first in range(0, points.shape[1], BLOCK):
+            blocks.append(outputs.at(points[:count, first : first + BLOCK].T))
+            advance(len(blocks[-1]) / solves)
+        values = np.concatenate(blocks).T
         is_flat = np.ptp(values, axis=1) <= FLAT * np.abs(values).max(axis=1)
         values[is_flat] = 0
-        return np.vstack([values, np.zeros(len(columns))])
+        return np.vstack([values, np.zeros(points.shape[1])])
 
     with np.errstate(all="ignore"):
         result = stats.sobol_indices(func=evaluate, n=samples, dists=distributions, rng=seed)

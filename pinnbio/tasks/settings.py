@@ -2,17 +2,25 @@
 
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
-from pinnbio.data.settings import Labels
 from pinnbio.model.entries import DoseSpec
-from pinnbio.schema import Schema
+from pinnbio.schema import ONE_OR_MORE, Labels, Schema
+
+Times = Annotated[list[float], ONE_OR_MORE]
 
 
 class Simulation(Schema):
     """An experiment on the computer: its times, its conditions and the true parameters."""
 
-    times: list[float] = []
+    times: Times = []
     span: PositiveFloat | None = None  # instead of `times`: even samples over this long from the initial time
     samples: int = Field(default=101, ge=2, le=1_000_000)
     conditions: dict[str, Labels] = {}  # every combination of these levels is an experiment
@@ -21,7 +29,7 @@ class Simulation(Schema):
     sd: NonNegativeFloat = 0.0  # ...and a further one in the observable's own unit
     seed: NonNegativeInt = 0
     groups: dict[str, dict[str, dict[str, float]]] = {}  # column -> label -> values that `truth` may use
-    subjects: dict[str, int] = {}  # column -> how many in each group
+    subjects: dict[str, PositiveInt] = {}  # column -> how many in each group
     variation: dict[str, NonNegativeFloat] = {}  # name -> the SD of its logarithm between curves
 
 
@@ -29,7 +37,7 @@ class Sensitivity(Schema):
     """The outputs whose Sobol indices are wanted, and the ranges of the parameters."""
 
     samples: int = Field(default=1024, ge=8, le=2**20)
-    of: list[str] = []  # states or observables; by default, the observables
+    of: Labels = []  # states or observables; by default, the observables
     time: float | None = None  # by default, the last one
     ranges: dict[str, tuple[float, float]] = {}  # by default, within seeds.spread of the start
 
@@ -43,17 +51,13 @@ class Sensitivity(Schema):
         return self
 
 
-# One time may be given without brackets.
-Times = Annotated[list[float], BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])]
-
-
 class Prediction(Schema):
     """The times, conditions and doses to predict for."""
 
     times: Times = []
     until: float | None = None  # instead of `times`: even times from the initial one
     conditions: dict[str, Labels] = {}  # every combination; the rest keep their fitted levels
-    doses: list[DoseSpec] | None = None  # in place of the model's
+    doses: Annotated[list[DoseSpec], ONE_OR_MORE] | None = None  # in place of the model's
     subject: Labels = []  # of a population, whose own curves are wanted in place of the typical subject's
 
 

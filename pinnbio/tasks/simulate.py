@@ -7,16 +7,14 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from sympy import Expr
 
 from pinnbio.analysis.rows import Part, stacked
 from pinnbio.data.account import Account
 from pinnbio.data.inputs import with_inputs
 from pinnbio.data.layout import Layout
 from pinnbio.data.measurements import Measurements
-from pinnbio.data.table import SIMULATED, Table, parse_table
-from pinnbio.errors import InputError, suggest
-from pinnbio.model.formula import number, parse_formula
+from pinnbio.data.table import SIMULATED_MARK, Table, parse_table
+from pinnbio.errors import InputError
 from pinnbio.model.model import Model
 from pinnbio.model.spec import ModelSpec
 from pinnbio.ode.formulas import SolverError
@@ -26,13 +24,19 @@ from pinnbio.shapes import Floats, grid_rows, rows_of
 from pinnbio.tasks.dose_table import with_dose_rows
 from pinnbio.tasks.scenario import combined
 from pinnbio.tasks.settings import Simulation
+from pinnbio.tasks.truth import true_values
 
 MAX_ROWS = 5_000_000  # about the largest table that could be read back to fit it
 DEFAULT_NOISE = 0.05  # the relative SD where the plan names no noise: that of a careful assay
 RTOL = 1e-12  # noise-free values are a truth to test fits against, so they are solved far tighter than a fit
 
 
-def layout_of(spec: ModelSpec, plan: Simulation, measured: Problem | None) -> Problem:
+def check_row_count(rows: float) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(f"The simulation would have over {MAX_ROWS:,} rows. Lower its samples, levels or subjects.")
+
+
+def planned_problem(spec: ModelSpec, plan: Simulation, measured: Problem | None) -> Problem:
     """Return a problem with the plan's times and conditions and blank measurements.
 
     The times, conditions and inputs that the plan omits come from the `measured` problem.
@@ -45,8 +49,7 @@ def layout_of(spec: ModelSpec, plan: Simulation, measured: Problem | None) -> Pr
         known = measured.data.experiments
         model = measured.model
     experiments = combined(model, known, plan.conditions, "simulate.conditions")
-    if len(times) * len(experiments) > MAX_ROWS:
-        raise InputError(f"The simulation would have over {MAX_ROWS:,} rows. Lower its samples or levels.")
+    check_row_count(len(times) * len(experiments))
 
     model = model.at_levels(model.labels, experiments)
     data = blank_measurements(model, times, experiments)
@@ -123,59 +126,13 @@ def _trials(problem: Problem) -> Floats:
     return trials
 
 
-def true_values(
-    problem: Problem, plan: Simulation, given: Mapping[str, float] = {}, random: np.random.Generator | None = None
-) -> Floats:
-    """Return the true parameters [P]: those of `plan.truth`, whose formulas may use `given`, or else the starts.
-
-    With `random`, they are those of one curve: varied by `plan.variation`, and with its own `uniform` from -1 to 1.
-    """
-    model = problem.model
-    values = dict(zip(model.parameters, problem.space.start, strict=True)) | dict(given)
-    if random:
-        values["uniform"] = random.uniform(-1, 1)
-    values.setdefault("uniform", 0.0)
-    _check_names(model, plan, values)
-
-    def lookup(name: str) -> Expr:
-        if name not in values:
-            raise InputError(f"Unknown name '{name}' in simulate.truth. {suggest(name, values)}")
-        return number(values[name])
-
-    # Plain values are varied first, so that the formulas see this curve's own.
-    plain = [name for name in values if name not in plan.truth]
-    for name in [*plain, *plan.truth]:
-        if name in plan.truth:
-            values[name] = float(parse_formula(plan.truth[name], lookup, f"simulate.truth.{name}"))
-        if random and name in plan.variation:
-            values[name] *= math.exp(random.normal(0, plan.variation[name]))
-
-    # A truth for `k` holds for each level of `per`, such as `k[drug]`, that has none of its own.
-    truth = []
-    for name, (slot, _) in zip(model.parameters, model.origins, strict=True):
-        inherits = slot in plan.truth and name not in plan.truth
-        truth.append(values[slot] if inherits else values[name])
-    return np.array(truth)
-
-
-def _check_names(model: Model, plan: Simulation, values: Mapping[str, float]) -> None:
-    """Refuse a variation or a truth for something that the model does not have."""
-    for name in plan.variation:
-        if name not in values and name not in plan.truth:
-            raise InputError(f"simulate.variation: '{name}' is unknown. {suggest(name, values)}")
-    parameters = {*model.parameters, *model.slots, *model.spec.parameters}
-    for name in plan.truth:
-        if name not in parameters:
-            raise InputError(f"simulate.truth: '{name}' is no parameter. {suggest(name, model.parameters)}")
-
-
 def simulate(problem: Problem, plan: Simulation) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return a wide table of measurements at the problem's times and conditions, and each curve's true parameters."""
     model = problem.model
     rows_per_curve = len(problem.data) // len(model.observables)
     curve_count = math.prod(map(len, plan.groups.values())) * math.prod(plan.subjects.values())
-    if rows_per_curve * curve_count > MAX_ROWS:
-        raise InputError(f"The simulation would have over {MAX_ROWS:,} rows. Lower its samples or subjects.")
+    check_row_count(rows_per_curve * curve_count)
+    _check_headers(model, plan)
 
     random = np.random.default_rng(plan.seed)
     sampler = Sampler(problem, model.search, *problem.data.places)
@@ -188,14 +145,64 @@ def simulate(problem: Problem, plan: Simulation) -> tuple[pd.DataFrame, pd.DataF
             clean = problem.data.pick(sampler.values(truth[model.searched], rtol=RTOL))
         except SolverError as error:
             raise InputError(f"The model cannot be simulated: {error}. Check simulate.truth and the starts.") from None
-        measured = measured_columns(problem, clean, noise_scales(problem, plan, clean), random)
-        table = {**labels, **design_columns, **measured} | dict([SIMULATED])
+        scales = noise_scales(problem, plan, clean)
+        measured = measured_columns(problem, clean, scales, random)
+        for header, sds in _sd_columns(problem, clean, scales).items():
+            measured.setdefault(header, sds)
+        table = {**labels, **design_columns, **measured, **SIMULATED_MARK}
         if problem.doses is not None:
-            rows = with_dose_rows(problem, pd.DataFrame(table), labels, list(plan.conditions))
-            table = {name: rows[name].to_numpy() for name in rows}
+            table = _as_part(with_dose_rows(problem, pd.DataFrame(table), labels, list(plan.conditions)))
+        elif model.spec.inputs:
+            table = _as_part(_with_input_rows(problem, pd.DataFrame(table), labels))
         tables.append(table)
         truths.append({**labels, "parameter": list(model.parameters), "value": truth})
     return stacked(tables), stacked(truths)
+
+
+def _check_headers(model: Model, plan: Simulation) -> None:
+    """Refuse a column of groups or subjects that would take another column's place."""
+    taken = {"time", *SIMULATED_MARK, *model.conditions, *model.spec.inputs, *model.observables}
+    for header in [*plan.groups, *plan.subjects]:
+        if header in taken:
+            raise InputError(
+                f"The simulated table has a column '{header}' already. Choose another header under simulate.groups "
+                "or simulate.subjects. The levels of a condition or of 'per' go under simulate.conditions."
+            )
+        taken.add(header)
+
+
+def _as_part(rows: pd.DataFrame) -> Part:
+    return {name: rows[name].to_numpy() for name in rows}
+
+
+def _sd_columns(problem: Problem, clean: Floats, scales: Floats) -> Part:
+    """Return the columns that the model file reads its SDs from. A fit needs them above 0, even without noise."""
+    observables = problem.model.spec.observables.values()
+    columns: Part = {}
+    for place, observable in enumerate(observables):
+        if observable.noise_column:
+            own = slice(place, None, len(observables))
+            sds = scales[own]
+            size = 1.0 if observable.logged else np.abs(clean[own]).max()
+            least = sds[sds > 0].min() if sds.any() else DEFAULT_NOISE * size
+            columns[observable.noise_column] = np.maximum(sds, least)
+    return columns
+
+
+def _with_input_rows(problem: Problem, samples: pd.DataFrame, labels: Mapping[str, str]) -> pd.DataFrame:
+    """Return one curve's samples with a row for each other time of an input, so that a fit gets the same signal."""
+    model = problem.model
+    experiment = problem.data.experiment[:: len(model.observables)]
+    parts = []
+    for conditions, rows in zip(problem.data.experiments, rows_of(experiment), strict=True):
+        own = samples.iloc[rows]
+        signals = problem.signals(conditions)
+        times = np.setdiff1d(np.concatenate([signal.times for signal in signals]), own["time"])
+        shared = own[[*labels, *model.conditions, *SIMULATED_MARK]].iloc[0].to_dict()
+        inputs = {name: signal.at(times) for name, signal in zip(model.spec.inputs, signals, strict=True)}
+        input_rows = pd.DataFrame({"time": times, **shared, **inputs})
+        parts.append(pd.concat([own, input_rows]).sort_values("time"))
+    return pd.concat(parts)
 
 
 def _curves(plan: Simulation) -> Iterator[tuple[dict[str, str], dict[str, float]]]:
@@ -262,6 +269,6 @@ def noise_scales(problem: Problem, plan: Simulation, clean: Floats) -> Floats:
 
 def simulated_table(spec: ModelSpec, plan: Simulation, layout: Layout) -> Table:
     """Return a built-in model's own data, which have no noise unless the plan asks for some."""
-    problem = layout_of(spec, plan, None)
+    problem = planned_problem(spec, plan, None)
     data, _ = simulate(problem, plan.model_copy(update={"noise": plan.noise or 0.0}))
     return parse_table(data.to_csv(index=False).encode(), "simulated data", layout.wanted(spec))

@@ -1,13 +1,12 @@
 """Drawing a trial from a population: new subjects, new occasions and new noise."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from pinnbio.analysis.rows import Part
-from pinnbio.data.table import SIMULATED
+from pinnbio.data.table import SIMULATED_MARK
 from pinnbio.errors import InputError
 from pinnbio.model.spec import ModelSpec
 from pinnbio.population.arms import Arms
@@ -19,12 +18,14 @@ from pinnbio.population.variables import observable_scales
 from pinnbio.problem.problem import Problem
 from pinnbio.result import Result
 from pinnbio.shapes import Flags, Floats, distinct_rows
+from pinnbio.tasks.new_table import NewTable
 from pinnbio.tasks.population import Population
-from pinnbio.tasks.requests import Request, requests_in, scenario_of
+from pinnbio.tasks.requests import requests_in, scenario_of
 from pinnbio.tasks.settings import Prediction, Simulation
-from pinnbio.tasks.simulate import layout_of, measured_columns, noise_scales, planned_times, true_values
-from pinnbio.tasks.trial_design import Trial, scale_header, stated_scales, trial_of
+from pinnbio.tasks.simulate import measured_columns, noise_scales, planned_problem, planned_times
+from pinnbio.tasks.trial_design import Trial, stated_scales, trial_of
 from pinnbio.tasks.trial_table import trial_table
+from pinnbio.tasks.truth import true_values
 
 Tables = tuple[pd.DataFrame, pd.DataFrame]  # data.csv and truth.csv
 
@@ -90,7 +91,7 @@ def _columns(problem: Problem, taken: Flags, clean: Floats, scales: Floats, rand
         is_taken = taken[place::count]
         for header in {name, f"{name}_true", f"{name}_sd"} & columns.keys():
             columns[header] = np.where(is_taken, columns[header], np.nan)
-        stating = scale_header(observable)
+        stating = observable.noise_column
         if stating is not None:
             stated = np.round(problem.data.sd**-2) if observable.trials else scales
             columns[stating] = np.where(is_taken, stated[place::count], columns.get(stating, np.nan))
@@ -139,7 +140,7 @@ def _drawn(
         )
     columns = _columns(problem, trial.taken, clean, _scales(problem, plan, outputs, clean), random)
     header = next(iter(plan.subjects), None) or study.account.subjects.headers[-1]
-    table = trial_table(study, trial, columns, header).assign(**dict([SIMULATED]))
+    table = trial_table(study, trial, columns, header).assign(**SIMULATED_MARK)
     return table, _truth(study, courses, values, header)
 
 
@@ -169,7 +170,7 @@ def _one_of_each_level(study: Problem) -> Problem:
 def trial_from_model(spec: ModelSpec, plan: Simulation, measured: Problem | None) -> Tables:
     """Return a trial at the model file's values, in the plan's design or in that of a table."""
     _check_plan(plan)
-    grid = layout_of(spec, plan, None if measured is None else _one_of_each_level(measured))
+    grid = planned_problem(spec, plan, None if measured is None else _one_of_each_level(measured))
     if not random_effects(grid.model):
         raise InputError("No parameter that affects an observable varies between subjects. Give one 'random'.")
     check_stated(grid.model)
@@ -187,7 +188,7 @@ def trial_from_model(spec: ModelSpec, plan: Simulation, measured: Problem | None
     return _drawn(study, trial, plan, unknowns, theta, stated, np.random.default_rng(plan.seed))
 
 
-def trial_from_fit(result: Result, plan: Simulation, table: str | Path | pd.DataFrame | None = None) -> Tables:
+def trial_from_fit(result: Result, plan: Simulation, table: NewTable | None = None) -> Tables:
     """Return a trial at a fit's estimates, in the design of its own study or in that of a `table`."""
     if not result.problem.layout.is_population:
         raise InputError(
@@ -199,7 +200,7 @@ def trial_from_fit(result: Result, plan: Simulation, table: str | Path | pd.Data
     _check_plan(plan)
     random = np.random.default_rng(plan.seed)
     tables = []
-    for request in [Request(*answer) for answer in result.answers] if table is None else requests_in(table, result):
+    for request in requests_in(table, result):
         population = Population(result, request.fitted)
         study = scenario_of(request, Prediction())
         if request.planned:

@@ -10,13 +10,12 @@ from pinnbio.analysis.curves import axis_of
 from pinnbio.data.measurements import Measurements
 from pinnbio.data.values import stated_sd
 from pinnbio.errors import InputError
-from pinnbio.model.entries import ObservableSpec
 from pinnbio.population.arms import Arms
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Flags, Floats, Ints, distinct_rows, grid_rows, rows_of
 from pinnbio.tasks.scenario import combined
 from pinnbio.tasks.settings import Simulation
-from pinnbio.tasks.simulate import MAX_ROWS, blank_measurements
+from pinnbio.tasks.simulate import blank_measurements, check_row_count
 
 
 @dataclass(frozen=True)
@@ -35,16 +34,10 @@ def stated_scales(study: Problem, lines: Ints) -> Floats:
     """Return the scales [lines, O] of the noise that the model file or the table's columns state, or else NaN."""
     scales = np.full((len(lines), len(study.model.observables)), np.nan)
     for place, (name, observable) in enumerate(study.model.spec.observables.items()):
-        header = scale_header(observable)
+        header = observable.noise_column
         if header is None or study.table.find(header) is not None:
             scales[:, place] = stated_sd(study.table, name, observable, pd.Index(lines))
     return scales
-
-
-def scale_header(observable: ObservableSpec) -> str | None:
-    """Return the column that has an observable's SDs or its trials, if it has one."""
-    header = observable.trials or observable.sd
-    return header if isinstance(header, str) and header != "pooled" else None
 
 
 def _own_samples(study: Problem, is_measured: bool) -> Trial:
@@ -93,7 +86,7 @@ def _patterns(study: Problem, design: Trial, count: int | None) -> list[Ints]:
 def _subject_count(study: Problem, plan: Simulation) -> int | None:
     """Return how many subjects each arm of the plan has, or None for as many as the study has."""
     counts = list(plan.subjects.values())
-    if len(counts) > 1 or min(counts, default=1) < 1:
+    if len(counts) > 1:
         raise InputError("A population's simulate.subjects is one column with a count, as in simulate.subjects.id=50.")
     if not counts and not study.account.subjects:
         raise InputError(
@@ -138,8 +131,8 @@ def trial_of(study: Problem, plan: Simulation, times: Floats | None, is_measured
     design = _own_samples(study, is_measured) if times is None else _on_grid(study, times)
     count = _subject_count(study, plan)
     samples_each = len(design.data) / len(study.model.observables) / len(np.unique(design.data.subject))
-    if count and count * samples_each * sum(map(len, level_sets)) > MAX_ROWS:
-        raise InputError(f"The simulation would have over {MAX_ROWS:,} rows. Lower its samples or subjects.")
+    if count:
+        check_row_count(count * samples_each * sum(map(len, level_sets)))
 
     patterns = _patterns(study, design, count)
     rows = []

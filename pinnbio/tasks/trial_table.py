@@ -8,21 +8,19 @@ from pinnbio.data.doses import Doses
 from pinnbio.data.records import Event
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints, distinct_rows, rows_of
-from pinnbio.tasks.dose_table import record_table
+from pinnbio.tasks.dose_table import rank_within_time, record_table
 from pinnbio.tasks.trial_design import Trial
 
 
-def _setting_columns(study: Problem, time: Floats, conditions: Floats, inputs_under: Floats) -> Part:
+def _condition_columns(study: Problem, time: Floats, conditions: Floats, inputs_under: Floats) -> Part:
     """Return the columns of the conditions and the inputs, without those that told the study's own subjects apart.
 
     The inputs are those of the experiments `inputs_under` [R, C].
     """
     model = study.model
     spec = model.spec
-    others = {*spec.subjects, *(spec.records.schedules if spec.records else [])} - {
-        *spec.conditions,
-        *spec.occasion_columns,
-    }
+    schedules = spec.records.schedules if spec.records else []
+    others = {*spec.subjects, *schedules} - {*spec.conditions, *spec.occasion_columns}
     written = zip(model.conditions, model.written(conditions), strict=True)
     columns = {name: column for name, column in written if name not in others}
     if spec.inputs:
@@ -50,7 +48,7 @@ def trial_table(study: Problem, trial: Trial, measured: Part, header: str) -> pd
     columns: Part = {header: samples.subject + 1}
     if not model.spec.is_timeless:
         columns["time"] = samples.time
-    columns |= _setting_columns(study, samples.time, samples.conditions, samples.conditions)
+    columns |= _condition_columns(study, samples.time, samples.conditions, samples.conditions)
     table = pd.DataFrame(columns | measured)
     if not study.doses:
         return table
@@ -63,10 +61,9 @@ def trial_table(study: Problem, trial: Trial, measured: Part, header: str) -> pd
     doses, dose_schedule = _dose_records(study, samples.conditions[first])
     of_samples = samples.conditions[first[dose_schedule]]
     is_own = ~np.isnan(doses.conditions) & ~np.isin(model.conditions, trial.changed)
-    settings = _setting_columns(study, doses.time, np.where(is_own, doses.conditions, of_samples), of_samples)
-    records = record_table(study, doses).assign(**settings, **{header: samples.subject[first[dose_schedule]] + 1})
+    conditions = _condition_columns(study, doses.time, np.where(is_own, doses.conditions, of_samples), of_samples)
+    records = record_table(study, doses).assign(**conditions, **{header: samples.subject[first[dose_schedule]] + 1})
 
     rows = pd.concat([table.assign(evid=int(Event.MEASUREMENT)), records], ignore_index=True)
-    # A sample that follows k records at its time stands between the k-th and the next.
-    rank = np.append(samples.order, records.groupby([dose_schedule, doses.time]).cumcount() + 0.5)
+    rank = rank_within_time(samples.order, records.groupby([dose_schedule, doses.time]).cumcount())
     return rows.iloc[np.lexsort([rank, rows["time"], np.append(schedule, dose_schedule)])].reset_index(drop=True)
