@@ -1,7 +1,7 @@
 """Where arrays live, and cutting work into batches that fit there.
 
-The default network is written once, in what NumPy and torch share, and a `Device` supplies the rest. NumPy runs it on
-a CPU, where it has less overhead per operation and saves importing torch, which takes longer than a small fit.
+A `Device` supplies the few calls in which NumPy and torch differ. On a CPU, torch is imported only where it is needed,
+since that takes longer than a small fit.
 """
 
 import logging
@@ -15,7 +15,6 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 
 from pinnbio.errors import InputError
 
@@ -64,28 +63,9 @@ class Device:
         """Return an array of the device as NumPy's."""
         return np.asarray(array)
 
-    def zeros(self, *shape: int) -> Array:
-        return self.xp.zeros(shape, dtype=self.xp.float64, device=self.name)
-
-    def permute(self, array: Array, *axes: int) -> Array:
-        """Return a view of the array with its axes in this order."""
-        return array.transpose(axes)
-
     def take_along(self, array: Array, index: Array, axis: int) -> Array:
         """Pick entries along an axis, by an index that broadcasts to the array's shape."""
         return np.take_along_axis(array, np.broadcast_to(index, array.shape), axis)
-
-    def solve(self, matrices: Array, columns: Array) -> Array:
-        """Solve a stack of symmetric systems by Cholesky's method, which reads and overwrites their lower triangles.
-
-        The solution is NaN where a matrix is not positive definite.
-        """
-        *stack, rows, count = columns.shape
-        solved = np.empty((*stack, count, rows)).mT  # by columns, as LAPACK returns it
-        for place in np.ndindex(*stack):
-            _, solution, failed = dposv(matrices[place].T, columns[place], overwrite_a=True)
-            solved[place] = np.nan if failed else solution
-        return solved
 
     @contextmanager
     def reporting_failures(self) -> Iterator[None]:
@@ -108,15 +88,8 @@ class TorchDevice(Device):
     def get(self, array: Array) -> np.ndarray:
         return np.asarray(array.cpu())
 
-    def permute(self, array: Array, *axes: int) -> Array:
-        return array.permute(axes)
-
     def take_along(self, array: Array, index: Array, axis: int) -> Array:
         return array.gather(axis, index.expand_as(array))
-
-    def solve(self, matrices: Array, columns: Array) -> Array:
-        factors, failed = self.xp.linalg.cholesky_ex(matrices)
-        return self.xp.cholesky_solve(columns, factors).where(failed[..., None, None] == 0, np.nan)
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinnbio import InputError
-from pinnbio.collocation.formulas import library
 from pinnbio.compiled.machine import MachineCode
+from pinnbio.mlp.formulas import library
 from pinnbio.model.formula import parse_formula
 from pinnbio.ode.assembly import Assembly
 from pinnbio.ode.codegen import ARRAYS, function_of

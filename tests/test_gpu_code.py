@@ -12,9 +12,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from pinnbio import InputError, Settings, configure, fit, load_problem
-from pinnbio.collocation import formulas
 from pinnbio.device import TORCH_CPU, Gpu
 from pinnbio.methods import paper
+from pinnbio.mlp import formulas
 from pinnbio.mlp.graph import WARM_UP, GraphedStep
 from pinnbio.mlp.jobs import trainer_for
 from pinnbio.mlp.trainer import Trainer

@@ -7,8 +7,7 @@ from functools import cache, partial
 import numpy as np
 
 from pinnbio.collocation.layer import layer_of
-from pinnbio.collocation.levenberg import Trained, train
-from pinnbio.collocation.residuals import Collocation
+from pinnbio.collocation.levenberg import Members, Trained, Trainer
 from pinnbio.collocation.targets import Guess, Targets
 from pinnbio.device import CPU, Device, batches, halving
 from pinnbio.optimize.starts import Start, reach
@@ -85,27 +84,30 @@ def _physics_weights(first: float, steps: int) -> Floats:
     return first * (LAST_PHYSICS_WEIGHT / first) ** progress
 
 
-def _coordinate_bounds(starts: Sequence[Start]) -> Floats:
-    """Return the lower and upper bounds [2, B, K] on the members' coordinates. They always include the start."""
+def _coordinate_bounds(starts: Sequence[Start]) -> tuple[Floats, Floats]:
+    """Return the lower and upper bounds [B, K] on the members' coordinates. They always include the start."""
     reach_once = cache(reach)
     low, high = np.swapaxes([reach_once(start.problem, start.spread * REACH) for start in starts], 0, 1)
     q = np.array([start.q for start in starts])
-    return np.array([np.minimum(low, q), np.maximum(high, q)])
+    return np.minimum(low, q, order="C"), np.maximum(high, q, order="C")
 
 
 def _train_batch(width: int, steps: int, device: Device, stages: Sequence[Stage]) -> list[Trained]:
     """Train the next attempt of members that have the same shape. Attempts take turns at the two first guesses."""
-    layer = layer_of(width, device)
+    layer = layer_of(width)
     turn = len(stages[0].attempts) % 2
     scale = np.array([stage.guess.scale for stage in stages])
     curves = np.array([stage.guess.solved if turn else stage.guess.flat for stage in stages])
-    return train(
-        Collocation([stage.targets for stage in stages], scale, layer),
-        curves / scale[:, None, :, None] @ layer.projection,
-        np.array([stage.start.q for stage in stages]),
-        _coordinate_bounds([stage.start for stage in stages]),
-        _physics_weights(FIRST_PHYSICS_WEIGHTS[turn], steps),
+    low, high = _coordinate_bounds([stage.start for stage in stages])
+    members = Members(
+        targets=[stage.targets for stage in stages],
+        weights=np.ascontiguousarray(curves / scale[:, None, :, None] @ layer.projection),
+        scale=scale,
+        q=np.array([stage.start.q for stage in stages]),
+        low=low,
+        high=high,
     )
+    return Trainer(members, layer, _physics_weights(FIRST_PHYSICS_WEIGHTS[turn], steps), device).run()
 
 
 def attempt(widths: Mapping[Stage, int], steps: int, device: Device = CPU) -> None:

@@ -3,13 +3,12 @@
 Only the output weights are trained, as in an extreme learning machine, so a curve is linear in them.
 """
 
-import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
-from pinnbio.device import Array, Device
+from pinnbio.collocation.kernels.structs import Neurons
 from pinnbio.shapes import Floats
 
 # A neuron's slope times the gap to its neighbour. Sharper neurons give rippled curves, and broader ones are so alike
@@ -22,7 +21,6 @@ EXTRA_POINTS = 16
 # The points are a blend of even and Chebyshev spacing: denser at the ends, where the neurons are freest.
 EVEN_SHARE = 0.7
 CHEBYSHEV_SHARE = 0.3
-TABULATED = 32  # a width up to which the products of all neurons fit in the cache, and repay many members
 SKETCH = np.linspace(0, 1, 129)  # the positions at which first guesses are drawn
 
 BENDS = np.logspace(-1, 12, 53)  # the warps to choose from: from nearly even time to a log scale over twelve decades
@@ -63,15 +61,19 @@ class Warp:
         return self.span * np.log1p(self.bend) * np.exp(positions * np.log1p(self.bend)) / self.bend
 
 
+def _orthonormalising(columns: Floats) -> Floats:
+    """Return the matrix that mixes columns to be orthogonal, each with a mean square of 1."""
+    return np.linalg.inv(np.linalg.qr(columns, mode="r")) * len(columns) ** 0.5
+
+
 class Layer:
     """`value` and `slope` [M, H] are the neurons and their derivatives by position at the collocation points `grid`.
 
     The last neuron is a constant. Neighbouring neurons are nearly alike, so a QR factorisation mixes them to be
-    orthonormal on the grid.
+    orthonormal on the grid. A second one removes the rounding errors of the first.
     """
 
-    def __init__(self, width: int, device: Device) -> None:
-        self.device = device
+    def __init__(self, width: int) -> None:
         self.width = width
         self.points = POINTS_PER_NEURON * width + EXTRA_POINTS
         even = np.linspace(0, 1, self.points)
@@ -81,55 +83,28 @@ class Layer:
         self._centres = (np.arange(width - 1) - OVERHANG) / gaps
         self._steepness = SHARPNESS * gaps
         neurons = self._unmixed(self.grid)
-        self._mixing = np.linalg.inv(np.linalg.qr(neurons, mode="r")) * self.points**0.5
-        value = neurons @ self._mixing
-        slope = self._steepness * (1 - neurons**2) @ self._mixing
-        self.value = device.put(value)
-        self.slope = device.put(slope)
-        self._transposed = device.put(np.stack([value.T, slope.T]).copy())
+        self._mixing = _orthonormalising(neurons)
+        self._remixing = _orthonormalising(neurons @ self._mixing)
+        self.value = self._mixed(neurons)
+        self.slope = self._mixed(self._steepness * (1 - neurons**2))
+        self.neurons = Neurons(value=self.value, slope=self.slope, width=width, points=self.points)
 
         interpolation = (1 - np.abs(SKETCH[:, None] - self.grid) / SKETCH[1]).clip(0)  # from SKETCH to the grid
-        self.projection = interpolation @ value / self.points  # from a curve on SKETCH to its weights
-        # From a curve on the grid to the part of it that the neurons cannot express.
-        self.remainder = device.put(np.eye(self.points) - value @ value.T / self.points)
-
-        # The parts [H, H] of the normal equations that no model changes.
-        self.identity = device.put(np.eye(width))
-        self.slope_products = device.put(slope.T @ slope)
-        self.start_products = device.put(np.outer(value[0], value[0]))
+        self.projection = interpolation @ self.value / self.points  # from a curve on SKETCH to its weights
 
     def _unmixed(self, positions: Floats) -> Floats:
         hidden = np.tanh(self._steepness * (positions[..., None] - self._centres))
         return np.concatenate([hidden, np.ones_like(hidden[..., :1])], axis=-1)
 
+    def _mixed(self, neurons: Floats) -> Floats:
+        return neurons @ self._mixing @ self._remixing
+
     def at(self, positions: Floats) -> Floats:
         """Return the neurons [..., H] at any positions."""
-        return self._unmixed(positions) @ self._mixing
-
-    @cached_property
-    def _product_table(self) -> Array:
-        """Each pair of neurons' value * value, slope * value and value * slope at each point [3 * M, H * H]."""
-        pairs = ((self.value, self.value), (self.slope, self.value), (self.value, self.slope))
-        products = [first[:, :, None] * second[:, None] for first, second in pairs]
-        return self.device.xp.concatenate(products).reshape(3 * self.points, -1)
-
-    def products(self, value_value: Array, slope_value: Array, value_slope: Array) -> Array:
-        """Sum each pair of neurons' three products over the grid, under these factors [..., M], to [..., H, H]."""
-        xp = self.device.xp
-        leading = value_value.shape[:-1]
-        if self.width <= TABULATED and math.prod(leading) > self.width / 2:
-            factors = xp.concatenate([value_value, slope_value, value_slope], -1).reshape(-1, 3 * self.points)
-            return (factors @ self._product_table).reshape(*leading, self.width, self.width)
-        value, slope = self._transposed
-        weighted = value_value[..., None, :] * value
-        weighted += slope_value[..., None, :] * slope
-        total = weighted.reshape(-1, self.points) @ self.value
-        xp.multiply(value_slope[..., None, :], value, out=weighted)
-        total += weighted.reshape(-1, self.points) @ self.slope
-        return total.reshape(*leading, self.width, self.width)
+        return self._mixed(self._unmixed(positions))
 
 
 @lru_cache(maxsize=8)
-def layer_of(width: int, device: Device) -> Layer:
+def layer_of(width: int) -> Layer:
     """Return the layer of this width, which is built once."""
-    return Layer(width, device)
+    return Layer(width)

@@ -1,38 +1,29 @@
-"""Trains the default network by Levenberg-Marquardt (Marquardt, 1963), while the weight of the physics rises.
+"""Trains a batch of default networks by Levenberg-Marquardt.
 
-Members step together, but each has its own damping and its own place among the physics weights.
+Members step together, but each has its own damping and its own place among the physics weights. In each step the
+kernels write the normal equations, the device solves them, and the kernels move each member.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from pinnbio.collocation.normal import Assembler, NormalEquations
-from pinnbio.collocation.residuals import TERMS, Collocation
-from pinnbio.collocation.step import damped_step
-from pinnbio.device import Array
+from pinnbio.collocation.code import code_of
+from pinnbio.collocation.elimination import is_small, solve_experiments, solve_in_kernels, solve_in_torch
+from pinnbio.collocation.kernels.batch import advance_networks
+from pinnbio.collocation.kernels.levenberg import FIRST_DAMPING
+from pinnbio.collocation.kernels.normal import ENDS
+from pinnbio.collocation.kernels.structs import TERM_COUNT, Training
+from pinnbio.collocation.layer import Layer
+from pinnbio.collocation.tables import tables_of
+from pinnbio.collocation.targets import Targets
+from pinnbio.compiled.rows import run_rows
+from pinnbio.device import CPU, Device
 from pinnbio.shapes import Floats
 
-# Trying a shorter step costs far less than solving again with more damping, so each step is tried at three sizes.
-STEP_SIZES = (1.0, 0.3, 0.1)
-# The factor on the damping after a step of each of those sizes and, last, after none of them lowered the loss.
-DAMPING_FACTORS = (0.2, 2.0, 2.0, 10.0)
-FIRST_DAMPING = 1e-2  # small beside the loss of a flat line, which is 1
-LEAST_DAMPING = 1e-10  # keeps the equations positive definite where a parameter has no effect
-MOST_DAMPING = 1e6  # steps are nil by then, and more would only take longer to undo
-
-INITIAL_WEIGHT = 10.0  # of the initial values, until the physics weight passes it
-STEPS_BEFORE_RESCALING = 5  # after which a hidden state's curve says more about its size than the first guess did
-
-# A member has converged at its physics weight if its damping is low, no coordinate would move this far, and the full
-# step would raise the loss by less than this factor. It then skips this many places among the weights.
-SMALL_STEP = 0.05
-SMALL_RISE = 1.01
-SKIP = 4
-# If this share of the physics loss is roughness, the network is too narrow: more weight would only bend the curve.
-TOO_ROUGH = 0.1
-# Dropping members copies every array, so it waits until this share of the batch has ended.
-SHARE_TO_DROP = 0.15
+TERMS = ("data", "physics", "initial")
 
 
 @dataclass(frozen=True)
@@ -51,130 +42,99 @@ class Trained:
         return np.inf if np.isnan(total) else total
 
 
-@dataclass
-class _State:
-    """Arrays over the members [B] that are still in the batch."""
+@dataclass(frozen=True)
+class Members:
+    """Members of one model with equally many experiments and segments. Training changes their arrays in place."""
 
-    weights: Array
-    q: Array
-    low: Array
-    high: Array
-    damping: Array
-    roughness: Array
-    level: Array  # the place of its physics weight
-    spent: Array  # how many of the places it has used up, also by waiting at one
-    steps: Array
-    history: Array  # [B, places + 1, 3]
-
-    def only(self, members: Array) -> "_State":
-        return _State(**{name: array[members] for name, array in vars(self).items()})
+    targets: Sequence[Targets]
+    weights: Floats  # [B, E, X, H] in units of the scales
+    scale: Floats  # [B, X]
+    q: Floats
+    low: Floats  # [B, K] the bounds on q
+    high: Floats
 
 
-class _Training:
-    """The training of one batch."""
+class Trainer:
+    """The training of one batch through the rising physics weights."""
 
-    def __init__(
-        self, problem: Collocation, weights: Floats, q: Floats, bounds: Floats, physics_weights: Floats
-    ) -> None:
-        put = problem.device.put
-        self._problem = problem
-        self._assembler = Assembler(problem)
-        self._levels = len(physics_weights)
-        by_term = [np.ones(self._levels), physics_weights, physics_weights.clip(INITIAL_WEIGHT)]
-        self._term_weights = put(np.column_stack(by_term))
-        self._step_sizes = put(STEP_SIZES)[:, None, None]
-        self._damping_factors = put(DAMPING_FACTORS)
-        members = len(q)
-        self._state = _State(
-            weights=put(weights),
-            q=put(q),
-            low=put(bounds[0]),
-            high=put(bounds[1]),
-            damping=put(np.full(members, FIRST_DAMPING)),
-            roughness=put(np.zeros(members)),
-            level=put(np.zeros(members, dtype=int)),
-            spent=put(np.zeros(members, dtype=int)),
-            steps=put(np.zeros(members, dtype=int)),
-            history=put(np.zeros((members, self._levels + 1, len(TERMS)))),
+    def __init__(self, members: Members, layer: Layer, physics_weights: Floats, device: Device) -> None:
+        first = members.targets[0]
+        count, segments, states, width = members.weights.shape
+        self._members = members
+        self._layer = layer
+        self._solve = partial(solve_in_kernels, layer) if device == CPU else partial(solve_in_torch, device, layer)
+        self._code = code_of(first.problem.model.collocated, first.segments[0].is_whole)
+        self._is_small = is_small(count * segments, states * width)
+        tables = {targets: tables_of(targets, layer) for targets in dict.fromkeys(members.targets)}
+        self._tables = [tables[targets] for targets in members.targets]
+
+        # Members with fewer sampling times than others are padded with zeros.
+        most_times = max(own.times for own in tables.values())
+        data_neurons = np.zeros((count, segments, most_times * width))
+        for member, own in enumerate(self._tables):
+            data_neurons[member, :, : own.times * width] = own.data_neurons
+
+        slots = self._code.struct.slots
+        factor_count = ENDS + 3 * layer.points + most_times
+        self._experiments = segments // first.segments_per_experiment
+        by_segment = (count * self._experiments, first.segments_per_experiment)
+        self._data_neurons = data_neurons.reshape(*by_segment, most_times, width)
+        self._factors = np.empty((*by_segment, states, states, factor_count))
+        self._border = np.empty((*by_segment, slots + 1, states, width))
+        self._links = np.empty((*by_segment, states, states))
+        self._solved = np.empty_like(self._border)
+        self._is_running = np.zeros(count, dtype=np.int64)
+        self._history = np.zeros((count, len(physics_weights) + 1, TERM_COUNT))
+        self.training = Training(
+            code=self._code.struct,
+            neurons=layer.neurons,
+            tables=self._tables,
+            segments=segments,
+            segments_per_experiment=first.segments_per_experiment,
+            coordinates=members.q.shape[1],
+            low=members.low,
+            high=members.high,
+            levels=len(physics_weights),
+            physics_weights=physics_weights,
+            weights=members.weights.reshape(count, -1),
+            scale=members.scale,
+            q=members.q,
+            damping=np.full(count, FIRST_DAMPING),
+            level=np.zeros(count, dtype=np.int64),
+            spent=np.zeros(count, dtype=np.int64),
+            steps=np.zeros(count, dtype=np.int64),
+            is_running=self._is_running,
+            history=self._history.reshape(count, -1),
+            roughness=np.zeros(count),
+            factor_count=factor_count,
+            factors=self._factors.reshape(count, -1),
+            border=self._border.reshape(count, -1),
+            corner=np.empty((count, segments * slots * (slots + 1))),
+            links=self._links.reshape(count, -1),
+            solved=self._solved.reshape(count, -1),
         )
 
-    @property
-    def running(self) -> Array:
-        """Which members [B] have steps left."""
-        return self._state.spent < self._levels
+    def advance(self) -> None:
+        """Take the steps that have been solved for, and write the normal equations of the members that go on."""
+        run_rows(advance_networks, self.training, len(self._is_running), self._is_small)
 
-    def step(self) -> None:
-        """Take one step for each member that is running, at the size that lowers its loss the most."""
-        problem = self._problem
-        state = self._state
-        xp = problem.device.xp
-        members = problem.device.put(np.arange(len(state.q)))
-        running = self.running
-        term_weights = self._term_weights[state.level.clip(max=self._levels - 1)]
-        weights = problem.rescale(state.weights, running & (state.steps >= STEPS_BEFORE_RESCALING))
-        normal = self._assembler.assemble(weights, state.q, term_weights, state.damping)
-        weight_step, q_step = damped_step(normal, state.q, state.low, state.high, problem.device)
+    def solve(self) -> None:
+        is_wanted = self._is_running.repeat(self._experiments)
+        self._solved[...] = solve_experiments(
+            self._solve, self._layer, is_wanted, self._data_neurons, self._factors, self._border, self._links
+        )
 
-        tried_weights = weights + self._step_sizes[..., None, None] * weight_step.reshape(weights.shape)
-        tried_q = state.q + self._step_sizes * q_step
-        # The last candidate is to stay.
-        losses = xp.concatenate([problem.losses(problem.residuals(tried_weights, tried_q)), normal.losses[None]])
-        cost = (losses * term_weights).sum(-1)
-        cost = xp.where(xp.isnan(cost), np.inf, cost)
-        best = cost[:-1].argmin(0)
-        moved = running & (cost[best, members] < cost[-1])
-        taken = xp.where(moved, best, -1)
-
-        state.weights = xp.where(moved[:, None, None, None], tried_weights[best, members], weights)
-        state.q = xp.where(moved[:, None], tried_q[best, members], state.q)
-        state.history[members, state.steps] = normal.losses
-        state.steps += running
-        state.history[members, state.steps] = losses[taken, members]
-
-        is_small = xp.amax(abs(q_step), 1) < SMALL_STEP
-        converged = is_small & (state.damping < FIRST_DAMPING) & (cost[0] < SMALL_RISE * cost[-1])
-        state.damping = (state.damping * self._damping_factors[taken]).clip(LEAST_DAMPING, MOST_DAMPING)
-        self._raise_physics_weight(normal, running, converged)
-
-    def _raise_physics_weight(self, normal: NormalEquations, running: Array, converged: Array) -> None:
-        """Move each member on to its next weight, or further if it has converged.
-
-        A member whose network is too narrow for more weight stays at its own, and ends once it has converged there.
-        """
-        state = self._state
-        xp = self._problem.device.xp
-        too_narrow = normal.roughness > TOO_ROUGH * normal.losses[:, TERMS.index("physics")]
-        state.roughness = xp.where(running, normal.roughness * too_narrow, state.roughness)
-        places = xp.where(converged, SKIP, 1)
-        state.spent += xp.where(converged & too_narrow, self._levels, places)
-        state.level += xp.where(too_narrow, 0, places)
-
-    def remove(self, ended: np.ndarray) -> list[Trained]:
-        """Take the flagged members [B] out of the batch, and return their networks."""
-        device = self._problem.device
-        state = self._state
-        weights = device.get(self._problem.unscaled(state.weights))[ended]
-        q = device.get(state.q)[ended]
-        history = device.get(state.history)[ended]
-        steps = device.get(state.steps)[ended]
-        roughness = device.get(state.roughness)[ended]
-
-        kept = device.put(np.flatnonzero(~ended))
-        self._state = state.only(kept)
-        self._assembler.keep(kept)
-        return [Trained(weights[i], q[i], history[i, : steps[i] + 1], float(roughness[i])) for i in range(len(q))]
-
-
-@np.errstate(all="ignore")
-def train(problem: Collocation, weights: Floats, q: Floats, bounds: Floats, physics_weights: Floats) -> list[Trained]:
-    """Train each member from its `weights` and `q` through the rising physics weights, within `bounds` [2, B, K]."""
-    training = _Training(problem, weights, q, bounds, physics_weights)
-    remaining = np.arange(len(q))
-    trained: dict[int, Trained] = {}
-    while len(remaining):
-        training.step()
-        ended = ~problem.device.get(training.running)
-        if ended.mean() >= SHARE_TO_DROP:
-            trained.update(zip(remaining[ended].tolist(), training.remove(ended), strict=True))
-            remaining = remaining[~ended]
-    return [trained[member] for member in range(len(q))]
+    @np.errstate(all="ignore")
+    def run(self) -> list[Trained]:
+        """Train all members to their ends."""
+        self.advance()
+        while self._is_running.any():
+            self.solve()
+            self.advance()
+        training = self.training
+        members = self._members
+        weights = members.weights * members.scale[:, None, :, None]
+        return [
+            Trained(weights[row], members.q[row], history[: training.steps[row] + 1], float(training.roughness[row]))
+            for row, history in enumerate(self._history)
+        ]

@@ -10,7 +10,7 @@ from pinnbio.compiled.structs import StructClass, Vector
 
 
 class Block(metaclass=StructClass):
-    """Consecutive float64 numbers, as one value."""
+    """Consecutive numbers of a vector, as one value. Arithmetic acts on each of them."""
 
     size: ClassVar[int]
 
@@ -20,8 +20,21 @@ class Block(metaclass=StructClass):
     def __sub__(self, other: Self) -> Self:
         raise NotImplementedError
 
+    def __mul__(self, other: Self) -> Self:
+        raise NotImplementedError
+
+    def __truediv__(self, other: Self) -> Self:
+        raise NotImplementedError
+
+    def __radd__(self, number: float) -> Self:
+        raise NotImplementedError
+
     def __rmul__(self, factor: float) -> Self:
         raise NotImplementedError
+
+
+class One(Block):
+    size = 1
 
 
 class Four(Block):
@@ -46,4 +59,14 @@ def read_block(vector: Vector, kind: type[Sized]) -> Sized:
 
 def write_block(vector: Vector, block: Block) -> None:
     """Overwrite the first numbers of a vector. Only kernels can call this."""
+    raise NotImplementedError
+
+
+def square_roots(block: Sized) -> Sized:
+    """Return the square root of each number. Only kernels can call this."""
+    raise NotImplementedError
+
+
+def total(block: Block) -> float:
+    """Return the sum of a block's numbers, which are added in pairs. Only kernels can call this."""
     raise NotImplementedError

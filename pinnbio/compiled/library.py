@@ -20,12 +20,20 @@ from pinnbio.errors import InputError
 
 PACKAGE = Path(__file__).parent.parent
 # All that a kernel may read.
-KERNEL_PACKAGES = ("compiled", "problem/kernels", "ode/kernels", "optimize/kernels", "population/kernels")
+KERNEL_PACKAGES = (
+    "compiled",
+    "problem/kernels",
+    "ode/kernels",
+    "optimize/kernels",
+    "collocation/kernels",
+    "population/kernels",
+)
 ENTRY_MODULES = (
     "pinnbio.problem.kernels.noise",
     "pinnbio.problem.kernels.densities",
     "pinnbio.ode.kernels.batch",
     "pinnbio.optimize.kernels.batch",
+    "pinnbio.collocation.kernels.batch",
     "pinnbio.population.kernels.batch",
 )
 ENTRY_POINTS: list[Callable[..., Any]] = []

@@ -61,6 +61,7 @@ register_model(DefinitionType)(models.OpaqueModel)
 typeof_impl.register(structs.StructClass)(lambda definition, _: DefinitionType(definition))
 
 VECTOR = ViewType(types.float64)
+SINGLES = ViewType(types.float32)
 INDICES = ViewType(types.int64)
 MATRIX = MatrixType("matrix")
 FORMULA = types.ExternalFunctionPointer(types.void(types.float64, VECTOR, VECTOR, VECTOR), get_pointer=int)
@@ -70,7 +71,13 @@ FORMULA = types.ExternalFunctionPointer(types.void(types.float64, VECTOR, VECTOR
 def type_of(kind: Any) -> types.Type:
     """Return Numba's type for an annotation."""
     plain = {int: types.int64, float: types.float64, bool: types.boolean}
-    views = {structs.Vector: VECTOR, structs.Indices: INDICES, structs.Matrix: MATRIX, structs.Formula: FORMULA}
+    views = {
+        structs.Vector: VECTOR,
+        structs.Singles: SINGLES,
+        structs.Indices: INDICES,
+        structs.Matrix: MATRIX,
+        structs.Formula: FORMULA,
+    }
     if get_origin(kind) is structs.Structs:
         return ViewType(type_of(get_args(kind)[0]))
     return (plain | views).get(kind) or StructType(kind)
@@ -206,6 +213,16 @@ def _type_as_indices(_: Any) -> Callable[..., types.Type]:
 @lower_builtin(structs.as_indices, VECTOR)
 def _as_indices(_: Any, builder: ir.IRBuilder, __: Any, arguments: Any) -> ir.Value:
     return builder.bitcast(arguments[0], INTEGER.as_pointer())
+
+
+@type_callable(structs.as_singles)
+def _type_as_singles(_: Any) -> Callable[..., types.Type]:
+    return lambda memory: SINGLES
+
+
+@lower_builtin(structs.as_singles, VECTOR)
+def _as_singles(_: Any, builder: ir.IRBuilder, __: Any, arguments: Any) -> ir.Value:
+    return builder.bitcast(arguments[0], ir.FloatType().as_pointer())
 
 
 @type_callable(structs.as_matrix)

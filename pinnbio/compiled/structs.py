@@ -33,6 +33,10 @@ class Vector:
     def __setitem__(self, index: int, value: float) -> None: ...
 
 
+class Singles(Vector):
+    """A view of float32 numbers."""
+
+
 class Indices:
     """A view of int64 numbers."""
 
@@ -72,12 +76,18 @@ def as_indices(memory: Vector) -> Indices:
     raise NotImplementedError
 
 
+def as_singles(memory: Vector) -> Singles:
+    """View the same memory as twice as many float32 numbers. Only kernels can call this."""
+    raise NotImplementedError
+
+
 def as_matrix(memory: Vector, width: int) -> Matrix:
     """View the same memory as rows of this width. Only kernels can call this."""
     raise NotImplementedError
 
 
 _FLOAT = np.dtype(np.float64)
+_SINGLE = np.dtype(np.float32)
 _INT = np.dtype(np.int64)
 _start_of: Callable[[Any], Any] = (ctypes.c_char * 0).from_buffer
 
@@ -152,6 +162,8 @@ class Struct(metaclass=StructClass):
             elif kind is Structs:
                 self._lists.append(np.array([item.address for item in value], dtype=np.int64))
                 words[offset] = _address(self._lists[-1], _INT)
+            elif kind is Singles:
+                words[offset] = _address(value, _SINGLE)
             else:
                 words[offset] = value.address
         vars(self).update(fields)

@@ -12,7 +12,7 @@ from itertools import combinations
 import numpy as np
 
 from pinnbio.collocation.attempts import USUAL_WIDTH, Stage, attempt, stages_of
-from pinnbio.collocation.residuals import TERMS
+from pinnbio.collocation.levenberg import TERMS
 from pinnbio.device import CPU, Device, choose_device
 from pinnbio.model.equations import TIME, Equations, free_symbols
 from pinnbio.optimize.member import AGREEMENT, TIE, Advance, Member, Run, best_of

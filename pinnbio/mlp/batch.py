@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pinnbio.collocation.formulas import library
 from pinnbio.device import TorchDevice
+from pinnbio.mlp.formulas import library
 from pinnbio.mlp.probes import Probe, Response
 from pinnbio.mlp.surrogate import Surrogate
 from pinnbio.problem.problem import Problem

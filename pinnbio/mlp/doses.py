@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pinnbio.collocation.formulas import Formulas
 from pinnbio.errors import InputError
 from pinnbio.mlp.arguments import Experiments
+from pinnbio.mlp.formulas import Formulas
 from pinnbio.model.equations import Equations, free_symbols
 from pinnbio.ode.formulas import SolverError
 from pinnbio.ode.sampler import Sampler

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from pinnbio.collocation.formulas import Formulas
 from pinnbio.mlp.arguments import Arguments
 from pinnbio.mlp.doses import Doses, timed_by_conditions
+from pinnbio.mlp.formulas import Formulas
 from pinnbio.mlp.network import Architecture, Passes
 from pinnbio.model.equations import Equations
 from pinnbio.problem.problem import Problem

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pinnbio.collocation.formulas import Formulas, library
 from pinnbio.errors import InputError, suggest
 from pinnbio.mlp.batch import Batch, pick_at_random
+from pinnbio.mlp.formulas import Formulas, library
 from pinnbio.mlp.probes import TIME_INPUT, Probe, Response
 from pinnbio.model.distributions import Distribution
 from pinnbio.problem.problem import Problem

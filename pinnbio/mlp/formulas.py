@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sympy import Expr
 
-from pinnbio.device import Array, Device
+from pinnbio.device import Array
 from pinnbio.model.equations import Equations
 from pinnbio.ode.codegen import ARRAYS, function_of, sign_of_power
 
@@ -70,34 +70,3 @@ class Formulas:
             for value in self._function(t, *x, *p, *c)
         ]
         return xp.stack(filled) if filled else x[:0]
-
-
-class Linearised:
-    """Evaluates expressions in float64, alone or with their derivatives. The arguments are those of `Formulas`."""
-
-    def __init__(self, device: Device, equations: Equations, expressions: tuple[Expr, ...]) -> None:
-        # The rates' Jacobian is slow to derive, and the solver needs it too.
-        self.partials = equations.rate_jacobian if expressions is equations.rates else equations.partials(expressions)
-        self._device = device
-        self._count = len(expressions)
-        self._columns = len(equations.states) + len(equations.parameters) + 1
-        self._cells = [*((row, -1) for row in range(self._count)), *self.partials]
-        self._values = _generated(equations, expressions, device.xp)
-        self._values_and_partials = _generated(equations, (*expressions, *self.partials.values()), device.xp)
-
-    def values(self, t: Array, x: Array, p: Array, c: Array) -> Array:
-        """Return the values [count, ...]."""
-        dense = self._device.zeros(self._count, *x.shape[1:])
-        for row, value in enumerate(self._values(t, *x, *p, *c)):
-            dense[row] = value
-        return dense
-
-    def linearise(self, t: Array, x: Array, p: Array, c: Array) -> Array:
-        """Return the columns [count, X + slots + 1, ...]: derivatives by states and by parameters, then the value."""
-        dense = self._device.zeros(self._count, self._columns, *x.shape[1:])
-        for cell, value in zip(self._cells, self._values_and_partials(t, *x, *p, *c), strict=True):
-            dense[cell] = value
-        return dense
-
-
-linearised_on = lru_cache(maxsize=256)(Linearised)
