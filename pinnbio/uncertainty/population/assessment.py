@@ -125,6 +125,8 @@ class PopulationAssessment:
         """Return the expanded percentile interval of Hesterberg (2015), which allows for few subjects."""
         tail = float(ndtr(-self.wald.critical_value(estimand, alpha)))
         low, high = np.nanquantile(self._positions(estimand), [tail, 1 - tail])
+        if isinstance(estimand, EffectSd) and low < AT_ZERO:
+            low = 0.0
         # A refit does not move where the data say nothing, and that must not look like a limit.
         return Interval(np.nan if np.isnan(linear.low) else low, np.nan if np.isnan(linear.high) else high)
 

@@ -39,6 +39,7 @@ EARLY_POINTS = 200
 PLAUSIBLE_FALL = 2.0  # in log-density below the modes, besides 1 for each dimension
 CHECKED_DRAWS = 1000  # which put a predictive limit within a tenth of an SD
 CHECKED_NUMBERS = 10**7  # of all their predictions together
+WEIGHED_MEASUREMENTS = 500  # at which the curves' design effects are taken. Those change slowly along a curve.
 
 
 class NoMode(ArithmeticError):
@@ -207,12 +208,19 @@ def _starts(layout: FitUnknowns, wald: Wald, rivals: Sequence[Member]) -> Floats
     return np.array([layout.point(parameters, score.scale[first_rows]) for parameters, score in chosen])
 
 
-def _weight(wald: Wald) -> float:
-    """Return the power of the likelihood that allows for pooled subjects: one over the largest design effect."""
+def _weight(wald: Wald, reported: Sequence[Quantity]) -> float:
+    """Return the power of the likelihood that allows for pooled subjects: one over the largest design effect.
+
+    That is taken over all that is reported, since a curve's may be far larger than that of any single parameter.
+    """
     if wald.subjects is None:
         return 1.0
-    gradients = np.eye(len(wald.parameters))[wald.problem.model.searched]
-    return 1 / max(float(wald.freedom(gradients).variance_ratio.max()), 1.0)
+    of_quantities = [quantity.at(wald.parameters)[1] for quantity in reported]
+    measured = len(wald.problem.data)
+    of_curves = wald.jacobian[: measured : math.ceil(measured / WEIGHED_MEASUREMENTS)]
+    gradients = np.vstack([*of_quantities, of_curves])
+    gradients = gradients[np.isfinite(gradients).all(axis=1) & gradients.any(axis=1)]
+    return 1 / float(wald.freedom(gradients).variance_ratio.max(initial=1))
 
 
 def _mode_of_each(chains: Chains, modes: list[Mode], best_fit: Floats) -> np.ndarray:
@@ -229,11 +237,20 @@ def posterior_of(wald: Wald, rivals: Sequence[Member], run: Run) -> Posterior:
     with np.errstate(divide="ignore"):
         widths = 1 / np.linalg.norm(wald.jacobian, axis=0)
     layout = FitUnknowns(wald.problem, wald.parameters, widths=widths)
-    density = FitDensity(layout, wald.tolerance, _weight(wald))
+    reported = quantities(wald.problem)
+    density = FitDensity(layout, wald.tolerance, _weight(wald, reported))
     starts = _starts(layout, wald, rivals)
     modes = modes_above(density, starts)
-    density, chains, evaluations = drawn(density, layout.unknowns, modes, run)
-    reported = quantities(wald.problem)
+    try:
+        density, chains, evaluations = drawn(density, layout.unknowns, modes, run)
+    except LeftOpen as left_open:
+        if density.weight == 1:
+            raise
+        remedy = (
+            f"The pooled subjects differ, so each measurement counts as only {density.weight:.2g} of an independent "
+            "one. subjects=COLUMN in place of replicates models their differences, and gets more from the data."
+        )
+        raise LeftOpen(f"{left_open} {remedy}", left_open.names) from None
     return Posterior(
         draws=Draws(wald.problem, reported_draws(layout, reported, wald.parameters, chains.flat)),
         priors=layout.priors,

@@ -87,12 +87,18 @@ class BoundedPrior:
         """Return how much of what is known of a value was known beforehand, from 0 to 1.
 
         It is the prior's precision over the posterior's, which is the prior's weight where both are normal. Widths
-        are those of the central 68%, and on the log scale for a value that cannot be negative.
+        are those of the central 68%, on the log scale for a law of the logarithm. Under any other law, a value that
+        cannot be negative is judged on the scale where the data narrowed it more, since "close to 0" is knowledge too.
         """
+        limits = np.array([np.quantile(draws, CENTRAL_SHARES), self.quantiles(CENTRAL_SHARES)])
+        scales = []
         with np.errstate(all="ignore"):
-            limits = np.array([np.quantile(draws, CENTRAL_SHARES), self.quantiles(CENTRAL_SHARES)])
-            after, before = np.ptp(np.log(limits) if self.low >= 0 else limits, axis=1)
-            return float(np.minimum((after / before) ** 2, 1.0))
+            if not self.law.kind.startswith("log"):
+                scales.append(limits)
+            if self.low >= 0 or not scales:
+                scales.append(np.log(limits))
+            after, before = np.ptp(scales, axis=2).T
+            return float(np.minimum((after / before).min() ** 2, 1.0))
 
 
 def weak_prior(centre: float, low: float, high: float, signed_size: float | None = None) -> BoundedPrior:
