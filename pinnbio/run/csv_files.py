@@ -62,7 +62,7 @@ def _other_piece(column: pd.Series) -> Piece:
 
 
 def _empty_piece(columns: Sequence[pd.Series]) -> Piece:
-    commas = "," * (len(columns) - 1)
+    commas = ",".join("" for _ in columns)
     return lambda rows: repeat(commas, rows.stop - rows.start)
 
 

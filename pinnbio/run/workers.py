@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any, TypeVar
@@ -46,6 +47,10 @@ def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The run hears Ctrl-C, and ends its workers.
     if sys.platform != "win32":  # where a process keeps the number of a parent that has gone
         threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+
+
+def _import(module: str) -> None:
+    import_module(module)
 
 
 @cache
@@ -89,12 +94,15 @@ def in_workers(work: Callable[[Item], Output], items: Sequence[Item]) -> Iterato
     workers = max(min(cores(), len(items)) - 1, 1)
     done = 0
     with tempfile.TemporaryDirectory(prefix="pinnbio-") as folder:
-        # Through a file, the workers take the work at the same time, and each only once.
-        path = Path(folder, "work.pickle")
-        path.write_bytes(pickle.dumps(work))
         pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(os.getpid(),), env=ONE_CORE)
         futures: deque[Future[Output]] = deque()
         try:
+            with _holding_ctrl_c():  # The workers import their libraries while this process writes down the work.
+                for _ in range(workers):
+                    pool.submit(_import, type(work).__module__)
+            # Through a file, the workers take the work at the same time, and each only once.
+            path = Path(folder, "work.pickle")
+            path.write_bytes(pickle.dumps(work, pickle.HIGHEST_PROTOCOL))
             while done < len(items):
                 begun = done + len(futures)
                 may_begin = begun < len(items) and len(futures) < AHEAD * workers + MOST_HELD
