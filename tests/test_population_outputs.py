@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 import yaml
 
 from pinnbio import fit
@@ -41,3 +42,15 @@ def test_the_merged_shards_of_a_population_are_the_whole_run(command, tmp_path):
     merged = command("merge=parts")
     for name in ("parameters", "individuals", "lodo", "members", "vpc"):
         pd.testing.assert_frame_equal(merged.table(name), whole.table(name))
+
+
+def test_a_simulated_trial_has_the_studys_detection_limit(command, tmp_path):
+    (tmp_path / "m.yaml").write_text(yaml.safe_dump(RANDOM))
+    table = decays()
+    table["y"] = table["y"].astype(object).mask(table["y"] < 1.5, "<1.5")
+    table.to_csv(tmp_path / "d.csv", index=False)
+    run = command("model=m.yaml", "data=d.csv", "subjects=id", "intervals=none", "report=false")
+    cells = command("task=simulate", f"run={run.folder}", "simulate.subjects.id=400").table("data")["y"]
+    is_censored = cells == "<1.5"
+    assert cells[~is_censored].astype(float).min() >= 1.5
+    assert is_censored.mean() == pytest.approx((table["y"] == "<1.5").mean(), abs=0.05)

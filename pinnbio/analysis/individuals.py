@@ -82,7 +82,7 @@ def _used(fitted: Fitted, column: int) -> tuple[Ints, Ints]:
     cohort = fitted.mixed.cohort
     entries = cohort.entries
     series, slots = np.nonzero(entries.incidence[entries.binding, column])
-    subjects = cohort.courses.owner[series]
+    subjects = cohort.sampler.owner[series]
     pairs = np.unique(np.column_stack([subjects, entries.typical[subjects, entries.binding[series, slots]]]), axis=0)
     return pairs[:, 0], pairs[:, 1]
 
@@ -108,7 +108,7 @@ def _add_carried(fitted: Fitted, rows: _Rows, carried: CarriedOccasions) -> None
         return
     slots = np.array([unknowns.effects[place].slot for place in entries.effect])
     sd = dict(zip(model.parameters, fitted.parameters, strict=True)).get(carried.sd_name, carried.sd.start)
-    first_series = cohort.courses.owner.searchsorted(fitted.mixed.everyone)
+    first_series = cohort.sampler.owner.searchsorted(fitted.mixed.everyone)
     entry = entries.binding[first_series, searched_slots(model).index(carried.slot)]
     typical = entries.typical[fitted.mixed.everyone, entry]
     unit = unknowns.links.unit[typical[0]] if carried.parameter.law == "normal" else 1.0

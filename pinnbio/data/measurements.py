@@ -110,6 +110,25 @@ class Measurements:
         conditions = np.concatenate([self.conditions, self.conditions[is_increment]])
         return time, conditions
 
+    @property
+    def subject_of_places(self) -> Ints:
+        """The subject at each of those places."""
+        return np.append(self.subject, self.subject[~np.isnan(self.since)])
+
+    def assay_ranges(self, observables: int) -> Floats:
+        """Return each observable's lowest and highest detection limit [2, O], which are infinite if it has none."""
+        lowest = np.full(observables, np.nan)
+        highest = np.full(observables, np.nan)
+        np.fmin.at(lowest, self.observable[self.censoring < 0], self.value[self.censoring < 0])
+        np.fmax.at(highest, self.observable[self.censoring > 0], self.value[self.censoring > 0])
+        return np.array([np.where(np.isnan(lowest), -np.inf, lowest), np.where(np.isnan(highest), np.inf, highest)])
+
+    @cached_property
+    def detection_limits(self) -> Floats:
+        """Each measurement's lower and upper detection limit [2, R]: its own if it has one, or else its assay's."""
+        of_assays = self.assay_ranges(self.observable.max() + 1)[:, self.observable]
+        return np.where([self.censoring < 0, self.censoring > 0], self.value, of_assays)
+
     def pick(self, values: Floats) -> Floats:
         """Return what each measurement [R, ...] sees, given the observables [places, O, ...]."""
         picked = values[np.arange(len(self)), self.observable]

@@ -18,7 +18,7 @@ from pinnbio.problem.families import FAMILIES
 from pinnbio.problem.laws import laws_struct
 from pinnbio.problem.noise import Pool, Score, pools_struct
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats
+from pinnbio.shapes import Floats, Ints
 
 NO_PRIOR = Prior()
 
@@ -70,6 +70,13 @@ def _pure_scales(problem: Problem, sampler: Sampler) -> dict[int, Pool]:
     return scales
 
 
+def sd_outputs_of(problem: Problem) -> Ints:
+    """Return for each measurement [R] the output that is the formula of its SD, or NONE."""
+    model = problem.model
+    by_observable = np.array([model.sd_output.get(one, NONE) for one in range(len(model.observables))])
+    return np.asarray(by_observable[problem.data.observable])
+
+
 def _prior_struct(problem: Problem, sampler: Sampler) -> Prior:
     priors = problem.priors
     if not priors:
@@ -105,7 +112,7 @@ class _Compiled:
         self.system = system_of(model.search, sensitivities=True)
         earlier_sample = np.full(len(data), NONE)
         earlier_sample[~np.isnan(data.since)] = self.sampler.sample[len(data) :]
-        self.sd_output = np.array([model.sd_output.get(one, NONE) for one in range(len(model.observables))])
+        self.sd_output = sd_outputs_of(problem)
         self.terms = len(data) + int(problem.noise.by_formula.sum()) + len(problem.priors)
         self.idle_evaluations: dict[tuple[float, bool], Evaluation] = {}  # by their tolerance and kind of curvature
         self.struct = Fit(
@@ -120,7 +127,7 @@ class _Compiled:
             sample=self.sampler.sample,
             earlier_sample=earlier_sample,
             output=np.ascontiguousarray(data.observable),
-            sd_output=self.sd_output[data.observable],
+            sd_output=self.sd_output,
             scales=pools_struct(list(self.scales.values())),
             scale_coordinate=np.array(list(self.scales), dtype=np.int64),
             prior=_prior_struct(problem, self.sampler),
@@ -205,5 +212,5 @@ class Objective:
         """Score the searched parameters' values just as they are, or raise `SolverError`."""
         data = self.problem.data
         outputs, predicted = self._outputs(p, rtol)
-        formulas = outputs[np.arange(len(data)), self._compiled.sd_output[data.observable]]
+        formulas = outputs[np.arange(len(data)), self._compiled.sd_output]
         return self.problem.noise.score(predicted, formulas)

@@ -15,11 +15,12 @@ from pinnbio.ode.kernels.structs import Schedule
 from pinnbio.ode.system import system_of
 from pinnbio.optimize.descent import SMALL_BATCH, Precision
 from pinnbio.optimize.kernels.structs import NONE, Fit, Job
-from pinnbio.population.courses import Courses
+from pinnbio.optimize.objective import sd_outputs_of
 from pinnbio.population.entries import entries_of
 from pinnbio.population.kernels.batch import visit_rows
 from pinnbio.population.kernels.subject import Visits
 from pinnbio.population.links import Links
+from pinnbio.population.sampler import SubjectSampler
 from pinnbio.problem.kernels.noise import Observations
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints, Rows
@@ -59,9 +60,9 @@ class Cohort:
         self.codes, self.subject = np.unique(data.subject, return_inverse=True)  # `subject` is each measurement's
         self.first_measurement = self.subject.searchsorted(np.arange(len(self.codes) + 1))
         time, conditions = data.places
-        owners = np.append(self.subject, self.subject[~np.isnan(data.since)])
-        self.courses = Courses(self.problem, problem.model.search, time, conditions, owners)
-        self.entries = entries_of(self.problem, self.courses.owner, self.courses.conditions)
+        owners = self.codes.searchsorted(data.subject_of_places)
+        self.sampler = SubjectSampler(self.problem, problem.model.search, time, conditions, owners)
+        self.entries = entries_of(self.problem, self.sampler.owner, self.sampler.conditions)
         self.scale_entry = np.full(len(data), NONE)
         pools = self.problem.noise.pools
         for entry, pool in enumerate(pools, self.entries.count - len(pools)):
@@ -102,13 +103,13 @@ class Cohort:
     def reason(self, subject: int, failure: Floats) -> str:
         """Say why a subject could not be solved."""
         model = self.problem.model
-        own = self.courses.conditions[self.courses.owner == self.members[subject]]
+        own = self.sampler.conditions[self.sampler.owner == self.members[subject]]
         return str(solver_error(model, model.search, own, failure))
 
     def _schedules(self) -> list[Schedule]:
         """Return each subject's own schedule. They are views of the whole one's arrays."""
-        whole = self.courses.schedule
-        first_series = self.courses.owner.searchsorted(np.arange(len(self.codes) + 1)).tolist()
+        whole = self.sampler.schedule
+        first_series = self.sampler.owner.searchsorted(np.arange(len(self.codes) + 1)).tolist()
         schedules = []
         for first, end in pairwise(first_series):
             first_sample = np.asarray(whole.first_sample)[first : end + 1]
@@ -143,15 +144,15 @@ class Cohort:
         return float(np.bincount(self.subject, terms)[self.members].sum())
 
     def _fits(self) -> list[Fit]:
-        model = self.problem.model
+        """Return each subject as a fit of its own, whose samples count from its own first one."""
         data = self.problem.data
-        first_series = self.courses.owner.searchsorted(self.subject)
-        offset = np.asarray(self.courses.schedule.first_sample)[first_series]
-        sample = self.courses.sample[: len(data)] - offset
+        first_series = self.sampler.owner.searchsorted(self.subject)
+        offset = np.asarray(self.sampler.schedule.first_sample)[first_series]
+        sample = self.sampler.sample[: len(data)] - offset
         is_increment = ~np.isnan(data.since)
         earlier_sample = np.full(len(data), NONE)
-        earlier_sample[is_increment] = self.courses.sample[len(data) :] - offset[is_increment]
-        sd_output = np.array([model.sd_output.get(one, NONE) for one in range(len(model.observables))])[data.observable]
+        earlier_sample[is_increment] = self.sampler.sample[len(data) :] - offset[is_increment]
+        sd_output = sd_outputs_of(self.problem)
         rows = list(map(slice, self.first_measurement[:-1].tolist(), self.first_measurement[1:].tolist()))
         return [
             Fit(

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 from sympy import prime
 
@@ -24,12 +25,12 @@ def even_normals(count: int, dimensions: int) -> Floats:
     return np.concatenate([half, -half])
 
 
-def quantiles(draws: Floats, shares: Floats) -> Floats:
+def quantiles(draws: Floats, shares: ArrayLike) -> Floats:
     """Return the quantiles [shares, ...] of draws [..., count] by Hazen's rule, leaving out those that are NaN."""
     ordered = np.sort(draws, axis=-1)
     solved = np.count_nonzero(~np.isnan(ordered), axis=-1, keepdims=True)
     last = np.maximum(solved - 1, 0)
-    position = (solved * shares - 0.5).clip(0, last)
+    position = (solved * np.asarray(shares) - 0.5).clip(0, last)
     rank = position.astype(np.intp)
     below = np.take_along_axis(ordered, rank, axis=-1)
     above = np.take_along_axis(ordered, np.minimum(rank + 1, last), axis=-1)

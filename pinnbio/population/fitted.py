@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from pinnbio.data.measurements import Measurements
-from pinnbio.model.equations import Equations
 from pinnbio.population.cohort import Cohort, SubjectPoints
-from pinnbio.population.courses import Courses
 from pinnbio.population.curvature import Curvature
 from pinnbio.population.entries import EVERY_OCCASION
 from pinnbio.population.focei import Focei
@@ -18,6 +16,7 @@ from pinnbio.population.modes import descend, nearest_modes
 from pinnbio.population.newton import MarginalLikelihood
 from pinnbio.population.quadrature import Quadrature
 from pinnbio.population.rules import rule
+from pinnbio.population.sampler import SubjectSampler
 from pinnbio.population.sites import Sites
 from pinnbio.population.unknowns import Unknowns
 from pinnbio.shapes import Floats, Ints
@@ -84,17 +83,13 @@ class Fitted:
             etas[applies, place] = self.etas[subject[applies], column]
         return etas
 
-    def outputs(self, equations: Equations, time: Floats, conditions: Floats, codes: Ints) -> Floats:
-        """Return the outputs [R, outputs] of the subjects with these codes [R]. Any other code is a typical subject."""
-        courses = Courses(self.mixed.cohort.problem, equations, time, conditions, codes)
-        parameters = self.mixed.unknowns.individuals(self.theta, self.etas_of(courses.owner, courses.conditions))
-        outputs, _ = courses.solve(courses.slots_from(parameters)[None])
-        return np.asarray(outputs[0])
-
     def predicted(self, data: Measurements) -> Floats:
         """Return what each subject's own curve gives [R] for measurements that need not have been fitted."""
-        codes = np.append(data.subject, data.subject[~np.isnan(data.since)])
-        return data.pick(self.outputs(self.mixed.cohort.problem.model.search, *data.places, codes))
+        problem = self.mixed.cohort.problem
+        sampler = SubjectSampler(problem, problem.model.search, *data.places, data.subject_of_places)
+        parameters = self.mixed.unknowns.individuals(self.theta, self.etas_of(sampler.owner, sampler.conditions))
+        outputs, _ = sampler.solve(sampler.slots_from(parameters)[None])
+        return data.pick(outputs[0])
 
     def saved(self) -> dict[str, Any]:
         """Return plain values and arrays, which a checkpoint can hold."""

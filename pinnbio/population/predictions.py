@@ -29,11 +29,11 @@ def predictions_at(
     cohort = mixed.cohort
     problem = cohort.problem
     data = problem.data
-    courses = cohort.courses
+    sampler = cohort.sampler
     links = mixed.unknowns.links[mixed.typical[0]]
     values = links.values(entries)
-    slots = (slice(None), courses.owner[:, None], cohort.entries.binding)
-    outputs, by_slots = courses.solve(values[slots], links.slopes(entries)[slots] if linearised else None, rtol)
+    slots = (slice(None), sampler.owner[:, None], cohort.entries.binding)
+    outputs, by_slots = sampler.solve(values[slots], links.slopes(entries)[slots] if linearised else None, rtol)
 
     scales = np.tile(np.asarray(problem.noise.struct.stated_scale), (len(entries), 1))
     for observable, output in problem.model.sd_output.items():
@@ -44,7 +44,7 @@ def predictions_at(
 
     derivatives = np.zeros((len(entries), len(data), cohort.entries.count if linearised else 0))
     if linearised:
-        binding = cohort.entries.binding[courses.series[: len(data)]]
+        binding = cohort.entries.binding[sampler.series[: len(data)]]
         picked = data.pick(by_slots.transpose(1, 2, 0, 3)).swapaxes(0, 1)
         np.put_along_axis(derivatives, binding[None], picked, axis=2)
     return Predictions(data.pick(outputs.transpose(1, 2, 0)).T, scales, derivatives)

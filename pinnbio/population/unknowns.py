@@ -116,10 +116,7 @@ class Unknowns:
     @property
     def noise_names(self) -> list[str]:
         """The names in parameters.csv of the estimated scales of the noise."""
-        problem = self.problem
-        observables = np.array(problem.model.observables)
-        pools = [np.unique(problem.data.observable[pool.rows]) for pool in problem.noise.pools]
-        return [f"noise({','.join(observables[places])})" for places in pools]
+        return [self.problem.scale_name(pool) for pool in self.problem.noise.pools]
 
     @property
     def correlation_names(self) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from pinnbio.model.equations import Equations
 from pinnbio.model.model import Model
 from pinnbio.ode.sampler import TOLERANCE
-from pinnbio.population.courses import Courses
+from pinnbio.population.sampler import SubjectSampler
 from pinnbio.population.unknowns import Unknowns
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints
@@ -39,14 +39,14 @@ class Variables:
         self.count = self.first_observable + len(model.observables)  # of the outputs that are variables
         earlier = [np.maximum(time - window, model.initial_time) for window in problem.windows.values()]
         copies = 1 + len(earlier)
-        self.courses = Courses(
+        self.sampler = SubjectSampler(
             problem,
             _equations(model, with_states),
             np.concatenate([time, *earlier]),
             np.tile(conditions, (copies, 1)),
             np.tile(owner, copies),
         )
-        self._series = self.courses.series[: len(time)]
+        self._series = self.sampler.series[: len(time)]
 
     def _windowed(self, outputs: Floats) -> Floats:
         shown, *before = np.split(outputs, 1 + len(self.problem.windows), axis=1)
@@ -57,11 +57,11 @@ class Variables:
 
     def _slots(self, parameters: Floats) -> Floats:
         count, _, width = parameters.shape
-        return self.courses.slots_from(np.broadcast_to(parameters, (count, len(self.courses.owner), width)))
+        return self.sampler.slots_from(np.broadcast_to(parameters, (count, len(self.sampler.owner), width)))
 
     def at(self, parameters: Floats, rtol: float = TOLERANCE) -> Floats:
         """Return the outputs [B, R, outputs] for sets of parameters [B, S, P]. An S of 1 stands for every series."""
-        outputs, _ = self.courses.solve(self._slots(parameters), rtol=rtol)
+        outputs, _ = self.sampler.solve(self._slots(parameters), rtol=rtol)
         return self._windowed(outputs)
 
     def gradients(self, unknowns: Unknowns, theta: Floats, rtol: float) -> Floats:
@@ -71,7 +71,7 @@ class Variables:
         slopes = np.zeros(len(model.parameters))
         slopes[searched] = unknowns.links[unknowns.searched].slopes(theta[unknowns.searched])
         values = self._slots(unknowns.parameters(theta)[None, None])
-        _, by_slots = self.courses.solve(values, self._slots(slopes[None, None]), rtol)
+        _, by_slots = self.sampler.solve(values, self._slots(slopes[None, None]), rtol)
         by_slots = self._windowed(by_slots)[0, :, : self.count]
 
         places = self._slots(np.arange(len(slopes), dtype=float)[None, None])[0, self._series]  # [R, slots]

@@ -20,7 +20,7 @@ from pinnbio.model.dosing import RecordsSpec
 from pinnbio.model.entries import ObservableSpec
 from pinnbio.model.model import Labels, Model
 from pinnbio.model.spec import ModelSpec
-from pinnbio.problem.noise import Noise
+from pinnbio.problem.noise import Noise, Pool
 from pinnbio.problem.priors import Priors
 from pinnbio.problem.space import Space, units_of
 from pinnbio.shapes import Flags, Floats, Key, distinct_rows, rows_of
@@ -224,6 +224,11 @@ class Problem:
         values[:] = self.space.start
         values[..., self.model.searched] = self.searched.values(q)
         return values
+
+    def scale_name(self, pool: Pool) -> str:
+        """Return the name under which the estimated scale of some measurements' noise is reported: noise(hare)."""
+        observables = [self.model.observables[place] for place in np.unique(self.data.observable[pool.rows])]
+        return f"noise({','.join(observables)})"
 
     def coordinates(self, parameters: Floats) -> Floats:
         """Return the searched coordinates [K] of the values [P]."""

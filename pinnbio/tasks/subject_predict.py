@@ -4,7 +4,7 @@ import numpy as np
 
 from pinnbio.analysis.curves import COLUMNS, band_columns
 from pinnbio.analysis.individuals import subject_columns
-from pinnbio.analysis.population.curves import OBSERVED, curve_parts, solvable, stretches
+from pinnbio.analysis.population.curves import OBSERVED, curve_parts, periods, solvable
 from pinnbio.analysis.rows import Part
 from pinnbio.errors import InputError
 from pinnbio.population.draws import even_normals
@@ -31,9 +31,9 @@ def _with_rows(time: Floats, conditions: Floats, more_time: Floats, more_conditi
 def _as_lived(subject: Problem, time: Floats, conditions: Floats) -> tuple[Floats, Floats]:
     """Return the rows without those of an experiment, such as a period, that the subject is not in at their time."""
     is_kept = np.ones(len(time), dtype=bool)
-    for stretch in stretches(subject, subject.data):
-        is_own = (conditions == subject.data.conditions[stretch.rows[0]]).all(axis=1)
-        is_kept[is_own] = (time[is_own] > stretch.begin) & (time[is_own] <= stretch.end)
+    for period in periods(subject, subject.data):
+        is_own = (conditions == subject.data.conditions[period.rows[0]]).all(axis=1)
+        is_kept[is_own] = (time[is_own] > period.begin) & (time[is_own] <= period.end)
     return time[is_kept], conditions[is_kept]
 
 
@@ -90,7 +90,7 @@ def own_parts(
         columns[OBSERVED] = _observed(subject, time, conditions)
 
     variables, _ = solvable(problem, request.estimates, time, conditions)
-    experiments = variables.courses.conditions
+    experiments = variables.sampler.conditions
     values = variables.at(individual.likeliest(experiments))[0, :, : variables.count]
     if np.isnan(values).all():
         explain_failure(problem, request, time, conditions)

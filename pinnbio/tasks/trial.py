@@ -11,8 +11,8 @@ from pinnbio.errors import InputError
 from pinnbio.model.spec import ModelSpec
 from pinnbio.population.arms import Arms
 from pinnbio.population.checks import check_stated
-from pinnbio.population.courses import Courses
 from pinnbio.population.effects import random_effects, searched_slots
+from pinnbio.population.sampler import SubjectSampler
 from pinnbio.population.unknowns import Unknowns
 from pinnbio.population.variables import observable_scales
 from pinnbio.problem.problem import Problem
@@ -57,15 +57,15 @@ def _with_typical_values(unknowns: Unknowns, theta: Floats, values: Floats) -> F
 
 
 def _drawn_effects(
-    unknowns: Unknowns, theta: Floats, courses: Courses, problem: Problem, random: np.random.Generator
+    unknowns: Unknowns, theta: Floats, sampler: SubjectSampler, problem: Problem, random: np.random.Generator
 ) -> Floats:
     """Return the effects [S, effects] in each series: those of its subject, and those of its occasion."""
     effects = unknowns.effects
-    standard = random.normal(size=(courses.owner.max() + 1, len(effects)))[courses.owner]
+    standard = random.normal(size=(sampler.owner.max() + 1, len(effects)))[sampler.owner]
     for place, effect in enumerate(effects):
         if effect.column:
-            levels = courses.conditions[:, problem.model.condition(effect.column)]
-            _, occasion = distinct_rows(np.column_stack([courses.owner, levels]))
+            levels = sampler.conditions[:, problem.model.condition(effect.column)]
+            _, occasion = distinct_rows(np.column_stack([sampler.owner, levels]))
             standard[:, place] = random.normal(size=occasion.max() + 1)[occasion]
     return np.asarray(standard @ unknowns.factor(theta).T)
 
@@ -98,11 +98,23 @@ def _columns(problem: Problem, taken: Flags, clean: Floats, scales: Floats, rand
     return columns
 
 
-def _truth(problem: Problem, courses: Courses, values: Floats, header: str) -> pd.DataFrame:
+def _censored(table: pd.DataFrame, measured: Problem) -> pd.DataFrame:
+    """Return a trial's table with each value beyond a detection limit of the `measured` study written as in <50."""
+    names = measured.model.observables
+    table = table.copy()
+    for name, lowest, highest in zip(names, *measured.data.assay_ranges(len(names)), strict=True):
+        values = table[name]
+        if ((values < lowest) | (values > highest)).any():
+            cells = values.astype(object).mask(values < lowest, f"<{lowest:.15g}")
+            table[name] = cells.mask(values > highest, f">{highest:.15g}")
+    return table
+
+
+def _truth(problem: Problem, sampler: SubjectSampler, values: Floats, header: str) -> pd.DataFrame:
     """Return each subject's parameters, given their `values` [S, slots], at each level that they differ between."""
     model = problem.model
     slots = searched_slots(model)
-    written = dict(zip(model.conditions, model.written(courses.conditions), strict=True))
+    written = dict(zip(model.conditions, model.written(sampler.conditions), strict=True))
     hidden = {name for carried in model.carried for name in [carried.sd_name, *carried.effect_names]}
     parts = []
     for slot, own in zip(slots, values.T, strict=True):
@@ -111,7 +123,7 @@ def _truth(problem: Problem, courses: Courses, values: Floats, header: str) -> p
         parameter = model.slots[slot]
         columns = [parameter.per, parameter.occasions.column if parameter.occasions else None]
         levels = {name: written[name] for name in columns if name in written and name != header}
-        parts.append(pd.DataFrame({header: courses.owner + 1, "parameter": slot, "value": own} | levels))
+        parts.append(pd.DataFrame({header: sampler.owner + 1, "parameter": slot, "value": own} | levels))
     return pd.concat(parts).drop_duplicates().sort_values(header, kind="stable", ignore_index=True)
 
 
@@ -127,10 +139,9 @@ def _drawn(
     """Return the trial's table, and its subjects' true parameters. `known_scales` [O] serve where a row has none."""
     data = replace(trial.data, sd=np.where(np.isnan(trial.data.sd), known_scales[trial.data.observable], trial.data.sd))
     problem = replace(study, data=data)
-    owners = np.append(data.subject, data.subject[~np.isnan(data.since)])
-    courses = Courses(study, study.model.search, *data.places, owners)
-    values = courses.slots_from(unknowns.individuals(theta, _drawn_effects(unknowns, theta, courses, study, random)))
-    (outputs,), _ = courses.solve(values[None])
+    sampler = SubjectSampler(study, study.model.search, *data.places, data.subject_of_places)
+    values = sampler.slots_from(unknowns.individuals(theta, _drawn_effects(unknowns, theta, sampler, study, random)))
+    (outputs,), _ = sampler.solve(values[None])
     clean = data.pick(outputs)
     failed = np.unique(data.subject[trial.taken & ~np.isfinite(clean)])
     if len(failed):
@@ -141,7 +152,7 @@ def _drawn(
     columns = _columns(problem, trial.taken, clean, _scales(problem, plan, outputs, clean), random)
     header = next(iter(plan.subjects), None) or study.account.subjects.headers[-1]
     table = trial_table(study, trial, columns, header).assign(**SIMULATED_MARK)
-    return table, _truth(study, courses, values, header)
+    return table, _truth(study, sampler, values, header)
 
 
 def _times(study: Problem, plan: Simulation, is_measured: bool) -> Floats | None:
@@ -185,7 +196,8 @@ def trial_from_model(spec: ModelSpec, plan: Simulation, measured: Problem | None
     theta = unknowns.theta(grid.space.start, scales, unknowns.stated_sds(), unknowns.stated_correlations())
     theta = _with_typical_values(unknowns, theta, values)
     stated = _usual_scales(study, is_measured)
-    return _drawn(study, trial, plan, unknowns, theta, stated, np.random.default_rng(plan.seed))
+    table, truth = _drawn(study, trial, plan, unknowns, theta, stated, np.random.default_rng(plan.seed))
+    return _censored(table, study), truth
 
 
 def trial_from_fit(result: Result, plan: Simulation, table: NewTable | None = None) -> Tables:
@@ -212,7 +224,8 @@ def trial_from_fit(result: Result, plan: Simulation, table: NewTable | None = No
         unknowns = population.unknowns
         estimates = dict(zip(request.fitted.model.parameters, request.estimates, strict=True))
         theta = _with_typical_values(unknowns, population.theta, true_values(request.fitted, plan, estimates))
-        own = _drawn(study, trial, plan, unknowns, theta, observable_scales(unknowns, theta), random)
+        drawn, truth = _drawn(study, trial, plan, unknowns, theta, observable_scales(unknowns, theta), random)
+        own = (_censored(drawn, request.fitted), truth)
         tables.append([pd.DataFrame({**request.fitted.labels, **one}) for one in own])
     data, truth = (pd.concat(own, ignore_index=True) for own in zip(*tables, strict=True))
     return data, truth

@@ -7,7 +7,7 @@ import numpy as np
 from pinnbio.ode.formulas import SolverError
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Flags, Floats, Ints
-from pinnbio.uncertainty.curves import CurveTargets, FunctionCurve, ModelCurves
+from pinnbio.uncertainty.curves import CurveTargets, FunctionCurve, ModelCurves, largest_sizes
 from pinnbio.uncertainty.envelope import Envelope
 from pinnbio.uncertainty.fits import Fits
 from pinnbio.uncertainty.likelihood import Likelihood
@@ -17,11 +17,6 @@ from pinnbio.uncertainty.wald import Wald
 
 # Numbers in the gradients of linear bands at once. With `per`, both the rows and the parameters grow with the levels.
 MOST_GRADIENTS = 2**20
-
-
-def _largest(curves: Floats) -> Floats:
-    """Return the largest finite size [V] of each of the curves [R, V]."""
-    return np.asarray(np.abs(curves).max(axis=0, where=np.isfinite(curves), initial=0))
 
 
 def distinct_variables(problem: Problem, with_states: bool, also_known: Collection[str] = ()) -> tuple[Ints, Ints]:
@@ -62,7 +57,7 @@ class Bands:
 
         An open side is NaN. A state has no noise, so its two bands are the same.
         """
-        size = _largest(values)
+        size = largest_sizes(values)
         blocks = 1 if self._accepted is not None else 1 + values.size * len(self._wald.parameters) // MOST_GRADIENTS
         limits = [
             self._of_rows(problem, values[rows], size, time[rows], conditions[rows], with_states)
@@ -105,7 +100,7 @@ class Bands:
             return np.full((2, len(values)), np.nan)
         column = values[:, None]
         gradients = self._gradients(curve, len(values), 1)
-        limits = self._limits(curve, column, _largest(column), gradients, logged=np.zeros(1, dtype=bool))
+        limits = self._limits(curve, column, largest_sizes(column), gradients, logged=np.zeros(1, dtype=bool))
         return limits[..., 0]
 
     def _gradients(self, curves: CurveTargets, rows: int, columns: int) -> Floats:

@@ -10,7 +10,7 @@ from pinnbio.optimize.objective import Objective
 from pinnbio.parallel import cores
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
-from pinnbio.uncertainty.freedom import ALPHA, student_quantile
+from pinnbio.uncertainty.freedom import TAILS, student_quantile
 from pinnbio.uncertainty.quantities import Definition, Interval, Parameter, Quantity
 from pinnbio.uncertainty.targets import scales_of
 from pinnbio.uncertainty.wald import Wald
@@ -22,21 +22,9 @@ ON_BOUND = 1e-6  # a relative gap to a bound that only rounding explains
 
 
 def _censored(data: Measurements, values: Floats) -> Measurements:
-    """Return the measurements with these values, hidden beyond the limits that the real ones have.
-
-    A measurement that was within its limit takes the median of the observable's limits on that side.
-    """
-    values = values.copy()
-    censoring = np.zeros(len(data))
-    is_censored = data.censoring != 0
-    for observable, side in set(zip(data.observable[is_censored], data.censoring[is_censored], strict=True)):
-        own = data.observable == observable
-        at_limit = data.censoring == side
-        limit = np.where(at_limit, data.value, np.median(data.value[own & at_limit]))
-        hidden = own & (side * (values - limit) > 0)
-        values[hidden] = limit[hidden]
-        censoring[hidden] = side
-    return replace(data, value=values, censoring=censoring)
+    """Return the measurements with these values, hidden beyond the detection limits that the real ones have."""
+    hidden = values.clip(*data.detection_limits)
+    return replace(data, value=hidden, censoring=np.sign(values - hidden))
 
 
 def _values_with_priors(wald: Wald) -> Floats:
@@ -91,7 +79,7 @@ def percentiles(wald: Wald, quantity: Quantity, sample: Floats) -> Interval:
     value, gradient = quantity.at(wald.parameters)
     if not len(sample) or np.isnan(wald.se(gradient, np.array(0.0))):
         return Interval()
-    limits = np.nanquantile(quantity.at_each(sample)[0], [ALPHA / 2, 1 - ALPHA / 2], method="weibull")
+    limits = np.nanquantile(quantity.at_each(sample)[0], TAILS, method="weibull")
     scale = scales_of([quantity], wald)
     centre = scale.position(np.array([value]))
     offsets = scale.position(limits) - centre

@@ -19,6 +19,11 @@ GRADIENT_TOLERANCE = 1e-8  # of the solver: tight enough to tell a parameter wit
 LOOSEST_TOLERANCE = 1e-7  # for bands. The fit's own tolerance vouches only for the measured times.
 
 
+def largest_sizes(curves: Floats) -> Floats:
+    """Return the largest finite size [V] of each of the curves [R, V]."""
+    return np.asarray(np.abs(curves).max(axis=0, where=np.isfinite(curves), initial=0))
+
+
 def gradients(problem: Problem, parameters: Floats, time: Floats, conditions: Floats) -> Floats:
     """Return the gradients [R, V, P] of the variables as they are shown, by the parameters' values."""
     slope = problem.space.slope(parameters)

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from pinnbio.shapes import Flags, Floats, Ints
-from pinnbio.uncertainty.curves import CurveTargets
+from pinnbio.uncertainty.curves import CurveTargets, largest_sizes
 from pinnbio.uncertainty.fits import Fits
 from pinnbio.uncertainty.freedom import Freedom
 from pinnbio.uncertainty.likelihood import Likelihood
@@ -40,7 +40,7 @@ CHUNK = 4_000_000  # numbers in the largest temporary array
 
 def _sizes(curves: Floats) -> Floats:
     """Return the largest finite size [V] of each of the curves [R, V], or 1 if that is 0."""
-    size = np.where(np.isfinite(curves), np.abs(curves), 0).max(axis=0)
+    size = largest_sizes(curves)
     return np.where(size > 0, size, 1)
 
 

@@ -8,6 +8,7 @@ from scipy.special import stdtr, stdtrit
 from pinnbio.shapes import Floats, Rows
 
 ALPHA = 0.05  # the chance that an interval or a band misses the truth
+TAILS = (ALPHA / 2, 1 - ALPHA / 2)  # the shares of a law that lie below an interval's two limits
 KNOWN = 1e9  # degrees of freedom that stand for a known SD: Student's t is then normal to nine digits
 
 

@@ -16,8 +16,8 @@ from pinnbio.uncertainty.wald import Wald
 
 ANGLES = np.linspace(0, np.pi / 2, 6)  # ways to split a count's deviation between the curve and the noise
 LEAST_MEAN = 1e-9  # of a count, which keeps its quantiles defined
-LEAST_DISPERSION = 1e-3  # of a count. Any less is Poisson noise.
-SIDES = np.array([[-1.0], [1.0]])
+POISSON_LIKE = 1e-3  # a count's dispersion that cannot be told from Poisson noise
+SIDES = np.array([[-1.0], [1.0]])  # the signs of a lower and an upper limit, as a column
 
 
 def noise_scales(wald: Wald, problem: Problem, time: Floats, conditions: Floats) -> Floats:
@@ -60,6 +60,28 @@ def noise_freedom(wald: Wald, problem: Problem, time: Floats, conditions: Floats
     return degrees
 
 
+def _deviates(observable: ObservableSpec, normal: Floats) -> Floats:
+    """Return the deviates of an observable's continuous noise that are as extreme as these standard normal ones."""
+    if observable.noise.endswith("laplace"):
+        return np.asarray(-np.sign(normal) * (np.log(2) + special.log_ndtr(-np.abs(normal))))
+    return normal
+
+
+def drawn_measurements(observable: ObservableSpec, curves: Floats, scales: Floats, normals: Floats) -> Floats:
+    """Return a measurement of each of the curves [R, B], whose noise has these `scales`.
+
+    Continuous noise comes from the standard `normals` [B]. All rows share them, so that a band is smooth.
+    """
+    if observable.noise in COUNTS or observable.trials:
+        is_solved = np.isfinite(curves) & np.isfinite(scales)
+        means = np.where(is_solved, curves, 0)
+        counts = FAMILIES[observable.noise].draw(np.random.default_rng(0), means, np.where(is_solved, scales, 1))
+        return np.where(is_solved, counts, np.nan)
+    noise = scales * _deviates(observable, normals)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return curves * np.exp(noise) if observable.logged else curves + noise
+
+
 @dataclass(frozen=True)
 class NewMeasurement:
     """An observable's curve `value` [R], and the noise around it."""
@@ -90,7 +112,7 @@ class NewMeasurement:
             if self.observable.noise not in COUNTS:
                 scale = np.sqrt(total / family.variance(self.value, np.ones(1)))
                 return NewMeasurement(self.observable, self.value, scale, degrees)
-            dispersion = np.fmax(np.sqrt(total - self.value) / self.value, LEAST_DISPERSION)
+            dispersion = np.fmax(np.sqrt(total - self.value) / self.value, POISSON_LIKE)
         overdispersed = self.observable.model_copy(update={"noise": "negative_binomial"})
         return NewMeasurement(overdispersed, self.value, dispersion, degrees)
 
@@ -106,8 +128,7 @@ class NewMeasurement:
         with np.errstate(all="ignore"):
             if self.observable.noise in COUNTS or self.observable.trials:
                 return self._count_band(curve_band, deviate)
-            if self.observable.noise.endswith("laplace"):
-                deviate = -np.log(2) - special.log_ndtr(-deviate)
+            deviate = _deviates(self.observable, deviate)
             if self.observable.logged:
                 distance = np.log(curve_band / value)
                 limits = value * np.exp(SIDES * np.hypot(distance, deviate * self.scale))
@@ -115,7 +136,7 @@ class NewMeasurement:
             return np.asarray(value + SIDES * np.hypot(curve_band - value, deviate * self.scale))
 
     def _count_band(self, curve_band: Floats, deviate: Floats) -> Floats:
-        """A count's noise grows with its mean, so each way to split the deviation between the two is tried."""
+        """Return a count's limits, as the widest over some splits of the deviate between the curve and the noise."""
         root = np.sqrt(np.maximum(self.value, 0))  # On this scale, Poisson noise is about the same everywhere.
         means = (root + np.cos(ANGLES)[1:, None, None] * (np.sqrt(np.maximum(curve_band, 0)) - root)) ** 2
         means = np.maximum(means, LEAST_MEAN)

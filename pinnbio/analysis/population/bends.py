@@ -1,4 +1,4 @@
-"""Adding times to curves wherever the straight lines between their rows would visibly miss them, as at a dose's peak."""
+"""Adding times to curves wherever straight lines between their rows would visibly miss them, as at a dose's peak."""
 
 from collections.abc import Callable
 

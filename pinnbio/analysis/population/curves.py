@@ -161,7 +161,7 @@ class Period:
     end: float = np.inf
 
 
-def stretches(problem: Problem, data: Measurements) -> list[Period]:
+def periods(problem: Problem, data: Measurements) -> list[Period]:
     """Return each subject's experiments. Where dose records run on from one to the next, the last reset parts them."""
     records = problem.model.spec.records
     schedule_columns = [problem.model.condition(name) for name in records.schedules] if records else []
@@ -186,7 +186,7 @@ def stretches(problem: Problem, data: Measurements) -> list[Period]:
 
 
 def _timed_rows(problem: Problem, parameters: Floats, data: Measurements) -> tuple[Floats, Floats, Ints]:
-    own = stretches(problem, data)
+    own = periods(problem, data)
     origin = problem.model.initial_time
     firsts = np.array([period.rows[0] for period in own])
     times = [_own_times(problem, data.time[period.rows], max(period.begin, origin)) for period in own]
@@ -212,7 +212,7 @@ def _own_rows(fitted: Fitted, subjects: Ints) -> tuple[Floats, Floats, Ints]:
 def _own_and_typical(fitted: Fitted, time: Floats, conditions: Floats, codes: Ints) -> Floats:
     """Return the observables [2, R, O] of the subjects with these codes [R], and of typical subjects in their place."""
     variables = Variables(fitted.mixed.cohort.problem, time, conditions, codes, with_states=False)
-    etas = fitted.etas_of(variables.courses.owner, variables.courses.conditions)
+    etas = fitted.etas_of(variables.sampler.owner, variables.sampler.conditions)
     parameters = fitted.mixed.unknowns.individuals(fitted.theta, np.array([etas, np.zeros_like(etas)]))
     return variables.at(parameters, TOLERANCE)[..., : variables.count]
 

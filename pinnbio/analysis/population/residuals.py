@@ -54,7 +54,7 @@ class Residuals:
         """Yield rows [blocks, length] of single subjects in the order of time, with all blocks of a length together."""
         cohort = self._cohort
         data = cohort.problem.data
-        rows = np.lexsort([data.time, cohort.courses.series[: len(data)]])
+        rows = np.lexsort([data.time, cohort.sampler.series[: len(data)]])
         rows = rows[usable[rows]]
         subject = cohort.subject[rows]
         rank = np.arange(len(rows)) - subject.searchsorted(subject)

@@ -40,20 +40,20 @@ def summary_parts(fitted: Fitted) -> list[Part]:
     summaries = {summary.name: summary for summary in problem.model.summaries.values()}
     if not summaries:
         return []
-    courses = cohort.courses
-    codes = cohort.codes[courses.owner]
-    parameters = fitted.mixed.unknowns.individuals(fitted.theta, fitted.etas_of(codes, courses.conditions))
+    sampler = cohort.sampler
+    codes = cohort.codes[sampler.owner]
+    parameters = fitted.mixed.unknowns.individuals(fitted.theta, fitted.etas_of(codes, sampler.conditions))
     room = max(MOST_READINGS * len(cohort) // (len(summaries) * len(codes)), 1)
-    series_of = rows_of(courses.owner)
+    series_of = rows_of(sampler.owner)
     owners = []
     names = []
     values = []
     for subject in spread_out(cohort, room):
         own = series_of[subject]
-        is_whole = not _shares_records(problem.model, courses.conditions[own])
-        for series, subscript in zip(own, _subscripts(problem.model, courses.conditions[own]), strict=True):
+        is_whole = not _shares_records(problem.model, sampler.conditions[own])
+        for series, subscript in zip(own, _subscripts(problem.model, sampler.conditions[own]), strict=True):
             for name, summary in summaries.items():
-                reader = SummaryReader(problem, replace(summary, conditions=courses.conditions[series]))
+                reader = SummaryReader(problem, replace(summary, conditions=sampler.conditions[series]))
                 owners.append(codes[series])
                 names.append(name + subscript)
                 values.append(reader.value(parameters[series]) if is_whole else np.nan)

@@ -9,22 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from pinnbio.analysis.curves import axis_of
+from pinnbio.analysis.population.diagnostics import abscissae
 from pinnbio.analysis.rows import Part
 from pinnbio.data.measurements import Measurements
 from pinnbio.population.arms import Arms
 from pinnbio.population.draws import quantiles
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats, Ints, rows_of
-from pinnbio.uncertainty.freedom import ALPHA
+from pinnbio.shapes import Flags, Floats, Ints, rows_of
+from pinnbio.uncertainty.freedom import TAILS
 
 PERCENTILES = {"5th percentile": 0.05, "median": 0.5, "95th percentile": 0.95}
 CENSORED = {"share below the limit": -1, "share above the limit": 1}
-AMONG_TRIALS = np.array([0.5, ALPHA / 2, 1 - ALPHA / 2])
-MOST_BINS = 12
+AMONG_TRIALS = np.array([0.5, *TAILS])
+MOST_BINS = 12  # which a panel has room for
 PER_BIN = 12  # measurements that a bin should have
 LEAST_SHARED = 4  # measurements at each time, on average, from which every time is a bin of its own
-MOST_SHARED_TIMES = 24
+MOST_SHARED_TIMES = 24  # that are each a bin. No protocol has many more visits.
 LEEWAY = 1 / 3  # of a bin, by which an edge may move to reach a gap between the samples
 CLEAR_GAP = 3  # times the widest gap within a visit, from which a gap separates two visits
 MOST_LEVELS = 12  # of `per` that are checked apart
@@ -56,7 +56,7 @@ def binned(along: Floats) -> Ints:
     visits = _visits(along, least=bins // 2)
     if visits is not None:
         return visits
-    before = counts.cumsum()[:-1]  # each gap
+    before = counts.cumsum()[:-1]  # the measurements before each gap
     gaps = np.diff(times)
     edges = set()
     for edge in range(1, bins):
@@ -64,15 +64,6 @@ def binned(along: Floats) -> Ints:
         near = np.flatnonzero(distance <= max(LEEWAY, distance.min()))
         edges.add(times[near[gaps[near].argmax()]])
     return np.searchsorted(sorted(edges), along)
-
-
-def _limits(data: Measurements, side: int) -> Floats:
-    """Return each measurement's detection limit on one side. A measured value has the mildest that occurs."""
-    is_beyond = data.censoring == side
-    if not is_beyond.any():
-        return np.full(len(data), side * np.inf)
-    mildest = side * (side * data.value[is_beyond]).max()
-    return np.where(is_beyond, data.value, mildest)
 
 
 def _corrected(values: Floats, typical: Floats, is_signed: bool) -> Floats:
@@ -86,10 +77,11 @@ def _corrected(values: Floats, typical: Floats, is_signed: bool) -> Floats:
 class _Stratum:
     """One observable at one level of `per`. The measurements count as trial 0, and are treated just like the rest."""
 
-    def __init__(self, data: Measurements, trials: Floats, typical: Floats | None) -> None:
+    def __init__(self, data: Measurements, limits: Floats, trials: Floats, typical: Floats | None) -> None:
+        """`limits` [2, R] are the detection limits. The `typical` predictions [R] correct the values, if given."""
         self._typical = typical
-        self._limits = {side: _limits(data, side) for side in (-1, 1)}
-        self._values = np.vstack([data.value, trials]).clip(self._limits[-1], self._limits[1])
+        self._limits = {-1: limits[0], 1: limits[1]}
+        self._values = np.vstack([data.value, trials]).clip(*limits)
         self._censored = {name: side for name, side in CENSORED.items() if (data.censoring == side).any()}
         self.statistics = [*PERCENTILES, *self._censored]
 
@@ -108,7 +100,7 @@ def _level_name(problem: Problem, columns: list[str], conditions: Floats) -> str
     return ", ".join(f"{name} = {model.label(name, conditions[model.condition(name)])}" for name in columns)
 
 
-def _strata(problem: Problem, arms: Arms, is_usable: np.ndarray) -> Iterator[tuple[dict[str, Any], Ints]]:
+def _strata(problem: Problem, arms: Arms, is_usable: Flags) -> Iterator[tuple[dict[str, Any], Ints]]:
     """Yield the labels and the measurements of each observable at each level of `per`."""
     data = problem.data
     is_split = 0 < arms.levels.max() < MOST_LEVELS
@@ -123,12 +115,12 @@ def _strata(problem: Problem, arms: Arms, is_usable: np.ndarray) -> Iterator[tup
 def vpc_parts(problem: Problem, arms: Arms, trials: Floats, typical: Floats) -> list[Part]:
     """Return the check, given simulated `trials` [trials, R] and the typical subject's predictions [R]."""
     data = problem.data
-    axis = axis_of(problem)
-    along = data.time if axis is None else data.conditions[:, problem.model.condition(axis)]
+    along = abscissae(problem)
     parts = []
     for labels, rows in _strata(problem, arms, np.isfinite(along) & np.isfinite(typical)):
         is_corrected = bool(np.ptp(arms.treatments[data.experiment[rows]]) > 0)
-        stratum = _Stratum(data[rows], trials[:, rows], typical[rows] if is_corrected else None)
+        own_typical = typical[rows] if is_corrected else None
+        stratum = _Stratum(data[rows], data.detection_limits[:, rows], trials[:, rows], own_typical)
         bins = rows_of(binned(along[rows]))
         statistics = np.stack([stratum.in_bin(own) for own in bins], axis=1)  # [statistics, bins, trials]
         simulated, low, high = quantiles(statistics[..., 1:], AMONG_TRIALS)

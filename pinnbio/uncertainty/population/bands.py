@@ -1,21 +1,18 @@
 """The 95% bands of a population's curves: of the typical curve, of the subjects' own, and of new measurements."""
 
 import numpy as np
-from scipy import special
 
-from pinnbio.model.entries import COUNTS, ObservableSpec
 from pinnbio.population.draws import even_normals, quantiles
 from pinnbio.population.kernels.subject import ARCSINH, LINEAR
 from pinnbio.population.predictions import SIMULATION_TOLERANCE
 from pinnbio.population.unknowns import Unknowns
 from pinnbio.population.variables import Variables
-from pinnbio.problem.families import FAMILIES
 from pinnbio.shapes import Floats
-from pinnbio.uncertainty.freedom import ALPHA
-from pinnbio.uncertainty.measurement import SIDES
+from pinnbio.uncertainty.curves import largest_sizes
+from pinnbio.uncertainty.freedom import TAILS
+from pinnbio.uncertainty.measurement import SIDES, drawn_measurements
 from pinnbio.uncertainty.population.wald import FARTHEST, PopulationWald
 
-TAILS = np.array([ALPHA / 2, 1 - ALPHA / 2])
 GRADIENT_TOLERANCE = 1e-6  # of the solver, which leaves a band's width right to far less than shows
 MOST_GRADIENTS = 2**22  # numbers at once. With `per`, both the rows and the unknowns grow with the levels.
 
@@ -34,7 +31,7 @@ def typical_band(wald: PopulationWald, variables: Variables, values: Floats) -> 
         half_widths[rows] = wald.half_widths(gradients[rows])
     half_widths = half_widths.reshape(values.shape)
 
-    size = np.abs(values).max(axis=0, where=np.isfinite(values), initial=0)
+    size = largest_sizes(values)
     is_positive = np.nan_to_num(values).min(axis=0) >= -GRADIENT_TOLERANCE * size
     is_signed = np.isin(unknowns.links.link[unknowns.is_free[unknowns.typical]], [LINEAR, ARCSINH]).any()
     half_widths = np.where(half_widths <= FARTHEST * size, half_widths, np.nan)
@@ -53,20 +50,6 @@ def drawn_subjects(unknowns: Unknowns, theta: Floats, count: int) -> Floats:
     return unknowns.individuals(theta, effects @ unknowns.factor(theta).T)[:, None]
 
 
-def _measurements(observable: ObservableSpec, curves: Floats, scales: Floats, normals: Floats) -> Floats:
-    """Return a measurement of each of the curves [R, B]. One subject has the same luck at all times, for smoothness."""
-    if observable.noise in COUNTS or observable.trials:
-        is_solved = np.isfinite(curves) & np.isfinite(scales)
-        means = np.where(is_solved, curves, 0)
-        counts = FAMILIES[observable.noise].draw(np.random.default_rng(0), means, np.where(is_solved, scales, 1))
-        return np.where(is_solved, counts, np.nan)
-    deviates = normals
-    if observable.noise.endswith("laplace"):
-        deviates = -np.sign(normals) * (np.log(2) + special.log_ndtr(-np.abs(normals)))
-    with np.errstate(over="ignore", invalid="ignore"):
-        return curves * np.exp(scales * deviates) if observable.logged else curves + scales * deviates
-
-
 def ranges(variables: Variables, parameters: Floats, scales: Floats, normals: Floats) -> tuple[Floats, Floats]:
     """Return the limits [2, R, V] of the curves with these parameters [B, S, P], and then of their measurements.
 
@@ -79,7 +62,7 @@ def ranges(variables: Variables, parameters: Floats, scales: Floats, normals: Fl
     noise_scales = variables.noise_scales(outputs, scales)
     for place, observable in enumerate(variables.problem.model.spec.observables.values()):
         variable = variables.first_observable + place
-        measured = _measurements(observable, curves[:, variable], noise_scales[..., place].T, normals)
+        measured = drawn_measurements(observable, curves[:, variable], noise_scales[..., place].T, normals)
         of_measurements[:, :, variable] = quantiles(measured, TAILS)
     of_measurements[0] = np.minimum(of_measurements[0], of_curves[0])
     of_measurements[1] = np.maximum(of_measurements[1], of_curves[1])

@@ -16,7 +16,7 @@ from pinnbio.population.marginal import MarginalPoint
 from pinnbio.population.newton import MarginalLikelihood
 from pinnbio.population.sites import Sites
 from pinnbio.shapes import Floats
-from pinnbio.uncertainty.freedom import ALPHA, KNOWN, Freedom
+from pinnbio.uncertainty.freedom import ALPHA, KNOWN, TAILS, Freedom
 from pinnbio.uncertainty.population.estimands import AT_ONE, Correlation, EffectSd, Estimand
 from pinnbio.uncertainty.quantities import Interval
 
@@ -150,7 +150,7 @@ class PopulationWald:
         # Near 0 the curvature in the SD says little, and the error of the variance itself takes over.
         error = max(2 * sd * se, discernible) if np.isfinite(se) or sd**2 > discernible else discernible
         total = error * np.sqrt(count / 2)
-        variances = sd**2 + total * (count / chdtri(degrees, [ALPHA / 2, 1 - ALPHA / 2]) - 1)
+        variances = sd**2 + total * (count / chdtri(degrees, TAILS) - 1)
         low, high = np.sqrt(np.nan_to_num(variances, nan=0, posinf=np.inf, neginf=0).clip(0))
         return Interval(min(low, sd), high if high < FARTHEST else np.nan)
 

@@ -9,13 +9,13 @@ from functools import cached_property
 import numpy as np
 
 from pinnbio.shapes import Floats
+from pinnbio.uncertainty.freedom import TAILS
 
 CHAINS = 4
 MOST_RHAT = 1.01  # as Vehtari et al. recommend
 LEAST_ESS = 100.0 * CHAINS  # likewise
 CHANCE_RHAT = 30.0  # over the number of draws: what R-hat may exceed 1 by in good chains, by chance alone
 LEAST_SHARE = 0.25  # of the draws, which is the most that can be asked of the ESS of a few
-TAILS = (0.025, 0.975)  # the limits that are reported
 
 
 def most_rhat(draws: int) -> float:

@@ -8,14 +8,13 @@ import numpy as np
 
 from pinnbio.model.entries import ObservableSpec
 from pinnbio.ode.sampler import Sampler
-from pinnbio.problem.families import FAMILIES
-from pinnbio.problem.kernels.families import POISSON
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints
 from pinnbio.uncertainty.bands import distinct_variables
 from pinnbio.uncertainty.curves import LOOSEST_TOLERANCE, FunctionCurve, ModelCurves
-from pinnbio.uncertainty.posterior.chains import TAILS
-from pinnbio.uncertainty.posterior.parameters import drawn_places, scale_name
+from pinnbio.uncertainty.freedom import TAILS
+from pinnbio.uncertainty.measurement import drawn_measurements
+from pinnbio.uncertainty.posterior.parameters import drawn_places
 
 SHARES = np.array([0.5, *TAILS])
 MOST_UNSOLVED = 0.005  # of the draws. They may all lie on one side, and more would move a limit visibly.
@@ -34,16 +33,10 @@ def median_and_limits(draws: Floats) -> Floats:
     return np.moveaxis(np.where(np.isnan(ranked[..., -1:]) | np.isinf(found), np.nan, found), -1, 0)
 
 
-def new_measurements(observable: ObservableSpec, curves: Floats, scales: Floats) -> Floats:
-    """Return a measurement [R, N] around each draw's curve. Rows share continuous noise, so that a band is smooth."""
-    random = np.random.default_rng(NOISE_SEED)
-    family = FAMILIES[observable.noise]
-    is_known = np.isfinite(curves) & np.isfinite(scales)
-    if family.code >= POISSON:
-        drawn = family.draw(random, np.where(is_known, curves, 0), np.where(is_known, scales, 1))
-        return np.where(is_known, drawn, np.nan)
-    noise = scales * family.draw(random, np.zeros(curves.shape[1]), np.ones(1))
-    return curves * np.exp(noise) if observable.logged else curves + noise
+def _repeats(observable: ObservableSpec, curves: Floats, scales: Floats) -> Floats:
+    """Return the median and the limits [3, R] of a new measurement around the draws' curves [R, N]."""
+    normals = np.random.default_rng(NOISE_SEED).standard_normal(size=int(curves.shape[1]))
+    return median_and_limits(drawn_measurements(observable, curves, scales, normals))
 
 
 def predictive_limits(problem: Problem, predicted: Floats, scales: Floats) -> Floats:
@@ -51,7 +44,7 @@ def predictive_limits(problem: Problem, predicted: Floats, scales: Floats) -> Fl
     limits = np.empty((3, len(problem.data)))
     for place, observable in enumerate(problem.model.spec.observables.values()):
         own = problem.data.observable == place
-        limits[:, own] = median_and_limits(new_measurements(observable, predicted[:, own].T, scales[:, own].T))
+        limits[:, own] = _repeats(observable, predicted[:, own].T, scales[:, own].T)
     return limits
 
 
@@ -82,7 +75,7 @@ class Draws:
         for place in np.unique(observable):
             scales[place] = np.median(stated[observable == place])
         for pool in problem.noise.pools:
-            scales[np.unique(observable[pool.rows])] = self.columns[scale_name(problem, pool)]
+            scales[np.unique(observable[pool.rows])] = self.columns[problem.scale_name(pool)]
         return scales
 
     def _scales_at(self, problem: Problem, time: Floats, conditions: Floats, kept: Ints) -> list[Floats]:
@@ -114,7 +107,7 @@ class Draws:
         scales = self._scales_at(problem, time, conditions, kept)
         for number, observable in enumerate(model.spec.observables.values()):
             variable = len(model.states) + number
-            _, low, high = median_and_limits(new_measurements(observable, curves[place[variable]], scales[number]))
+            _, low, high = _repeats(observable, curves[place[variable]], scales[number])
             found[3, :, variable] = np.minimum(low, found[1, :, variable])
             found[4, :, variable] = np.maximum(high, found[2, :, variable])
         return found

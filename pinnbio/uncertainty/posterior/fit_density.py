@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pinnbio.ode.sampler import Sampler, Solutions
-from pinnbio.optimize.objective import Objective
+from pinnbio.optimize.objective import Objective, sd_outputs_of
 from pinnbio.shapes import Floats, Ints
 from pinnbio.uncertainty.posterior.parameters import FitUnknowns
 
@@ -37,8 +37,7 @@ class FitDensity:
         """The measurements whose SD is a formula, and the outputs that give it."""
         problem = self.layout.problem
         rows = np.flatnonzero(problem.noise.by_formula)
-        outputs = [problem.model.sd_output[observable] for observable in problem.data.observable[rows].tolist()]
-        return rows, np.array(outputs, dtype=np.intp)
+        return rows, sd_outputs_of(problem)[rows]
 
     def _blocks(self, points: Floats, stride: int) -> list[Floats]:
         size = max(NUMBERS_AT_ONCE // (len(self._sampler.time) * len(self._sampler.equations.outputs) * stride), 1)

@@ -22,12 +22,6 @@ SHARPEST_BEND = 0.005  # since the curvature at a bound can be far greater than 
 HALF_NORMAL = Distribution(kind="normal", centre=0.0, sd=1.0)  # of a relative spread, which is rarely above 2
 
 
-def scale_name(problem: Problem, pool: Pool) -> str:
-    """Return the name of the scale that some measurements share: noise(hare)."""
-    observables = [problem.model.observables[place] for place in np.unique(problem.data.observable[pool.rows])]
-    return f"noise({','.join(observables)})"
-
-
 def drawn_places(problem: Problem) -> Ints:
     """Return the places of the parameters that are drawn: those that reach the data, and any others with priors."""
     has_prior = [one.prior is not None for one in problem.model.parameters.values()]
@@ -52,7 +46,7 @@ def _parameter(problem: Problem, place: int, estimate: float, width: float) -> U
 
 
 def _scale(problem: Problem, pool: Pool) -> Unknown:
-    name = scale_name(problem, pool)
+    name = problem.scale_name(pool)
     if pool.family.code == NEGATIVE_BINOMIAL:
         prior = BoundedPrior(HALF_NORMAL, Source.DEFAULT, LEAST_DISPERSION)
         return Unknown(name, LEAST_DISPERSION, math.inf, 1.0, False, prior)

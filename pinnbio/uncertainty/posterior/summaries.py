@@ -8,6 +8,7 @@ import numpy as np
 
 from pinnbio.ode.sampler import Sampler
 from pinnbio.shapes import Floats
+from pinnbio.uncertainty.freedom import TAILS
 from pinnbio.uncertainty.quantities import Summary
 
 PARTS = 4  # that each cell of the exact reader's first scan is divided into
@@ -66,7 +67,7 @@ def summary_draws(summary: Summary, parameters: Floats) -> Floats:
     checked = np.argsort(values)[np.linspace(0, len(values) - 1, CHECKED).astype(int)]
     exact = np.array([summary.reader.value(parameters[draw]) for draw in checked])
     known = values[np.isfinite(values)]
-    width = np.ptp(np.quantile(known, [0.025, 0.975])) if len(known) else 0.0
+    width = np.ptp(np.quantile(known, TAILS)) if len(known) else 0.0
     if np.allclose(values[checked], exact, rtol=100 * RTOL, atol=GRID_ERROR * width, equal_nan=True):
         return values
     return np.array([summary.reader.value(own) for own in parameters])

@@ -13,7 +13,7 @@ from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints, distinct_rows
 
 
-class Courses:
+class SubjectSampler:
     """Every output of `equations` at the rows `time` [R] and `conditions` [R, C], each of which has its `owner`.
 
     A series [S] is one owner's part of one experiment. Series are in the order of their owners.
