@@ -18,7 +18,7 @@ import yaml
 import pinnbio
 from pinnbio.cli import fitting
 from pinnbio.collocation import attempts
-from pinnbio.mlp import jobs as mlp
+from pinnbio.mlp import training as mlp
 from pinnbio.user_files import read_yaml
 from scripts.bench.problems import model_of
 from tests.helpers import estimates

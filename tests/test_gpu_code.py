@@ -16,8 +16,8 @@ from pinnbio.device import TORCH_CPU, Gpu
 from pinnbio.methods import paper
 from pinnbio.mlp import formulas
 from pinnbio.mlp.graph import WARM_UP, GraphedStep
-from pinnbio.mlp.jobs import trainer_for
 from pinnbio.mlp.trainer import Trainer
+from pinnbio.mlp.training import trainer_for
 from pinnbio.optimize.member import Run
 from pinnbio.report.findings import notes
 from pinnbio.run import planning

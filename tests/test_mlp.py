@@ -4,10 +4,12 @@ import torch
 
 from pinnbio import Settings, configure, fit, load_problem
 from pinnbio.methods.paper import prepare
-from pinnbio.mlp.jobs import trainer_for
+from pinnbio.mlp.architecture import Architecture
+from pinnbio.mlp.kernels.rules import ENDINGS
 from pinnbio.mlp.lbfgs import LBFGS
-from pinnbio.mlp.monitor import ENDINGS, Monitor
-from pinnbio.mlp.network import Architecture, Passes
+from pinnbio.mlp.monitor import Monitor
+from pinnbio.mlp.network import Passes
+from pinnbio.mlp.training import trainer_for
 from pinnbio.optimize.member import Run
 from pinnbio.recipe import Training
 from scripts.bench.plain_renin import PlainRenin

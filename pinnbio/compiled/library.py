@@ -26,6 +26,7 @@ KERNEL_PACKAGES = (
     "ode/kernels",
     "optimize/kernels",
     "collocation/kernels",
+    "mlp/kernels",
     "population/kernels",
 )
 ENTRY_MODULES = (
@@ -34,6 +35,7 @@ ENTRY_MODULES = (
     "pinnbio.ode.kernels.batch",
     "pinnbio.optimize.kernels.batch",
     "pinnbio.collocation.kernels.batch",
+    "pinnbio.mlp.kernels.batch",
     "pinnbio.population.kernels.batch",
 )
 ENTRY_POINTS: list[Callable[..., Any]] = []

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import sympy
 
-from pinnbio.mlp.jobs import NetworkJob, train_all
-from pinnbio.mlp.surrogate import Scaling
+from pinnbio.device import CPU, choose_device
+from pinnbio.mlp import regression
+from pinnbio.mlp.jobs import NetworkJob
+from pinnbio.mlp.scaling import Scaling
 from pinnbio.model.equations import Equations
 from pinnbio.optimize.member import Member, Run
 from pinnbio.problem.problem import Problem
@@ -42,4 +44,8 @@ def fit(problems: Sequence[Problem], run: Run) -> list[Member]:
         scaling = _scaling(seen, recipe)
         for seed in run.of(problem).seeds.all:
             jobs.append(NetworkJob(problem, seen, equations, seed, np.empty(0), scaling))
-    return train_all(jobs, recipe, {}, run)
+    if choose_device(run.settings.device) == CPU and all(regression.can_train(problem, recipe) for problem in problems):
+        return regression.train_all(jobs, recipe, run)
+    from pinnbio.mlp import training  # which imports torch
+
+    return training.train_all(jobs, recipe, {}, run)

@@ -8,8 +8,9 @@ import numpy as np
 from pinnbio.collocation.targets import sketch
 from pinnbio.errors import InputError
 from pinnbio.methods import nls
-from pinnbio.mlp.jobs import NetworkJob, train_all
-from pinnbio.mlp.surrogate import Scaling
+from pinnbio.mlp.jobs import NetworkJob
+from pinnbio.mlp.scaling import Scaling
+from pinnbio.mlp.training import train_all
 from pinnbio.ode.curves import on_grid, solved_curves
 from pinnbio.ode.sampler import Sampler
 from pinnbio.optimize.member import Member, Run

@@ -6,11 +6,7 @@ It takes the same steps as torch's own with `clip_grad_norm_`, but each member h
 import torch
 from torch import Tensor
 
-# These are torch's defaults, with which the papers trained.
-MEAN_DECAY = 0.9
-SQUARE_DECAY = 0.999
-EPSILON = 1e-8
-NORM_EPSILON = 1e-6
+from pinnbio.mlp.kernels.rules import EPSILON, MEAN_DECAY, NORM_EPSILON, SQUARE_DECAY
 
 
 class Adam:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pinnbio.mlp import shape_terms, terms
 from pinnbio.mlp.batch import Batch
-from pinnbio.mlp.network import Passes
+from pinnbio.mlp.network import Passes, dropout_factors
 from pinnbio.mlp.probes import Probe, Probes, Response
 from pinnbio.problem.gates import Gate
 from pinnbio.problem.space import values_at
@@ -143,7 +143,7 @@ class RecipeLoss:
         for_probes, for_dropout = random.tensor_split([self._probes.draws], dim=1)
         dropout = None
         if self.recipe.dropout:
-            dropout = self.architecture.dropout(self.of_active(for_dropout), self.recipe.dropout, values)
+            dropout = dropout_factors(self.architecture, self.of_active(for_dropout), self.recipe.dropout, values)
         flat = values if dropout is None else values * dropout
         placements = self._probes.place(for_probes)
         rows = self._passes.forward(flat, self.of_active(self._probes.input_rows(placements)))

@@ -3,13 +3,10 @@
 import torch
 from torch import Tensor
 
+from pinnbio.mlp.kernels.rules import COMPLETED, ENDINGS, LEAST_RATE, REAL_GAIN
 from pinnbio.recipe import Training
 
-# Why a member's training ended. If several rules apply in one epoch, the first counts.
-ENDINGS = ("completed", "diverged", "implausible", "degraded", "stalled")
-RUNNING = ENDINGS.index("completed")  # a member that no rule stops runs to the last epoch
-LEAST_RATE = 1e-6  # slower steps would be lost in float32's rounding of the weights
-REAL_GAIN = 1e-4  # the relative fall that counts as a lower loss, as in torch's ReduceLROnPlateau
+RUNNING = COMPLETED  # a member that no rule stops runs to the last epoch
 
 
 class Monitor:

@@ -6,16 +6,11 @@ megabyte-sized tensors anew in every epoch, which costs more than the matrix pro
 
 import math
 from collections.abc import Callable
-from itertools import pairwise
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from pinnbio.mlp.randomness import Purpose, generator
-
-ALIGNMENT = 16  # floats: each block of weights starts on a 64-byte boundary, where matrix products are fastest
+from pinnbio.mlp.architecture import Architecture
 
 
 def _gelu(z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -47,51 +42,16 @@ def _times_tanh_slope(factor: Tensor, tanh: Tensor) -> None:
     torch.ops.aten.tanh_backward.grad_input(factor, tanh, grad_input=factor)
 
 
-class Architecture:
-    """Where each layer's weights and biases lie in a member's flat vector, of which they take the first `size`."""
+def dropout_factors(architecture: Architecture, random: Tensor, share: float, like: Tensor) -> Tensor:
+    """Return factors on flat vectors that drop each neuron whose number [B, hidden_neurons] is under `share`.
 
-    def __init__(self, sizes: list[int], activation: str) -> None:
-        """`sizes` count the inputs, the neurons of each hidden layer, and the outputs."""
-        self.sizes = sizes
-        self.activation = activation
-        self.hidden_neurons = sum(sizes[1:-1])
-        self.size = 0
-        self._blocks: list[tuple[slice, slice]] = []
-        for inputs, outputs in pairwise(sizes):
-            weights = self._reserve(inputs * outputs)
-            biases = self._reserve(outputs)
-            self._blocks.append((weights, biases))
-
-    def _reserve(self, count: int) -> slice:
-        block = slice(self.size, self.size + count)
-        self.size += math.ceil(count / ALIGNMENT) * ALIGNMENT
-        return block
-
-    def layers(self, flat: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """Return views of each layer's weights [B, inputs, outputs] and biases [B, 1, outputs]."""
-        return [
-            (flat[:, weights].view(-1, inputs, outputs), flat[:, biases].view(-1, 1, outputs))
-            for (weights, biases), (inputs, outputs) in zip(self._blocks, pairwise(self.sizes), strict=True)
-        ]
-
-    def dropout(self, random: Tensor, share: float, like: Tensor) -> Tensor:
-        """Return factors on flat vectors that drop each neuron whose number [B, hidden_neurons] is under `share`.
-
-        A neuron is dropped at all inputs at once, so each pass is a smooth curve that has a derivative.
-        """
-        kept = (random >= share).unflatten(1, (-1, self.sizes[1])) / (1 - share)
-        factors = torch.ones_like(like)
-        for depth, (outgoing, _) in enumerate(self.layers(factors)[1:]):
-            outgoing *= kept[:, depth, :, None]
-        return factors
-
-    def draw(self, seed: int) -> NDArray[np.float32]:
-        """Return a flat vector of Xavier-uniform weights (Glorot and Bengio, 2010) and zero biases."""
-        random = generator(seed, Purpose.WEIGHTS)
-        flat = np.zeros(self.size, dtype=np.float32)
-        for (weights, _), (inputs, outputs) in zip(self._blocks, pairwise(self.sizes), strict=True):
-            flat[weights] = random.uniform(-1, 1, inputs * outputs) * math.sqrt(6 / (inputs + outputs))
-        return flat
+    A neuron is dropped at all inputs at once, so each pass is a smooth curve that has a derivative.
+    """
+    kept = (random >= share).unflatten(1, (-1, architecture.sizes[1])) / (1 - share)
+    factors = torch.ones_like(like)
+    for depth, (outgoing, _) in enumerate(architecture.layers(factors)[1:]):
+        outgoing *= kept[:, depth, :, None]
+    return factors
 
 
 class Passes:

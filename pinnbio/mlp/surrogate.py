@@ -1,7 +1,6 @@
 """An MLP as a function from time and conditions to states: the scaling on either side of the bare network."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,37 +8,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from pinnbio.mlp.architecture import Architecture
 from pinnbio.mlp.arguments import Arguments
 from pinnbio.mlp.doses import Doses, timed_by_conditions
 from pinnbio.mlp.formulas import Formulas
-from pinnbio.mlp.network import Architecture, Passes
+from pinnbio.mlp.network import Passes
+from pinnbio.mlp.scaling import InputMap, Scaling, logged_inputs
 from pinnbio.model.equations import Equations
 from pinnbio.problem.problem import Problem
 from pinnbio.recipe import Training
 from pinnbio.shapes import Floats
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """One member's ranges of the inputs [1 + C], time first, and the offsets and scales of its outputs [X]."""
-
-    low: Floats
-    high: Floats
-    offset: Floats
-    scale: Floats
-
-    @classmethod
-    def of(cls, problem: Problem, training: Training, offset: Floats, scale: Floats) -> "Scaling":
-        """Take the ranges from the problem. The offsets and scales count only if the training is `scaled`."""
-        low = np.append(problem.model.initial_time, problem.data.conditions.min(axis=0))
-        high = np.append(problem.horizon, problem.data.conditions.max(axis=0))
-        for name, (_, top) in training.log_inputs.items():
-            column = 1 + problem.model.condition(name)
-            low[column] = 0
-            high[column] = max(high[column], top)
-        if not training.scaled:
-            return cls(low, high, np.zeros_like(offset), np.ones_like(scale))
-        return cls(low, high, offset, scale)
 
 
 class FormulaArguments(NamedTuple):
@@ -79,8 +57,7 @@ class Surrogate:
         self._output_kind = training.output
 
         inputs = 1 + len(conditions) + (1 if self._doses else 0)
-        hidden = [training.width] * training.depth
-        self.architecture = Architecture([inputs, *hidden, len(equations.states)], training.activation)
+        self.architecture = Architecture.of(training, inputs, len(equations.states))
 
         def stacked(arrays: Sequence[Floats]) -> Tensor:
             return like.new_tensor(np.array(arrays)).T[..., None]
@@ -90,21 +67,14 @@ class Surrogate:
         self.offset = stacked([scaling.offset for scaling in scalings])  # [X, B, 1]
         self.scale = stacked([scaling.scale for scaling in scalings])
 
-        logged = [False, *(name in training.log_inputs for name in conditions)]
-        self._logged = torch.tensor(logged, device=like.device)[:, None, None]
-        self._least_input, greatest_input = training.inputs
-        length = self._from_low(self.high)
-        self._gain = (greatest_input - self._least_input) / torch.where(length > 0, length, 1)
-
-    def _from_low(self, places: Tensor) -> Tensor:
-        """Return each input's distance from the low end of its range, on its own scale."""
-        return torch.where(self._logged, places.log1p(), places - self.low)
+        logged = torch.tensor(logged_inputs(problems[0], training), device=like.device)[:, None, None]
+        self._input_map = InputMap(training, self.low, self.high, logged, torch)
 
     def input_rows(self, places: Tensor, directions: Tensor) -> Tensor:
         """Return the rows [B, N + n, inputs]. The last n places get tangents in the `directions` [1 + C, 1, n]."""
         count = directions.shape[-1]
-        inputs = self._from_low(places) * self._gain + self._least_input
-        tangents = directions * self._gain / torch.where(self._logged, 1 + _last(places, count), 1)
+        inputs = self._input_map(places)
+        tangents = directions * self._input_map.slopes(_last(places, count))
         if self._doses:
             corners, slopes = self._doses.corners(places)
             inputs = torch.cat([inputs, corners[None]])

@@ -15,6 +15,7 @@ from pinnbio.errors import InputError, suggest
 from pinnbio.mlp.batch import Batch, pick_at_random
 from pinnbio.mlp.formulas import Formulas, library
 from pinnbio.mlp.probes import TIME_INPUT, Probe, Response
+from pinnbio.mlp.scaling import observable_sizes, residual_weights
 from pinnbio.model.distributions import Distribution
 from pinnbio.problem.problem import Problem
 from pinnbio.recipe import Term
@@ -22,30 +23,7 @@ from pinnbio.shapes import Floats
 
 Loss = Callable[[Response, Tensor], Tensor]  # from a response and the parameters [P, B, 1] to the losses [B]
 
-LOG_SIZE = 3.0  # errors in a logarithm, over this, are about as large as absolute ones over a curve's peak
 LEAST_ERF = -1 + 1e-7  # the next float32 above -1, whose inverse error function is infinite
-
-
-def _observable_sizes(problem: Problem) -> Floats:
-    """Return each observable's largest measurement [O]."""
-    sizes = np.zeros(len(problem.model.observables))
-    np.maximum.at(sizes, problem.data.observable, np.abs(problem.data.value))
-    return np.where(sizes > 0, sizes, 1.0)
-
-
-def _residual_weights(problem: Problem, scaled: bool) -> Floats:
-    """Return the factors [R] on the residuals that make the sum of their squares a weighted mean."""
-    data = problem.data
-    sd = problem.noise.relative_sd(data.value)
-    if not scaled:
-        return 1 / sd / len(data) ** 0.5
-    # An SD then weighs rows within an observable, and leaves the balance between the terms alone.
-    precision = sd**-2.0
-    precision *= (
-        np.bincount(data.observable)[data.observable] / np.bincount(data.observable, precision)[data.observable]
-    )
-    size = np.where(problem.noise.logged, LOG_SIZE, _observable_sizes(problem)[data.observable])
-    return np.sqrt(precision / len(data)) / size
 
 
 def _row_shares(problem: Problem, validation: float, validating: bool) -> Floats:
@@ -65,7 +43,7 @@ def squared_error(batch: Batch, validating: bool) -> Loss:
     recipe = batch.recipe
 
     def weights_of(problem: Problem) -> Floats:
-        return _residual_weights(problem, recipe.scaled) * np.sqrt(_row_shares(problem, recipe.validation, validating))
+        return residual_weights(problem, recipe.scaled) * np.sqrt(_row_shares(problem, recipe.validation, validating))
 
     weights = batch.per_row(weights_of)
     return lambda response, _: (batch.residuals(response) * weights).square().sum(1)
@@ -211,7 +189,7 @@ def synthetic(term: Term, batch: Batch) -> tuple[Probe, Loss]:
     """
     pilot = batch.per_member(lambda problem: batch.pilots[problem].reshape(batch.grid.points, -1)).permute(2, 0, 1)
     grid_places = batch.grid.locate(pilot[:0])
-    size = batch.per_member(_observable_sizes).T[..., None] if batch.recipe.scaled else 1.0
+    size = batch.per_member(observable_sizes).T[..., None] if batch.recipe.scaled else 1.0
 
     def loss(response: Response, _: Tensor) -> Tensor:
         noise = term.noise * math.sqrt(2) * torch.erfinv((2 * response.random[1:] - 1).clamp_min(LEAST_ERF))

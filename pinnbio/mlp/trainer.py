@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from pinnbio.mlp.adam import Adam
+from pinnbio.mlp.architecture import ALIGNMENT
 from pinnbio.mlp.graph import GraphedStep
 from pinnbio.mlp.lbfgs import LBFGS, Pair
 from pinnbio.mlp.loss import RecipeLoss
 from pinnbio.mlp.monitor import RUNNING, Monitor
-from pinnbio.mlp.network import ALIGNMENT
 from pinnbio.mlp.randomness import Purpose, generator
 from pinnbio.shapes import Floats
 

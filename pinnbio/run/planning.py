@@ -9,6 +9,7 @@ from pinnbio.analysis.lodo import Folds
 from pinnbio.device import choose_device
 from pinnbio.errors import InputError
 from pinnbio.methods import METHODS
+from pinnbio.mlp.regression import can_train
 from pinnbio.optimize.units import with_units
 from pinnbio.population.checks import check_settings, check_stated, check_subjects
 from pinnbio.problem.checks import check
@@ -18,12 +19,15 @@ from pinnbio.run.dry_run import check_doses, may_shrink_at_zero, without_impossi
 from pinnbio.settings import Settings
 
 WORTH_A_GPU = 20_000  # members of pinn. With fewer, starting a GPU takes much of the time that it would save.
+NN_WORTH_A_GPU = 500  # the same for members of nn that the kernels can train
 
 
-def _device(settings: Settings, groups: int) -> str:
-    many_members = "pinn" in settings.methods and groups * settings.seeds.count >= WORTH_A_GPU
-    trains_mlp = not all(METHODS[name].solved for name in settings.methods)
-    may_use_gpu = settings.device == "cuda" or many_members or trains_mlp
+def _device(settings: Settings, groups: Sequence[Problem]) -> str:
+    methods = settings.methods
+    members = len(groups) * settings.seeds.count
+    for_pinn = "pinn" in methods and members >= WORTH_A_GPU
+    for_nn = "nn" in methods and (members >= NN_WORTH_A_GPU or not all(can_train(one, settings.nn) for one in groups))
+    may_use_gpu = settings.device == "cuda" or "paper" in methods or for_pinn or for_nn
     return choose_device(settings.device if may_use_gpu else "cpu").name
 
 
@@ -78,7 +82,7 @@ class Plan:
         groups = split(problem)
         if settings.starts:
             groups = with_starts(groups, Path(settings.starts))
-        plan = cls(problem, settings, _device(settings, len(groups)))
+        plan = cls(problem, settings, _device(settings, groups))
         drops_zeros = METHODS[settings.method].fitted and any(map(may_shrink_at_zero, [problem, *rivals]))
         for group in groups:
             try:

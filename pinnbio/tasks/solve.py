@@ -12,8 +12,9 @@ from pinnbio.collocation.forward import forward_outputs
 from pinnbio.device import falling_back_to_cpu
 from pinnbio.errors import InputError
 from pinnbio.methods import METHODS
-from pinnbio.mlp.jobs import NetworkJob, train_all
-from pinnbio.mlp.surrogate import Scaling
+from pinnbio.mlp.jobs import NetworkJob
+from pinnbio.mlp.scaling import Scaling
+from pinnbio.mlp.training import train_all
 from pinnbio.ode.curves import largest_gap, on_grid, solved_curves
 from pinnbio.ode.formulas import SolverError
 from pinnbio.optimize.member import Advance, Member, Run

@@ -8,7 +8,7 @@ import torch
 
 from pinnbio import configure
 from pinnbio.methods.paper import prepare
-from pinnbio.mlp.jobs import train_all
+from pinnbio.mlp.training import train_all
 from pinnbio.optimize.member import Run
 from scripts.bench.plain_renin import PlainRenin
 

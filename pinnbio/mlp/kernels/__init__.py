@@ -1,0 +1,1 @@
+"""The compiled training of an MLP on a small table."""
