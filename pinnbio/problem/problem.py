@@ -71,16 +71,17 @@ class Problem:
 
     def _measured_start(self, state: int, level: Mapping[str, float], may_be_signed: bool) -> float | None:
         """Return a state's first positive measurement at a level, or its very first if that is clearly negative."""
-        seen = self.measured(self.model.full.states[state])
+        data = self.data
+        is_seen = self._measures(self.model.full.states[state])
         if level:
-            seen = seen[self.at(seen.conditions, level)]
-        if not seen:
+            is_seen &= self.at(data.conditions, level)
+        values = data.value[is_seen][data.time[is_seen].argsort(kind="stable")]
+        if not len(values):
             return None
-        first = float(seen.value[seen.time.argmin()])
-        if may_be_signed and first < CLEARLY_NEGATIVE * np.abs(seen.value).max():
-            return first
-        positive = seen[seen.value > 0]
-        return float(positive.value[positive.time.argmin()]) if positive else None
+        if may_be_signed and values[0] < CLEARLY_NEGATIVE * np.abs(values).max():
+            return float(values[0])
+        positive = values[values > 0]
+        return float(positive[0]) if len(positive) else None
 
     def _measured_starts(self) -> dict[int, float]:
         """Return the starts that the measurements give to the parameters that the model added, by their places."""
@@ -157,10 +158,14 @@ class Problem:
         """Return the dose records of the experiment with these conditions [C], or None if it has none."""
         return self._doses_by_schedule.get(tuple(conditions[self._schedule_columns].tolist()))
 
+    def _measures(self, state: Expr) -> Flags:
+        """Tell which measurements [R] are of this state itself."""
+        is_direct = np.array([output == state for output in self.model.search.outputs])
+        return np.asarray(is_direct[self.data.observable] & np.isnan(self.data.since))
+
     def measured(self, state: Expr) -> Measurements:
         """Return the measurements that are of this state itself."""
-        is_direct = np.array([output == state for output in self.model.search.outputs])
-        return self.data[is_direct[self.data.observable] & np.isnan(self.data.since)]
+        return self.data[self._measures(state)]
 
     def at(self, conditions: Floats, levels: Mapping[str, float]) -> Flags:
         """Tell which of these conditions [..., C] have all the given levels. No levels means none of them."""
