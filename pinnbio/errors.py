@@ -28,8 +28,12 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 def listed(names: Sequence[str], most: int = 30) -> str:
-    names = [*names[:most], f"{len(names) - most} more"] if len(names) > most + 1 else names
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    """Return names as "a, b and c". Those past the first `most` are only counted."""
+    if len(names) > most + 1:
+        names = [*names[:most], f"{len(names) - most} more"]
+    if len(names) < 2:
+        return "".join(names)
+    return f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def command_to_type(**settings: object) -> str:

@@ -64,7 +64,7 @@ def _spelled_truth(given: Any) -> Any:
 
 
 # Names, or labels in a table. YAML and Hydra read the labels true and false as truth values.
-Labels = Annotated[list[Annotated[str, pydantic.BeforeValidator(_spelled_truth)]], ONE_OR_MORE]
+Texts = Annotated[list[Annotated[str, pydantic.BeforeValidator(_spelled_truth)]], ONE_OR_MORE]
 
 
 def _with_plain_numbers(given: Any) -> Any:

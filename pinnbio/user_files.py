@@ -1,7 +1,8 @@
-"""Reading a user's file: its bytes, its text, and the keys and values of YAML."""
+"""A user's files: reading their bytes and their text, and reading and writing YAML."""
 
 import math
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -48,8 +49,15 @@ _Loader.yaml_implicit_resolvers = {
     first: [(tag, pattern) for tag, pattern in rules if not tag.endswith((":bool", ":int", ":float", ":timestamp"))]
     for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
 }
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes YAML with quotes around any text that `_Loader` would take for a number, such as the labels 08 and 1E5."""
+
+
 for _tag, _pattern in _SCALARS.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"^({_pattern})$"), None)
+    for _side in (_Loader, _Dumper):
+        _side.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"^({_pattern})$"), None)
 
 
 def read_bytes(path: Path, megabytes: int = MAX_TABLE_MB) -> bytes:
@@ -114,3 +122,8 @@ def parse_yaml(text: str, origin: str) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise InputError(f"{origin} holds no 'key: value' pairs. A model file starts with 'states:'.")
     return content
+
+
+def as_yaml(content: Mapping[str, Any]) -> str:
+    """Return the text of a YAML file that `parse_yaml` reads back as this content."""
+    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True)

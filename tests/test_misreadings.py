@@ -80,6 +80,21 @@ def test_levels_that_are_numbers_come_in_their_order(read):
     assert list(read(model, text, table={"rules": "0.2"}).model.parameters) == ["k[1]", "k[10]", "k[0.5]", "k[2.5]"]
 
 
+@pytest.mark.parametrize("levels", [["1E5", "08"], [1e5, 8]])
+def test_labels_that_look_like_numbers_survive_saving(levels, tmp_path):
+    model = DECAY | {"parameters": {"k": {"start": 1, "per": "cage"}}, "levels": {"cage": levels}}
+    table = {"time": [1, 2, 1, 2], "cage": ["08", "08", "1E5", "1E5"], "y": 5 * np.exp([-1, -2, -2, -4])}
+    result = pinnbio.fit(model, table, intervals="none", baselines=[], quiet=True)
+    opened = pinnbio.load(result.save(tmp_path / "fit", report=False))
+    assert list(opened.problem.model.parameters) == list(result.problem.model.parameters)
+    assert opened.predict([1], {"cage": 8})["value"][0] == pytest.approx(5 / np.e)
+
+
+def test_a_range_of_dates_is_no_date(read):
+    with pytest.raises(InputError, match="not a whole date"):
+        read(DECAY, "time,y\n2024-01-01/2024-01-07,5\n2024-01-08/2024-01-14,4\n")
+
+
 @pytest.mark.parametrize(("levels", "codes"), [({}, [0, 1]), ({"fed": [True, False]}, [1, 0])])
 def test_true_and_false_are_a_condition(read, levels, codes):
     data = read(DECAY | {"conditions": "fed", "levels": levels}, "time,fed,y\n1,FALSE,3\n1,TRUE,4\n").data

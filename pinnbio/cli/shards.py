@@ -6,15 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from pinnbio.cli.jobs import Job, run_all
 from pinnbio.cli.saved import FILE_KEYS, identity, saved_config
 from pinnbio.cli.sweeps import MERGED, Records, compare_jobs, is_sweep, job_records, unfinished_jobs
 from pinnbio.errors import InputError, command_to_type, listed
 from pinnbio.files import write_file
 from pinnbio.run.record import CHECKPOINTS, FINISHED, RunRecord, read_record
-from pinnbio.user_files import read_yaml
+from pinnbio.user_files import as_yaml, read_yaml
 from pinnbio.version import __version__
 
 MOST_LISTED = 50  # shards or jobs in a message, which a user needs by number to run them again
@@ -152,7 +150,7 @@ def _copy_inputs(shard: Path, target: Path) -> None:
     config.pop("shards", None)
     if config.get("device") == "cuda":
         config["device"] = "auto"  # what is left to do needs no GPU, and the machine that merges may have none
-    write_file(target / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+    write_file(target / "config.yaml", as_yaml(config))
 
 
 def _copy_checkpoints(shard: Path, target: Path) -> None:

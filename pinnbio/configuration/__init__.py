@@ -1,9 +1,10 @@
 """From typed arguments or Python's keywords to a validated config, which gives a problem and its settings."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from pinnbio.errors import InputError
-from pinnbio.user_files import read_yaml
 
 
 def _conf_folder() -> Path:
@@ -17,9 +18,9 @@ def _conf_folder() -> Path:
 CONF = _conf_folder()
 
 
-def is_petab_problem(path: Path) -> bool:
-    """Tell whether a YAML file is a PEtab problem, and not a model file."""
-    return "format_version" in read_yaml(path)
+def is_petab_problem(content: Mapping[str, Any]) -> bool:
+    """Tell whether a YAML file's content is a PEtab problem, and not a model."""
+    return "format_version" in content
 
 
 def refuse_bare_sbml(path: Path) -> None:

@@ -207,7 +207,7 @@ class Arguments:
                 content[key] = str(path.parent / Path(content[key]).expanduser())
 
         if not self._has_own_model and _is_whole_model(content.get("model")):
-            self._defaults["model"] = self._store.written_out(content.pop("model"), path)
+            self._defaults["model"] = self._store.own_model(content.pop("model"), path)
         elif "model" not in content and (content.get("models") or content.get("run")):
             self._defaults["model"] = self._store.no_model()
         if isinstance(content.get("models"), list):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import Field, NonNegativeInt, model_validator
 
 from pinnbio.configuration import CONF, unread
+from pinnbio.configuration.dotted import key_parts
 from pinnbio.configuration.unread import FITTING_TASKS, Typed
 from pinnbio.data.settings import TableSettings
 from pinnbio.errors import InputError, suggest
@@ -109,7 +110,7 @@ class Config(Settings, TableSettings):
         """Return the simulation's settings, in which what the user typed beats what a built-in model brings."""
         truth = dict(self.simulate.truth)
         if self.task not in FITTING_TASKS:
-            changed = {key.split(".")[2] for key in typed if key.startswith("model.parameters.")}
+            changed = {key_parts(key)[2] for key in typed if key.startswith("model.parameters.")}
             for name in changed:
                 if f"simulate.truth.{name}" not in typed:
                     truth.pop(name, None)
@@ -187,9 +188,9 @@ class Config(Settings, TableSettings):
 
     def _petab_problem(self, path: Path, layout: "Layout") -> "Problem":
         from pinnbio.problem.loading import problem_of
-        from pinnbio.problem.petab.problem import table_of
+        from pinnbio.problem.petab.problem import converted_table
 
-        return problem_of(self.spec, table_of(path), layout)
+        return problem_of(self.spec, converted_table(path), layout)
 
     def _user_problem(self, source: "Path | pd.DataFrame", layout: "Layout", values_needed: bool) -> "Problem":
         from pinnbio.problem.loading import problem_of

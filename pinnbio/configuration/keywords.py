@@ -20,6 +20,7 @@ from pinnbio.model.python_values import ModelSource, elapsed, is_yaml_text, plai
 from pinnbio.problem.problem import Problem
 from pinnbio.schema import Schema
 from pinnbio.settings import Settings
+from pinnbio.user_files import read_yaml
 
 CHOICES = ("seeds", "loss", "budget", "experiment")  # given as text or a path, these name a file of settings
 TIME_KEYS = (("until",), ("holdout", "keep"))  # these may hold dates, which count from the table's first
@@ -145,7 +146,7 @@ def _brings_settings(model: ModelSource) -> bool:
     refuse_bare_sbml(path)
     if isinstance(model, str) and not path.suffix and not path.is_file():
         return True
-    return is_petab_problem(path)
+    return is_petab_problem(read_yaml(path))
 
 
 def _chosen(model: ModelSource | None, choices: Mapping[str, Any], has_table: bool) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from hydra.core.config_store import ConfigStore
 from pinnbio.configuration import CONF, is_petab_problem, refuse_bare_sbml
 from pinnbio.configuration.grammar import inert
 from pinnbio.errors import InputError, suggest
-from pinnbio.model.spec import parse_model, read_model
+from pinnbio.model.spec import model_in_file
 from pinnbio.user_files import read_yaml
 
 TOP_LEVEL = "_global_"  # Hydra's package for an option whose keys are those of the whole config
@@ -71,20 +71,21 @@ class OptionStore:
         if not is_file_name(value):
             return built_in("model", value)
         path = Path(value).expanduser()
-        if is_petab_problem(path):
+        content = read_yaml(path)
+        if is_petab_problem(content):
             return self._petab_problem(path)
-        return self.add("model", str(path), read_model(path).model_dump(exclude_unset=True), package="model")
+        return self.own_model(content, path)
 
-    def written_out(self, content: Mapping[str, Any], experiment: Path) -> str:
-        """Return the option for a model that stands in an experiment file."""
-        spec = parse_model({"name": experiment.stem, **content}, str(experiment), experiment.parent)
-        return self.add("model", str(experiment), spec.model_dump(exclude_unset=True), package="model")
+    def own_model(self, content: Mapping[str, Any], path: Path) -> str:
+        """Return the option for a model that stands in this model file or experiment file."""
+        spec = model_in_file(content, path)
+        return self.add("model", str(path), spec.model_dump(exclude_unset=True), package="model")
 
     def _petab_problem(self, path: Path) -> str:
         """Store a PEtab problem's model. Like a built-in model, it brings a study of the same name."""
-        from pinnbio.problem.petab.problem import spec_of
+        from pinnbio.problem.petab.problem import converted_model
 
-        name = self.add("model", str(path), spec_of(path).model_dump(exclude_unset=True), package="model")
+        name = self.add("model", str(path), converted_model(path).model_dump(exclude_unset=True), package="model")
         study = read_yaml(CONF / "study" / "petab.yaml") | {"petab": str(path)}
         ConfigStore.instance().store(name, inert(study), "study", TOP_LEVEL)
         return name

@@ -7,7 +7,7 @@ import numpy as np
 
 from pinnbio.data.names import matches
 from pinnbio.data.numbers import is_missing
-from pinnbio.data.records import COMPARTMENT_STEP, Event, Events, Records
+from pinnbio.data.records import COMPARTMENT_STEP, Evid, Records, RowKinds
 from pinnbio.errors import InputError, suggest
 from pinnbio.model.dosing import Route
 from pinnbio.model.spec import ModelSpec
@@ -54,12 +54,12 @@ class Doses:
         return Doses(*(getattr(self, one.name)[rows] for one in fields(self)))
 
 
-def gives_doses(events: Events, spec: ModelSpec, needs_doses: bool) -> bool:
+def gives_doses(kinds: RowKinds, spec: ModelSpec, needs_doses: bool) -> bool:
     """Return whether the table's records give the doses, or stop if that is in doubt: no dose may count twice.
 
     A model `needs_doses` if all its states would stay at 0 without them.
     """
-    records = events.records
+    records = kinds.records
     table = records.table
     choice = table.options.doses
     if spec.doses and choice:
@@ -67,7 +67,7 @@ def gives_doses(events: Events, spec: ModelSpec, needs_doses: bool) -> bool:
     if spec.doses or choice is False:
         return False
     if "amt" not in records.columns:
-        if choice or spec.dosing or (needs_doses and events.is_dose.any()):
+        if choice or spec.dosing or (needs_doses and kinds.is_dose.any()):
             raise InputError(
                 f"{table.origin} has no column of amounts that the model leaves to dose records. Name it with "
                 "columns.amt=HEADER, and do not list it under 'conditions'."
@@ -75,15 +75,15 @@ def gives_doses(events: Events, spec: ModelSpec, needs_doses: bool) -> bool:
         return False
     if choice:
         return True
-    if events.doubtful.any():
+    if kinds.doubtful.any():
         raise InputError(
-            f"{table.where(records.lines[events.doubtful][0])} has both an amount and a measurement, and no evid. "
+            f"{table.where(records.lines[kinds.doubtful][0])} has both an amount and a measurement, and no evid. "
             "Give table.doses=true if every row with an amount is a dose, or table.doses=false if the model has "
             "its doses already. If a row is both, write it as two rows."
         )
     if spec.dosing:
         return True
-    if not events.changes_states.any():
+    if not kinds.changes_states.any():
         return False
     if needs_doses:
         return True
@@ -93,11 +93,11 @@ def gives_doses(events: Events, spec: ModelSpec, needs_doses: bool) -> bool:
     )
 
 
-def read_doses(events: Events, spec: ModelSpec, time: Floats, conditions: Floats) -> Doses:
+def read_doses(kinds: RowKinds, spec: ModelSpec, time: Floats, conditions: Floats) -> Doses:
     """Return the records of the rows that change the states, whose times and conditions are given."""
-    rows = events.changes_states
-    is_dose = events.is_dose[rows]
-    doses = events.records.only(events.is_dose)
+    rows = kinds.changes_states
+    is_dose = kinds.is_dose[rows]
+    doses = kinds.records.only(kinds.is_dose)
     steady, interval, count = _repeats(doses)
     amount = _amounts(doses, is_constant=(steady > 0) & (interval == 0))
     state = _states(doses, spec)
@@ -110,7 +110,7 @@ def read_doses(events: Events, spec: ModelSpec, time: Floats, conditions: Floats
         return spread
 
     return Doses(
-        line=np.asarray(events.records.lines[rows]),
+        line=np.asarray(kinds.records.lines[rows]),
         time=time,
         conditions=conditions,
         state=with_resets(state, NO_STATE),
@@ -120,7 +120,7 @@ def read_doses(events: Events, spec: ModelSpec, time: Floats, conditions: Floats
         interval=with_resets(interval, 0),
         count=with_resets(count, 0),
         steady=with_resets(steady, 0),
-        reset=np.isin(events.kind[rows], [Event.RESET, Event.RESET_AND_DOSE]),
+        reset=np.isin(kinds.evid[rows], [Evid.RESET, Evid.RESET_AND_DOSE]),
         columns=np.empty((len(is_dose), 0)),
     )
 

@@ -76,7 +76,7 @@ class HeaderSearch:
 
     @staticmethod
     def _first_with_times(candidates: list[Header], top: list[list[str]]) -> Header:
-        """A header of times may have an empty corner, and so fewer cells than the rows of numbers under it."""
+        """Return the first row of times. Its corner may be empty, so it may have fewer cells than the rows under it."""
         widest = max(candidate.width for candidate in candidates)
         full = [candidate for candidate in candidates if 2 * candidate.width >= widest]
         most_named = max(candidate.named for candidate in full)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pinnbio.data.layout import Layout
 from pinnbio.data.measurements import Measurements
-from pinnbio.data.names import matches, natural_order, whole_numbers_first
+from pinnbio.data.names import matching_labels, natural_order, whole_numbers_first
 from pinnbio.data.numbers import is_missing
 from pinnbio.data.subjects import Subjects
 from pinnbio.data.table import Table
@@ -86,7 +86,7 @@ class Keys:
         for label in spellings:
             if label in codes:
                 continue
-            found = matches(label, levels)
+            found = matching_labels(label, levels)
             if len(found) != 1:
                 raise InputError(f"{self._table.origin}: '{label}' is no level of {name}. {suggest(label, levels)}")
             codes[label] = float(found[0])

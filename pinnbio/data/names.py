@@ -20,7 +20,7 @@ def folded(text: str) -> str:
 
 def _folded_without_unit(text: str) -> str:
     # NONMEM's users write the header as a comment, "#ID", so that NONMEM skips it.
-    return folded(_UNIT_IN_BRACKETS.sub("", text).lstrip("#"))
+    return folded(_UNIT_IN_BRACKETS.sub("", unicodedata.normalize("NFKC", text)).lstrip("#"))
 
 
 def matches(name: str, labels: Sequence[str]) -> list[int]:
@@ -42,10 +42,23 @@ def spelled_among(names: Sequence[str], labels: Sequence[str]) -> list[str]:
     return [name for name in names if folded(name) in spellings]
 
 
+def _number_in(label: str) -> float | None:
+    return float(label.replace(",", ".")) if _NUMBER.fullmatch(label) else None
+
+
+def matching_labels(wanted: str, labels: Sequence[str]) -> list[int]:
+    """Return the places of the labels that spell `wanted` or, failing that, are the same number, as 10.0 and 10 are."""
+    found = matches(wanted, labels)
+    number = _number_in(wanted)
+    if found or number is None:
+        return found
+    return [place for place, label in enumerate(labels) if _number_in(label) == number]
+
+
 def natural_order(label: str) -> tuple[float, str]:
     """Return a sort key that puts numbers first, in their order, and then the other labels."""
-    number = float(label.replace(",", ".")) if _NUMBER.fullmatch(label) else math.inf
-    return number, label
+    number = _number_in(label)
+    return math.inf if number is None else number, label
 
 
 def whole_numbers_first(label: str) -> tuple[float, str]:

@@ -15,7 +15,7 @@ from pinnbio.data.layout import Layout, Source
 from pinnbio.data.measurements import Measurements
 from pinnbio.data.names import quoted
 from pinnbio.data.numbers import flagged, is_starred
-from pinnbio.data.records import Events, Records, has_value, read_events, record_columns
+from pinnbio.data.records import Records, RowKinds, has_value, read_kinds, record_columns
 from pinnbio.data.schedules import Scheduled, scheduled
 from pinnbio.data.series import (
     refuse_mixed_compartments,
@@ -58,15 +58,15 @@ class TableReading:
         names = [] if planned else list(spec.observables)
         sources = dict(zip(names, layout.sources(self.table, names), strict=True))
         signals = {name: layout.input_source(self.table, name) for name in spec.inputs}
-        self._events = self._selected_rows(list(sources.values()))
-        self._with_doses = gives_doses(self._events, spec, needs_doses)
+        self._kinds = self._selected_rows(list(sources.values()))
+        self._with_doses = gives_doses(self._kinds, spec, needs_doses)
         self._count_rows([*sources.values(), *signals.values()], planned)
         observed = {name: self._observed(name, source) for name, source in sources.items()}
         input_values = [self._input(name, source) for name, source in signals.items()]
 
-        sample_lines = [self._events.samples] if planned else [cells.index for cells in observed.values()]
+        sample_lines = [self._kinds.samples] if planned else [cells.index for cells in observed.values()]
         input_lines = [cells.index for cells in input_values]
-        dose_lines = self._events.records.lines[self._events.changes_states & self._with_doses]
+        dose_lines = self._kinds.records.lines[self._kinds.changes_states & self._with_doses]
         needed = pd.Index(np.unique(np.concatenate([*sample_lines, *input_lines, dose_lines])))
         self._keys = Keys(self.table, spec, layout, needed, self._marks(needed), self._with_doses)
         self.labels = self._keys.labels
@@ -90,7 +90,7 @@ class TableReading:
             minutes_first=self._keys.times.minutes_first,
         )
 
-    def _selected_rows(self, sources: list[Source]) -> Events:
+    def _selected_rows(self, sources: list[Source]) -> RowKinds:
         """Return what the selected rows are. Choosing times or variables leaves a subject's doses in place."""
         table = self.table
         columns = record_columns(table, self._spec, self._layout)
@@ -106,42 +106,42 @@ class TableReading:
                 selected_if_dose &= chosen | table.missing(column)
         if "amt" in columns and (selected_if_dose != selected).any():
             candidates = Records(table, columns, table.cells.index[selected_if_dose])
-            selected[selected_if_dose] |= read_events(candidates, sources).changes_states
+            selected[selected_if_dose] |= read_kinds(candidates, sources).changes_states
         self._left_out["value not selected" if table.stacking else "row not selected"] = int((~selected).sum())
-        return read_events(Records(table, columns, table.cells.index[selected]), sources)
+        return read_kinds(Records(table, columns, table.cells.index[selected]), sources)
 
     def _count_rows(self, sources: list[Source], planned: bool) -> None:
         """Count the selected rows that give no measurement, whatever their cells hold."""
-        events = self._events
-        records = events.records
+        kinds = self._kinds
+        records = kinds.records
         if self._with_doses:
-            ignored = has_value(records, sources[: len(self._spec.observables)]) & events.changes_states
+            ignored = has_value(records, sources[: len(self._spec.observables)]) & kinds.changes_states
             self._left_out["value in the row of a dose"] = 0 if planned else int(ignored.sum())
-            not_given = (records.numbers("amt") != 0) & ~events.is_dose
+            not_given = (records.numbers("amt") != 0) & ~kinds.is_dose
             self._left_out["amount in a row whose evid is no dose"] = int(not_given.sum())
         else:
-            self._left_out["row of a dose or reset that is not applied"] = int(events.changes_states.sum())
+            self._left_out["row of a dose or reset that is not applied"] = int(kinds.changes_states.sum())
         if planned:
             return
-        unmeasured = ~events.measured & ~events.changes_states
+        unmeasured = ~kinds.measured & ~kinds.changes_states
         self._left_out["row that evid or mdv marks as no measurement"] = int(unmeasured.sum())
         if self._layout.is_long(self.table):
             variable = self._layout.column(self.table, "variable")
             value = self._layout.column(self.table, "value")
             self._used.add(variable)
             read = np.concatenate([source.lines for source in sources if source.column == value])
-            others = self.table.cells[variable].loc[records.lines[events.measured].difference(read)]
+            others = self.table.cells[variable].loc[records.lines[kinds.measured].difference(read)]
             self._left_out[f"other variable: {quoted(others.unique().tolist())}"] = len(others)
 
     def _scheduled(self, lines: pd.Index) -> Scheduled:
         """Read the dose records in these lines, and join them with the measurements."""
-        records = self._events.records
+        records = self._kinds.records
         self._used.update(records.columns.values())
         if len(self._spec.observables) == 1 and not self._layout.is_long(self.table):
             refuse_mixed_compartments(replace(records, lines=pd.Index(self.data.line)))
         rows = self._keys.rows(lines)
         time = rows.pop("time").to_numpy()
-        doses = read_doses(self._events, self._spec, time, rows.to_numpy(dtype=float))
+        doses = read_doses(self._kinds, self._spec, time, rows.to_numpy(dtype=float))
         subject = self._keys.subject_of(self._keys.lines)
         refuse_shared_doses(self.table, self._keys.lines, subject)
         unseen = ~subject.loc[lines].isin(subject.loc[self.data.line])
@@ -156,7 +156,7 @@ class TableReading:
     def _observed(self, name: str, source: Source) -> pd.DataFrame:
         """Return an observable's `value` and `censoring` by line, and its `sd` if sub-columns give one."""
         table = self.table
-        lines = source.lines.intersection(self._events.records.lines[self._events.measured])
+        lines = source.lines.intersection(self._kinds.records.lines[self._kinds.measured])
         columns = subcolumns_of(table, source.column, lines)
         self._used.update(columns.all)
         cells = pd.concat([table.readings(column, self._unstarred(column, lines)) for column in columns.values])
@@ -191,14 +191,14 @@ class TableReading:
 
     def _with_cens(self, cells: pd.DataFrame) -> pd.DataFrame:
         """Apply a `cens` column, where 1 means that the truth is below the value, and -1 that it is above."""
-        records = replace(self._events.records, lines=cells.index)
+        records = replace(self._kinds.records, lines=cells.index)
         cens = records.codes("cens", [-1, 0, 1], "1 if the truth is below the value, -1 if above it, and otherwise 0")
         return cells.assign(censoring=np.where(cens != 0, -cens, cells["censoring"]))
 
     def _input(self, name: str, source: Source) -> pd.DataFrame:
         """Return an input's values by line. Rows of doses have them too."""
         table = self.table
-        lines = source.lines.intersection(self._events.records.lines)
+        lines = source.lines.intersection(self._kinds.records.lines)
         columns = subcolumns_of(table, source.column, lines)
         self._used.update(columns.values)
         parts = []
@@ -214,7 +214,7 @@ class TableReading:
         """Return the rows without a value whose time matters: as a first date, or as the start of an increment."""
         if self._time_column is None:
             return needed[:0]
-        times = self.table.cells[self._time_column].loc[self._events.records.lines.difference(needed)]
+        times = self.table.cells[self._time_column].loc[self._kinds.records.lines.difference(needed)]
         marked = flagged(times, dates.is_date)
         if self._spec.uses("increments"):
             marked |= flagged(times, _STARTS_LIKE_A_NUMBER.match)
@@ -274,7 +274,7 @@ class TableReading:
         if not (self._keys.each and sources):
             return ()
         labels = self.table.cells[self._keys.each]
-        about = self._events.records.lines.intersection(np.concatenate([source.lines for source in sources]))
+        about = self._kinds.records.lines.intersection(np.concatenate([source.lines for source in sources]))
         measured = set(map(tuple, labels.loc[self.data.line].drop_duplicates().to_numpy()))
         groups = map(tuple, labels.loc[about].drop_duplicates().to_numpy())
         return tuple(group for group in groups if all(group) and group not in measured)

@@ -12,7 +12,7 @@ from pinnbio.model.spec import ModelSpec
 from pinnbio.shapes import Flags, Floats
 
 
-class Event(IntEnum):
+class Evid(IntEnum):
     """The values of `evid`."""
 
     MEASUREMENT = 0
@@ -24,7 +24,7 @@ class Event(IntEnum):
 
 # In the older code of nlmixr2's data sets, an evid of 101 is a bolus into compartment 1, and 201 into compartment 2.
 COMPARTMENT_STEP = 100
-_OLDER_CODES = np.arange(1, 100) * COMPARTMENT_STEP + Event.DOSE
+_OLDER_CODES = np.arange(1, 100) * COMPARTMENT_STEP + Evid.DOSE
 
 
 def record_columns(table: Table, spec: ModelSpec, layout: Layout) -> dict[str, int]:
@@ -69,27 +69,28 @@ class Records:
             raise self.table.fault(self.columns[name], self.lines[faulty][0], reason)
 
     def codes(self, name: str, allowed: list[int], meaning: str) -> Floats:
+        """Return a column of codes, after refusing any that is not `allowed`. `meaning` explains them."""
         values = self.numbers(name)
         self.refuse(name, ~np.isin(values, allowed), f"is no code of {name}. Give {meaning}.")
         return values
 
 
 @dataclass(frozen=True)
-class Events:
-    """What each row is."""
+class RowKinds:
+    """What each row is: a measurement, a dose, a reset or nothing."""
 
     records: Records
-    kind: np.ndarray  # of `Event`
+    evid: np.ndarray  # of `Evid`
     measured: Flags  # whether its values are measurements
     doubtful: Flags  # whether it has both an amount and a measurement, and no evid to say which counts
 
     @property
     def is_dose(self) -> Flags:
-        return np.isin(self.kind, [Event.DOSE, Event.RESET_AND_DOSE])
+        return np.isin(self.evid, [Evid.DOSE, Evid.RESET_AND_DOSE])
 
     @property
     def changes_states(self) -> Flags:
-        return self.is_dose | (self.kind == Event.RESET)
+        return self.is_dose | (self.evid == Evid.RESET)
 
     @property
     def samples(self) -> pd.Index:
@@ -108,16 +109,16 @@ def has_value(records: Records, sources: list[Source]) -> Flags:
     return found
 
 
-def read_events(records: Records, sources: list[Source]) -> Events:
+def read_kinds(records: Records, sources: list[Source]) -> RowKinds:
     """Say what each row is, by its `evid` and `mdv`, or as NONMEM does without them: by having an amount."""
     nowhere = np.zeros(len(records), dtype=bool)
     if not records.columns.keys() & {"evid", "mdv", "amt"}:
-        return Events(records, np.zeros(len(records), dtype=int), ~nowhere, nowhere)
+        return RowKinds(records, np.zeros(len(records), dtype=int), ~nowhere, nowhere)
     evid = records.numbers("evid", missing=np.nan)
-    evid[np.isin(evid, _OLDER_CODES)] = Event.DOSE
+    evid[np.isin(evid, _OLDER_CODES)] = Evid.DOSE
     unstated = np.isnan(evid)
     meaning = "0 for a measurement, 1 for a dose, 2 for neither, 3 for a reset, or 4 for a reset and a dose"
-    records.refuse("evid", ~unstated & ~np.isin(evid, list(Event)), f"is no code of evid. Give {meaning}.")
+    records.refuse("evid", ~unstated & ~np.isin(evid, list(Evid)), f"is no code of evid. Give {meaning}.")
     ignored = records.codes("mdv", [0, 1], "0 for a measurement, or 1 for a row without one") == 1
 
     has_amount = unstated & (records.numbers("amt") != 0)
@@ -129,5 +130,5 @@ def read_events(records: Records, sources: list[Source]) -> Events:
         # If every measurement has an amount beside it, the column only repeats the subject's dose.
         only_repeats = not (valued & ~has_amount).any()
         has_amount = nowhere if only_repeats else has_amount & ~doubtful
-    kind = np.where(unstated, np.where(has_amount, Event.DOSE, Event.MEASUREMENT), evid).astype(int)
-    return Events(records, kind, (kind == Event.MEASUREMENT) & ~ignored, doubtful)
+    evid[unstated] = np.where(has_amount[unstated], Evid.DOSE, Evid.MEASUREMENT)
+    return RowKinds(records, evid.astype(int), (evid == Evid.MEASUREMENT) & ~ignored, doubtful)

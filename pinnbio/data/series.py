@@ -57,7 +57,7 @@ def refuse_unnamed_subjects(table: Table, data: Measurements, replicates: list[i
 
 
 def refuse_mixed_series(table: Table, data: Measurements, each: list[int], unused: list[int]) -> None:
-    """Repeated times are replicates, unless an unused column shows that they belong to separate series.
+    """Refuse to take repeated times for replicates if an unused column shows that they belong to separate series.
 
     Times repeat only within a subject, so a column that is constant within each never splits a series.
     """

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import PositiveInt, field_validator
 
-from pinnbio.schema import Labels, Schema
+from pinnbio.schema import Schema, Texts
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": " "}
 DECIMAL_MARKS = {"point": ".", "comma": ","}
@@ -24,7 +24,7 @@ class TableOptions(Schema):
     clock: Clock | None = None
     subcolumns: Literal["replicates", "mean_sd_n", "ignore"] | None = None
     comments: bool | None = None  # whether rows that begin with '#' are left out
-    summary_rows: Labels | None = None  # the labels of the rows that sum up others
+    summary_rows: Texts | None = None  # the labels of the rows that sum up others
     doses: bool | None = None
     rules: Literal["0.2", "0.3"] = "0.3"  # a saved run is always read by the rules of the release that wrote it
 
@@ -54,10 +54,10 @@ class TableSettings(Schema):
 
     data: str | None = None
     columns: dict[str, str] = {}
-    replicates: Labels = []
-    subjects: Labels = []
-    each: Labels = []
-    select: dict[str, Labels] = {}
+    replicates: Texts = []
+    subjects: Texts = []
+    each: Texts = []
+    select: dict[str, Texts] = {}
     across: str | None = None
     table: TableOptions = TableOptions()
 

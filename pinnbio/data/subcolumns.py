@@ -89,7 +89,7 @@ def _doubt_about(values: Floats) -> str | None:
 
 
 def _could_be_sd_and_count(sd: Floats, count: Floats) -> bool:
-    """Counts of replicates are whole numbers, and mostly the same one."""
+    """Tell whether the SDs are never negative, and the counts are whole numbers that are mostly the same."""
     count = count[~np.isnan(count)]
     if not len(count) or (sd < 0).any() or (count < 1).any() or (count % 1 != 0).any():
         return False

@@ -37,7 +37,7 @@ _MONTH = re.compile(r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?")
 _DATE_WITH_CENTURY = re.compile(r"\d{4}-\d\d?-\d|\d\d?([-/.])\d\d?\1\d{4}")
 _EPOCH = datetime(2000, 1, 1)  # Dates are kept as seconds from here.
-_ANOTHER_YEAR = datetime(2004, 1, 1)
+_ANOTHER_YEAR = datetime(2004, 1, 1)  # A date that changes with this default has no year. Both are leap years.
 
 
 def is_date(text: str) -> bool:
@@ -122,6 +122,8 @@ def _since_epoch(date: datetime) -> float:
 
 def _date_seconds(text: str, day_first: bool, year_first: bool = False) -> float | None:
     """Return the seconds of a date, or None if the text is no whole date with its parts in that order."""
+    if len(_DATE_WITH_CENTURY.findall(text)) > 1:  # The parser would take the end of a range for a time of day.
+        return None
     numeric = _NUMERIC_DATE.search(text)
     year_first = year_first or bool(re.match(r"\d{4}", numeric[1] if numeric else text))
     order = {"dayfirst": day_first and not year_first, "yearfirst": year_first}
@@ -171,7 +173,7 @@ def read_dates(
     if doubtful:
         remedy = "Write the dates as 2024-03-01, or for a table give table.date_format=d/m/y or m/d/y."
         raise fault(doubtful[0], f"could have the day or the month first. {remedy}")
-    return {text: float(seconds or 0) for text, seconds in whole[0].items()}
+    return {text: seconds for text, seconds in whole[0].items() if seconds is not None}
 
 
 @cache

@@ -9,7 +9,7 @@ import numpy as np
 from sympy import Expr, S, Symbol
 
 from pinnbio.errors import InputError, suggest
-from pinnbio.model.equations import TIME, Equations
+from pinnbio.model.equations import TIME, Equations, free_symbols
 from pinnbio.model.parser import Parser
 from pinnbio.model.reported import MOST_VALUES, Derived, Instance, Summarised, is_estimate, symbols_behind
 from pinnbio.model.spec import ModelSpec
@@ -17,7 +17,9 @@ from pinnbio.model.splines import coefficient_names
 from pinnbio.model.unknowns import ParameterSpec
 from pinnbio.shapes import Flags, Floats, Ints
 
-Labels = Mapping[str, Mapping[float, str]]  # condition -> the number that stands for a level -> the table's spelling
+LevelLabels = Mapping[
+    str, Mapping[float, str]
+]  # condition -> the number that stands for a level -> the table's spelling
 MAX_PARAMETERS = 2000  # each step of a fit factorises a dense matrix of this order
 
 
@@ -63,14 +65,16 @@ class Model:
         observed = self.full.outputs[len(self.states) :]
         with_priors = [_estimated_definition(parsed, name) for name in spec.priors]
         self.search = self.full.reaching([*observed, *parsed.sds.values(), *with_priors])
-        # definition -> the output of `search` that is its value
-        self.prior_output = {name: place for place, name in enumerate(spec.priors, len(observed) + len(parsed.sds))}
-        # observable -> the output of `search` that is its SD
-        self.sd_output = {observable: len(observed) + rank for rank, observable in enumerate(parsed.sds)}
+        first_sd = len(observed)
+        first_prior = first_sd + len(parsed.sds)
+        # The outputs of `search` that hold each observable's SD, and each definition that has a prior.
+        self.sd_output = {observable: place for place, observable in enumerate(parsed.sds, first_sd)}
+        self.prior_output = {name: place for place, name in enumerate(spec.priors, first_prior)}
 
         self._symbol_of = dict(zip(self.slots, self.full.parameters, strict=True))
         self._per = {self._symbol_of[name]: slot.per for name, slot in self.slots.items()}
         self._definitions = {name: one for name, one in parsed.definitions.items() if is_estimate(one, self.full)}
+        # Definitions that are neither used nor reported would vanish without a word, so a note names them.
         self._unused = [name for name in spec.definitions if name not in parsed.used and name not in self._definitions]
         self._summaries = {name: self.full.reaching([curve]) for name, curve in parsed.summaries.items()}
         self._lay_out({}, np.zeros((1, len(self.conditions))))
@@ -80,15 +84,15 @@ class Model:
         """Whether other experiments would give it other parameters, or other values to report."""
         if self._codes or self._summaries:
             return bool(self.conditions)
-        return any(formula.free_symbols & set(self.full.conditions) for formula in self._definitions.values())
+        return not free_symbols(self._definitions.values()).isdisjoint(self.full.conditions)
 
-    def at_levels(self, labels: Labels, experiments: Floats) -> "Model":
+    def at_levels(self, labels: LevelLabels, experiments: Floats) -> "Model":
         """Return the model for experiments with these conditions [E, C]."""
         model = copy(self)
         model._lay_out(labels, experiments)
         return model
 
-    def _lay_out(self, labels: Labels, experiments: Floats) -> None:
+    def _lay_out(self, labels: LevelLabels, experiments: Floats) -> None:
         """List the parameters, definitions and summaries that these experiments have."""
         self.labels = labels
         per_columns = [slot.per for slot in self.slots.values() if slot.per]
@@ -115,7 +119,7 @@ class Model:
 
     def _lay_out_reported(self, experiments: Floats) -> None:
         self.derived: dict[str, Derived] = {}
-        self.unreported = list(self._unused)  # the definitions that would otherwise vanish without a word
+        self.unreported = list(self._unused)
         for name, formula in self._definitions.items():
             instances = self._instances(name, formula.free_symbols, experiments)
             if len(instances) > MOST_VALUES and formula.free_symbols & set(self.full.conditions):

@@ -55,18 +55,26 @@ class Parser:
         if not self.full.states:  # a plain curve gets one state that stays at 0, so that nothing else need know
             self.full = self.full.extended(_symbols("x", 1), [S.Zero], [S.Zero])
         observed = {name: self._observable(name, observable) for name, observable in spec.observables.items()}
-        self.sds: dict[int, Expr] = {}  # by the observable's place
-        for place, (name, observable) in enumerate(spec.observables.items()):
-            if observable.sd_formula:
-                self.sds[place] = self._sd(name, observable.sd_formula, observed[name])
+        self.sds = self._sd_formulas(observed)  # by the observable's place
         self.summaries = {name: self._summarised(name, summary, observed) for name, summary in spec.summaries.items()}
-        no_effects = {self.meaning[name]: S.Zero for carried in self.carried for name in carried.effect_names}
-        self.definitions = {name: self._defined(name).xreplace(no_effects) for name in spec.definitions}
+        self.definitions = self._typical_definitions()
         self.full = replace(
             self.full,
             parameters=tuple(self._symbol_of.values()),
             outputs=(*self._states, *observed.values()),
         )
+
+    def _sd_formulas(self, observed: dict[str, Expr]) -> dict[int, Expr]:
+        sds = {}
+        for place, (name, observable) in enumerate(self.spec.observables.items()):
+            if observable.sd_formula:
+                sds[place] = self._sd(name, observable.sd_formula, observed[name])
+        return sds
+
+    def _typical_definitions(self) -> dict[str, Expr]:
+        """Return the definitions as they are on a typical occasion, whose effects are 0."""
+        no_effects = {self.meaning[name]: S.Zero for carried in self.carried for name in carried.effect_names}
+        return {name: self._defined(name).xreplace(no_effects) for name in self.spec.definitions}
 
     def _declare_names(self) -> None:
         spec = self.spec
@@ -168,7 +176,8 @@ class Parser:
             value = self._parse(initial, f"the initial value of {name}")
             return value.xreplace({TIME: number(self.spec.origin)})
         is_hidden = all(observable.value != name for observable in self.spec.observables.values())
-        if initial.start == 0 and is_hidden and not (initial.per or initial.prior or initial.random):
+        asks_for_estimate = initial.per or initial.prior or initial.random
+        if initial.start == 0 and is_hidden and not asks_for_estimate:
             return S.Zero
         if not initial.fixed:
             self.unknown_initial[f"{name}_0"] = list(self.spec.states).index(name)

@@ -13,7 +13,7 @@ from pinnbio.model.entries import DoseSpec, Equilibration, EventSpec, GateSpec, 
 from pinnbio.model.random_effects import CorrelatedSpec
 from pinnbio.model.tokens import TOKEN, names_used
 from pinnbio.model.unknowns import FunctionSpec, ParameterSpec
-from pinnbio.schema import ONE_OR_MORE, Labels, Schema
+from pinnbio.schema import ONE_OR_MORE, Schema, Texts
 from pinnbio.user_files import read_yaml
 
 # Beyond these sizes, differentiating and compiling a model would take minutes.
@@ -35,7 +35,7 @@ class ModelSpec(Schema):
     priors: dict[str, Prior] = {}  # of definitions
     functions: dict[str, FunctionSpec] = {}
     conditions: Annotated[list[str], ONE_OR_MORE] = []
-    levels: dict[str, Labels] = {}  # conditions that the table gives as labels, which count from 0
+    levels: dict[str, Texts] = {}  # conditions that the table gives as labels, which count from 0
     inputs: dict[str, InputSpec] = {}
     doses: Annotated[list[DoseSpec], ONE_OR_MORE] = []
     dosing: dict[str, DosingSpec] = {}
@@ -100,6 +100,7 @@ class ModelSpec(Schema):
 
     @property
     def occasion_columns(self) -> list[str]:
+        """The columns whose levels are a subject's occasions."""
         return list(dict.fromkeys(one.occasions.column for one in self.estimated.values() if one.occasions))
 
     @property
@@ -115,7 +116,8 @@ class ModelSpec(Schema):
     def dosing_columns(self) -> list[str]:
         """The names that `dosing` uses and nothing declares, which a table's columns may supply."""
         declared = {"t", "pi", *(name for section in _NAMED_SECTIONS for name in getattr(self, section))}
-        return list(dict.fromkeys(name for one in self.dosing.values() for name in one.names if name not in declared))
+        used = [name for dosing in self.dosing.values() for name in dosing.names]
+        return [name for name in dict.fromkeys(used) if name not in declared]
 
     @property
     def is_timeless(self) -> bool:
@@ -226,7 +228,12 @@ class ModelSpec(Schema):
 
 def read_model(path: Path) -> ModelSpec:
     """Read a model file."""
-    return parse_model({"name": path.stem, **read_yaml(path)}, str(path), path.parent)
+    return model_in_file(read_yaml(path), path)
+
+
+def model_in_file(content: Mapping[str, Any], path: Path) -> ModelSpec:
+    """Validate a model that was read from a file, after which it is named unless it says otherwise."""
+    return parse_model({"name": path.stem, **content}, str(path), path.parent)
 
 
 def parse_model(content: Mapping[str, Any], origin: str, folder: Path) -> ModelSpec:

@@ -28,7 +28,8 @@ def rests_at_zero(model: Model) -> bool:
     equations = model.full
     if not model.spec.states or model.spec.events or any(initial != 0 for initial in equations.initial):
         return False
-    values = dict.fromkeys(free_symbols(equations.rates), _ANY_VALUE) | dict.fromkeys(equations.states, S.Zero)
+    values = dict.fromkeys(free_symbols(equations.rates), _ANY_VALUE)
+    values |= dict.fromkeys(equations.states, S.Zero)
     return all(rate.xreplace(values).is_zero for rate in equations.rates)
 
 
@@ -38,7 +39,9 @@ def columns_behind(model: Model, symbols: set[Symbol]) -> set[str]:
     direct = {name for name, symbol in zip(model.conditions, equations.conditions, strict=False) if symbol in symbols}
     slots = zip(model.slots.values(), equations.parameters, strict=True)
     used = [slot for slot, symbol in slots if symbol in symbols]
-    return direct | {slot.per for slot in used if slot.per} | {slot.occasions.column for slot in used if slot.occasions}
+    per_columns = {slot.per for slot in used if slot.per}
+    occasion_columns = {slot.occasions.column for slot in used if slot.occasions}
+    return direct | per_columns | occasion_columns
 
 
 def checked_for(model: Model, table: Table, scheduled: Scheduled) -> Scheduled:

@@ -13,6 +13,8 @@ from pinnbio.shapes import Floats
 
 @dataclass(frozen=True)
 class Family:
+    """One law of noise."""
+
     code: int  # by which the kernels know it
 
     def variance(self, mean: Floats, scale: Floats) -> Floats:

@@ -18,7 +18,7 @@ from pinnbio.data.values import stated_sd
 from pinnbio.errors import InputError
 from pinnbio.model.dosing import RecordsSpec
 from pinnbio.model.entries import ObservableSpec
-from pinnbio.model.model import Labels, Model
+from pinnbio.model.model import LevelLabels, Model
 from pinnbio.model.spec import ModelSpec
 from pinnbio.problem.noise import Noise, Pool
 from pinnbio.problem.priors import Priors
@@ -187,7 +187,7 @@ class Problem:
             model=_parsed(spec.model_dump_json(exclude_unset=True)).at_levels(self.model.labels, self.data.experiments),
         )
 
-    def with_schedules(self, records: RecordsSpec, labels: Labels) -> "Problem":
+    def with_schedules(self, records: RecordsSpec, labels: LevelLabels) -> "Problem":
         """Return the problem with equations for other dose records, and so with the conditions that those need.
 
         Its parameters stay as they are. Its measurements serve only as a guide to the sizes of the states.

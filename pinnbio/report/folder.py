@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import yaml
-
 from pinnbio.analysis.tables import ALWAYS_WRITTEN
 from pinnbio.files import write_file
 from pinnbio.model.spec import ModelSpec
@@ -14,7 +12,7 @@ from pinnbio.result import Result
 from pinnbio.run.archive import write_arrays
 from pinnbio.run.csv_files import write_table
 from pinnbio.settings import FigureSettings
-from pinnbio.user_files import read_bytes
+from pinnbio.user_files import as_yaml, read_bytes
 
 if TYPE_CHECKING:
     from pinnbio.report.page import Page
@@ -23,7 +21,7 @@ TASKS_WITHOUT_DATA = ("simulate", "solve", "sensitivity")  # A table only tells 
 
 
 def _write_yaml(path: Path, content: Mapping[str, Any]) -> None:
-    write_file(path, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
+    write_file(path, as_yaml(content))
 
 
 def write_inputs(folder: Path, spec: ModelSpec | None, problem: Problem | None, settings: dict[str, Any]) -> None:

@@ -79,11 +79,16 @@ def _fold_count(problem: Problem, key: str) -> int:
 
 def _check_same_measurements(planned: Mapping[str, Plan]) -> None:
     """Refuse models that would be fitted to different measurements within the groups that all of them fit."""
-    fitted = {name: {_labels(group): group.data for group in plan.fitted_groups()} for name, plan in planned.items()}
+    fitted = {}
+    for name, plan in planned.items():
+        fitted[name] = {_labels(group): group.data for group in plan.fitted_groups()}
     shared = set.intersection(*(set(groups) for groups in fitted.values()))
-    used = {}
+    used = {}  # by model: the line and the value of each measurement
     for name, groups in fitted.items():
-        used[name] = sorted(pair for key in shared for pair in zip(groups[key].line, groups[key].value, strict=True))
+        pairs: list[tuple[int, float]] = []
+        for labels in shared:
+            pairs += zip(groups[labels].line, groups[labels].value, strict=True)
+        used[name] = sorted(pairs)
     first, *others = used.values()
     if any(other != first for other in others):
         counts = listed([f"{len(measurements)} for {name}" for name, measurements in used.items()])

@@ -19,7 +19,7 @@ from pinnbio.problem.problem import Problem
 from pinnbio.result import Result
 from pinnbio.shapes import Floats, Ints, grid_rows
 from pinnbio.tasks.exchange import Chooser
-from pinnbio.tasks.information import VAGUE_SD, information_at
+from pinnbio.tasks.information import VAGUE_SD, Information, information_at
 from pinnbio.tasks.scenario import combined
 from pinnbio.tasks.settings import Design
 from pinnbio.uncertainty import bootstrap
@@ -29,11 +29,13 @@ from pinnbio.uncertainty.wald import Wald
 
 # The grids to choose from, unless the user gives some. They are about as fine as a protocol can be followed.
 CANDIDATE_TIMES = 36
+LONGEST_PROTOCOL = 2 * CANDIDATE_TIMES  # More measured times than these come from an instrument, and not from a plan.
 EVEN_LEVELS = 9
 LOG_LEVELS = 13
 MOST_GROUPS = 200  # to average over. More would cost time and hardly move the mean.
 MAX_NUMBERS = 2e8  # in all the candidates' information matrices, which then take 1.6 GB
 DETERMINED = 0.5  # the relative standard error under which 95% limits lie within a factor of about 2.7
+MOSTLY = 0.5  # the share of the plausible values at which a parameter must be determined, as a median is
 UNDETERMINED = VAGUE_SD / 10  # a relative standard error this large owes too much to the vague prior to be reported
 
 
@@ -148,7 +150,7 @@ def _candidate_times(problem: Problem, wanted: Design) -> Floats:
         return np.unique(wanted.times)
     measured = problem.data.times
     # A study of many groups has a protocol already, and asks which of its times to keep.
-    if problem.layout.each and wanted.count < len(measured) <= 2 * CANDIDATE_TIMES:
+    if problem.layout.each and wanted.count < len(measured) <= LONGEST_PROTOCOL:
         return np.unique(measured)
 
     origin = problem.model.initial_time
@@ -201,7 +203,12 @@ def _chooser(result: Result, wanted: Design, candidates: _Candidates) -> Chooser
         raise InputError(
             "There are too many candidates. Name fewer with design.times and design.conditions, or lower design.draws."
         )
-    found = parallel_map(lambda one: information_at(*one, wanted, candidates.times, candidates.experiments), plausible)
+
+    def information(case: tuple[Wald, Floats]) -> Information | None:
+        wald, values = case
+        return information_at(wald, values, wanted, candidates.times, candidates.experiments)
+
+    found = parallel_map(information, plausible)
     cases = [case for case in found if case is not None]
     if not cases:
         raise InputError(
@@ -249,7 +256,7 @@ def _precision_table(names: list[str], errors: dict[str, Floats]) -> pd.DataFram
 
 def is_determined(precision: pd.DataFrame) -> pd.Series:
     """Return which parameters the samples would determine in at least half of the cases."""
-    return precision["determined"] >= 0.5
+    return precision["determined"] >= MOSTLY
 
 
 def advice(precision: pd.DataFrame, count: int) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pinnbio.data.doses import MODEL_DURATION, MODEL_RATE, Doses
-from pinnbio.data.records import Event
+from pinnbio.data.records import Evid
 from pinnbio.data.table import SIMULATED_MARK
 from pinnbio.model.dosing import Route
 from pinnbio.problem.problem import Problem
@@ -32,7 +32,7 @@ def record_table(problem: Problem, doses: Doses) -> pd.DataFrame:
     has_rate = np.isin(doses.route, [Route.RATE, Route.CONSTANT])
     columns = {
         "time": doses.time,
-        "evid": np.where(doses.reset, np.where(is_dose, Event.RESET_AND_DOSE, Event.RESET), Event.DOSE),
+        "evid": np.where(doses.reset, np.where(is_dose, Evid.RESET_AND_DOSE, Evid.RESET), Evid.DOSE),
         "amt": doses.amount,
         "cmt": np.where(is_dose, np.array(problem.model.states)[doses.state], ""),
         "rate": np.where(has_rate, doses.pace, [_RATE_CODES.get(route, 0) for route in doses.route]),
@@ -86,7 +86,7 @@ def with_dose_rows(problem: Problem, samples: pd.DataFrame, curve: Collection[st
         own = schedule == number
         doses = _dose_rows(problem, data.conditions[own][0])
         doses = doses.assign(**{name: samples[name].iloc[0] for name in (*curve, *SIMULATED_MARK)})
-        rows = pd.concat([samples[own].assign(evid=int(Event.MEASUREMENT)), doses])
+        rows = pd.concat([samples[own].assign(evid=int(Evid.MEASUREMENT)), doses])
         rank = rank_within_time(data.order[own], doses.groupby("time").cumcount())
         parts.append(rows.iloc[np.lexsort([rank, rows["time"]])])
     return pd.concat(parts, ignore_index=True)

@@ -83,16 +83,18 @@ def _new_subjects_parts(
         )
     # The fitted measurements stay in the problem, under no subject's code, for their levels of `per` and their horizon.
     fitted = scenario_of(request, Prediction()).data
-    guide = replace(fitted, subject=np.full(len(fitted), -1))
-    marks = listed.data.times
+    unowned = replace(fitted, subject=np.full(len(fitted), -1))
+    listed_times = listed.data.times
     if wanted.until is None and not wanted.times:
         last_dose = measured.doses.time.max() if measured.doses else -np.inf
-        wanted = wanted.model_copy(update={"until": max(request.fitted.horizon, last_dose, *marks)})
+        wanted = wanted.model_copy(update={"until": max(request.fitted.horizon, last_dose, *listed_times)})
+    if len(listed_times) >= CURVE_TIMES:  # The even times are then fine enough.
+        listed_times = np.empty(0)
     parts = []
     for code in codes:
         subject = _only(measured, code)
-        own = Request(replace(subject, data=Measurements.joined([guide, subject.data])), request.estimates)
-        parts += own_parts(population, subject, own, wanted, method, marks if len(marks) < CURVE_TIMES else marks[:0])
+        own = Request(replace(subject, data=Measurements.joined([unowned, subject.data])), request.estimates)
+        parts += own_parts(population, subject, own, wanted, method, listed_times)
     return parts
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pinnbio.data.names import matches
+from pinnbio.data.names import matching_labels
 from pinnbio.errors import InputError, suggest
 from pinnbio.model.model import Model
 from pinnbio.shapes import Floats
@@ -44,7 +44,7 @@ def _code(model: Model, condition: str, level: object, key: str) -> float:
     """Return the number that stands for a level: the level itself, or its code if the condition has named levels."""
     labels = model.labels.get(condition)
     if labels is not None:
-        found = matches(str(level), list(labels.values()))
+        found = matching_labels(str(level), list(labels.values()))
         if not found:
             raise InputError(f"{key}.{condition}: '{level}' is no level. {suggest(str(level), labels.values())}")
         return list(labels)[found[0]]

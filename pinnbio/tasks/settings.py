@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 from pinnbio.model.entries import DoseSpec
-from pinnbio.schema import ONE_OR_MORE, Labels, Schema
+from pinnbio.schema import ONE_OR_MORE, Schema, Texts
 
 Times = Annotated[list[float], ONE_OR_MORE]
 
@@ -23,7 +23,7 @@ class Simulation(Schema):
     times: Times = []
     span: PositiveFloat | None = None  # instead of `times`: even samples over this long from the initial time
     samples: int = Field(default=101, ge=2, le=1_000_000)
-    conditions: dict[str, Labels] = {}  # every combination of these levels is an experiment
+    conditions: dict[str, Texts] = {}  # every combination of these levels is an experiment
     truth: dict[str, str] = {}  # numbers or formulas; other parameters take their starts
     noise: NonNegativeFloat | None = None  # the SD of normal noise, relative to each value...
     sd: NonNegativeFloat = 0.0  # ...and a further one in the observable's own unit
@@ -37,7 +37,7 @@ class Sensitivity(Schema):
     """The outputs whose Sobol indices are wanted, and the ranges of the parameters."""
 
     samples: int = Field(default=1024, ge=8, le=2**20)
-    of: Labels = []  # states or observables; by default, the observables
+    of: Texts = []  # states or observables; by default, the observables
     time: float | None = None  # by default, the last one
     ranges: dict[str, tuple[float, float]] = {}  # by default, within seeds.spread of the start
 
@@ -56,19 +56,19 @@ class Prediction(Schema):
 
     times: Times = []
     until: float | None = None  # instead of `times`: even times from the initial one
-    conditions: dict[str, Labels] = {}  # every combination; the rest keep their fitted levels
+    conditions: dict[str, Texts] = {}  # every combination; the rest keep their fitted levels
     doses: Annotated[list[DoseSpec], ONE_OR_MORE] | None = None  # in place of the model's
-    subject: Labels = []  # of a population, whose own curves are wanted in place of the typical subject's
+    subject: Texts = []  # of a population, whose own curves are wanted in place of the typical subject's
 
 
 class Design(Schema):
     """How many samples to choose, what they are for, and what to choose them from."""
 
     count: int = Field(default=3, gt=0, le=200)
-    parameters: Labels = []  # or definitions; by default, every parameter that reaches an observable
+    parameters: Texts = []  # or definitions; by default, every parameter that reaches an observable
     times: Times = []  # to choose from
-    conditions: dict[str, Labels] = {}  # levels to choose from
-    measure: Labels = []  # states or observables to choose from; by default, a sample gives every observable
+    conditions: dict[str, Texts] = {}  # levels to choose from
+    measure: Texts = []  # states or observables to choose from; by default, a sample gives every observable
     new: bool | None = None  # whether the samples stand alone, as for a new subject; by default, if the fit has groups
     repeats: bool = False
     against: Times = []  # other times, to compare with

@@ -120,7 +120,10 @@ def _trials(problem: Problem) -> Floats:
     trials = np.ones(len(data))
     for place, (name, observable) in enumerate(problem.model.spec.observables.items()):
         own = data.observable == place
-        trials[own] = np.round(data.sd[own] ** -2) if isinstance(observable.trials, str) else observable.trials or 1
+        if isinstance(observable.trials, str):
+            trials[own] = np.round(data.sd[own] ** -2)  # A column's trials are kept as the scale of the noise.
+        elif observable.trials:
+            trials[own] = observable.trials
         if np.isnan(trials).any():
             raise InputError(f"A simulation needs the trials as a number. Add model.observables.{name}.trials=20.")
     return trials
@@ -145,7 +148,7 @@ def simulate(problem: Problem, plan: Simulation) -> tuple[pd.DataFrame, pd.DataF
             clean = problem.data.pick(sampler.values(truth[model.searched], rtol=RTOL))
         except SolverError as error:
             raise InputError(f"The model cannot be simulated: {error}. Check simulate.truth and the starts.") from None
-        scales = noise_scales(problem, plan, clean)
+        scales = planned_scales(problem, plan, clean)
         measured = measured_columns(problem, clean, scales, random)
         for header, sds in _sd_columns(problem, clean, scales).items():
             measured.setdefault(header, sds)
@@ -253,7 +256,7 @@ def measured_columns(problem: Problem, clean: Floats, scale: Floats, random: np.
     return columns
 
 
-def noise_scales(problem: Problem, plan: Simulation, clean: Floats) -> Floats:
+def planned_scales(problem: Problem, plan: Simulation, clean: Floats) -> Floats:
     """Return the scale [R] of each measurement's noise.
 
     The plan's `noise` is relative, so it is itself the scale of lognormal noise, and of a negative binomial's spread

@@ -28,7 +28,7 @@ def _with_rows(time: Floats, conditions: Floats, more_time: Floats, more_conditi
     return rows[:, -1], rows[:, :-1]
 
 
-def _as_lived(subject: Problem, time: Floats, conditions: Floats) -> tuple[Floats, Floats]:
+def _within_own_periods(subject: Problem, time: Floats, conditions: Floats) -> tuple[Floats, Floats]:
     """Return the rows without those of an experiment, such as a period, that the subject is not in at their time."""
     is_kept = np.ones(len(time), dtype=bool)
     for period in periods(subject, subject.data):
@@ -60,6 +60,7 @@ def _named(part: Part, subject: Problem) -> Part:
 
 
 def _solved(population: Population, subject: Problem) -> Individual:
+    """Return the subject with its most likely random effects, or refuse one that the model cannot solve."""
     individual = Individual(subject, population.unknowns, population.theta)
     if not individual.is_solved:
         subjects = subject.account.subjects
@@ -71,22 +72,22 @@ def _solved(population: Population, subject: Problem) -> Individual:
 
 
 def own_parts(
-    population: Population, subject: Problem, request: Request, wanted: Prediction, method: str, marks: Floats
+    population: Population, subject: Problem, request: Request, wanted: Prediction, method: str, listed_times: Floats
 ) -> list[Part]:
     """Return the most likely curves of the one subject that `subject` has the measurements of, with their bands.
 
-    Unless other times are `wanted`, the curves pass through its samples' times and through the `marks`.
+    Unless other times are `wanted`, the curves pass through its samples' times and through the `listed_times`.
     """
     individual = _solved(population, subject)
     problem = scenario_of(request, wanted)
     time, conditions = population_rows(problem, request, wanted, problem.data.subject == subject.data.subject[0])
     if not wanted.times:
-        time, conditions = _with_rows(time, conditions, *grid_rows(marks, distinct_rows(conditions)[0]))
+        time, conditions = _with_rows(time, conditions, *grid_rows(listed_times, distinct_rows(conditions)[0]))
     columns = {}
     if not (request.planned or wanted.conditions) and wanted.doses is None:
         if not wanted.times:
             time, conditions = _with_rows(time, conditions, subject.data.instants, subject.data.conditions)
-        time, conditions = _as_lived(subject, time, conditions)
+        time, conditions = _within_own_periods(subject, time, conditions)
         columns[OBSERVED] = _observed(subject, time, conditions)
 
     variables, _ = solvable(problem, request.estimates, time, conditions)
@@ -102,6 +103,7 @@ def own_parts(
         parameters, scales = subject_draws(population.draws, population.unknowns, subject, experiments, draws)
     noise = np.random.default_rng(1).permutation(even_normals(len(parameters), 1)[:, 0])
     limits = np.concatenate(ranges(variables, parameters, scales, noise))
+    # The lower and the upper limits take turns. Each band is widened to hold the curve itself.
     limits[::2] = np.minimum(limits[::2], values)
     limits[1::2] = np.maximum(limits[1::2], values)
     columns |= {"value": np.where(np.isfinite(values), values, np.nan)} | band_columns(limits)

@@ -22,7 +22,7 @@ from pinnbio.tasks.new_table import NewTable
 from pinnbio.tasks.population import Population
 from pinnbio.tasks.requests import requests_in, scenario_of
 from pinnbio.tasks.settings import Prediction, Simulation
-from pinnbio.tasks.simulate import measured_columns, noise_scales, planned_problem, planned_times
+from pinnbio.tasks.simulate import measured_columns, planned_problem, planned_scales, planned_times
 from pinnbio.tasks.trial_design import Trial, stated_scales, trial_of
 from pinnbio.tasks.trial_table import trial_table
 from pinnbio.tasks.truth import true_values
@@ -31,6 +31,7 @@ Tables = tuple[pd.DataFrame, pd.DataFrame]  # data.csv and truth.csv
 
 
 def _check_plan(plan: Simulation) -> None:
+    """Refuse the settings that make single curves differ, since a population has its own ways."""
     if plan.variation:
         raise InputError("A population's subjects vary as its 'random' keys say. Drop simulate.variation.")
     if plan.groups:
@@ -73,7 +74,7 @@ def _drawn_effects(
 def _scales(problem: Problem, plan: Simulation, outputs: Floats, clean: Floats) -> Floats:
     """Return the scale [R] of each measurement's noise: the plan's if it gives one, or else the population's own."""
     data = problem.data
-    planned = noise_scales(problem, plan, clean)
+    planned = planned_scales(problem, plan, clean)
     if plan.noise is not None or plan.sd:
         return planned
     scales = data.sd.copy()
@@ -137,7 +138,8 @@ def _drawn(
     random: np.random.Generator,
 ) -> Tables:
     """Return the trial's table, and its subjects' true parameters. `known_scales` [O] serve where a row has none."""
-    data = replace(trial.data, sd=np.where(np.isnan(trial.data.sd), known_scales[trial.data.observable], trial.data.sd))
+    sd = np.where(np.isnan(trial.data.sd), known_scales[trial.data.observable], trial.data.sd)
+    data = replace(trial.data, sd=sd)
     problem = replace(study, data=data)
     sampler = SubjectSampler(study, study.model.search, *data.places, data.subject_of_places)
     values = sampler.slots_from(unknowns.individuals(theta, _drawn_effects(unknowns, theta, sampler, study, random)))
@@ -212,6 +214,7 @@ def trial_from_fit(result: Result, plan: Simulation, table: NewTable | None = No
     _check_plan(plan)
     random = np.random.default_rng(plan.seed)
     tables = []
+    truths = []
     for request in requests_in(table, result):
         population = Population(result, request.fitted)
         study = scenario_of(request, Prediction())
@@ -224,8 +227,7 @@ def trial_from_fit(result: Result, plan: Simulation, table: NewTable | None = No
         unknowns = population.unknowns
         estimates = dict(zip(request.fitted.model.parameters, request.estimates, strict=True))
         theta = _with_typical_values(unknowns, population.theta, true_values(request.fitted, plan, estimates))
-        drawn, truth = _drawn(study, trial, plan, unknowns, theta, observable_scales(unknowns, theta), random)
-        own = (_censored(drawn, request.fitted), truth)
-        tables.append([pd.DataFrame({**request.fitted.labels, **one}) for one in own])
-    data, truth = (pd.concat(own, ignore_index=True) for own in zip(*tables, strict=True))
-    return data, truth
+        data, truth = _drawn(study, trial, plan, unknowns, theta, observable_scales(unknowns, theta), random)
+        tables.append(pd.DataFrame({**request.fitted.labels, **_censored(data, request.fitted)}))
+        truths.append(pd.DataFrame({**request.fitted.labels, **truth}))
+    return pd.concat(tables, ignore_index=True), pd.concat(truths, ignore_index=True)

@@ -12,7 +12,7 @@ from pinnbio.data.values import stated_sd
 from pinnbio.errors import InputError
 from pinnbio.population.arms import Arms
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Flags, Floats, Ints, distinct_rows, grid_rows, rows_of
+from pinnbio.shapes import Flags, Floats, Ints, distinct_rows, rows_of
 from pinnbio.tasks.scenario import combined
 from pinnbio.tasks.settings import Simulation
 from pinnbio.tasks.simulate import blank_measurements, check_row_count
@@ -67,7 +67,7 @@ def _on_grid(study: Problem, times: Floats) -> Trial:
     """Return the design in which each of the study's subjects is sampled at these times in each of its experiments."""
     pairs, _ = distinct_rows(np.column_stack([study.data.subject, study.data.conditions]))
     blank = blank_measurements(study.model, times, pairs[:, 1:])
-    subject = grid_rows(times, pairs[:, :1])[1].ravel().astype(np.intp).repeat(len(study.model.observables))
+    subject = pairs[:, 0].astype(np.intp).repeat(len(times) * len(study.model.observables))
     return Trial(replace(blank, subject=subject), np.ones(len(blank), dtype=bool), [])
 
 

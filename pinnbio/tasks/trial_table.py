@@ -5,7 +5,7 @@ import pandas as pd
 
 from pinnbio.analysis.rows import Part
 from pinnbio.data.doses import Doses
-from pinnbio.data.records import Event
+from pinnbio.data.records import Evid
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints, distinct_rows, rows_of
 from pinnbio.tasks.dose_table import rank_within_time, record_table
@@ -64,6 +64,6 @@ def trial_table(study: Problem, trial: Trial, measured: Part, header: str) -> pd
     conditions = _condition_columns(study, doses.time, np.where(is_own, doses.conditions, of_samples), of_samples)
     records = record_table(study, doses).assign(**conditions, **{header: samples.subject[first[dose_schedule]] + 1})
 
-    rows = pd.concat([table.assign(evid=int(Event.MEASUREMENT)), records], ignore_index=True)
+    rows = pd.concat([table.assign(evid=int(Evid.MEASUREMENT)), records], ignore_index=True)
     rank = rank_within_time(samples.order, records.groupby([dose_schedule, doses.time]).cumcount())
     return rows.iloc[np.lexsort([rank, rows["time"], np.append(schedule, dose_schedule)])].reset_index(drop=True)

@@ -173,7 +173,7 @@ class Sbml:
                 raise unsupported(f"a compartment, {home}, whose size an event changes")
 
     def _add_species_rates(self, flows: Mapping[str, str]) -> None:
-        """Reactions move amounts, so a concentration also falls as its compartment grows.
+        """Add the rates of the species. Reactions move amounts, so a concentration also falls as its compartment grows.
 
         If a rule gives the size, its rate of growth is unknown. The state is then the amount, named SPECIES_amount.
         """

@@ -198,7 +198,7 @@ class Translator:
         return self.rate_names[name]
 
     def _piecewise(self, parts: Sequence[Any], scope: Scope) -> str:
-        """The parts are a value and its condition in turn, then the value otherwise. Without one, that is 0."""
+        """Return nested choices. The parts are a value and its condition in turn, then any other value, or else 0."""
         text = self.value(parts[-1], scope) if len(parts) % 2 else "0"
         pieces = list(zip(parts[::2], parts[1::2], strict=False))
         for piece, condition in reversed(pieces):

@@ -8,7 +8,7 @@ import libsbml
 from pinnbio.errors import InputError
 from pinnbio.user_files import as_text, read_bytes
 
-MAX_MB = 20
+MAX_MB = 20  # A model of the most states that can be solved takes a few MB.
 # Packages that leave the equations as they are. Those of fbc's elements that do not are its objectives.
 _HARMLESS_PACKAGES = ("core", "comp", "fbc", "groups", "layout", "render", "l3v2extendedmath")
 
@@ -59,7 +59,8 @@ def _flatten(document: Any, path: Path) -> None:
     options.addOption("abortIfUnflattenable", "none")
     options.addOption("stripUnflattenablePackages", False)
     if document.convert(options) != libsbml.LIBSBML_OPERATION_SUCCESS:
-        cause = "".join(f" ({error.getShortMessage()})" for error in _errors(document)[-1:])
+        errors = _errors(document)
+        cause = f" ({errors[-1].getShortMessage()})" if errors else ""
         raise InputError(
             f"The submodels of '{path}' cannot be joined into one{cause}. "
             "Check their references, and that any files which they name are there."

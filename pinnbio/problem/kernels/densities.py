@@ -1,12 +1,10 @@
 """The entry points that a posterior needs: likelihoods at given scales of noise, and priors, for many rows at once."""
 
-import math
-
 from pinnbio.compiled.library import entry_point
-from pinnbio.compiled.structs import Matrix, Struct, Vector, kernel
+from pinnbio.compiled.structs import Matrix, Struct, Vector
 from pinnbio.compiled.workspace import Workspace, is_full, take, take_struct
-from pinnbio.problem.kernels import families, noise, priors
-from pinnbio.problem.kernels.noise import SCALE_STEP, Match, Observations
+from pinnbio.problem.kernels import noise, priors
+from pinnbio.problem.kernels.noise import Match, Observations
 from pinnbio.problem.kernels.priors import Laws
 
 
@@ -20,18 +18,6 @@ class Likelihoods(Struct):
     wants_slopes: bool
     slope: Matrix  # by the predicted value
     scale_slope: Matrix  # by the logarithm of the scale
-
-
-@kernel
-def _dispersion_slopes(data: Observations, match: Match) -> None:
-    """Write the slopes by a negative binomial's scale, which no fit needs, by central differences."""
-    for row in range(data.count):
-        family = data.family[row]
-        if family == families.NEGATIVE_BINOMIAL and not data.censoring[row]:
-            y = data.measured[row]
-            narrower = families.nll(family, y, match.mean[row], match.scale[row] * math.exp(-SCALE_STEP), 0.0)
-            wider = families.nll(family, y, match.mean[row], match.scale[row] * math.exp(SCALE_STEP), 0.0)
-            match.scale_slope[row] = (wider - narrower) / (2.0 * SCALE_STEP)
 
 
 @entry_point
@@ -51,7 +37,7 @@ def likelihood_rows(job: Likelihoods, workspace: Workspace, first_row: int, end_
             match.slope = job.slope[row]
             match.scale_slope = job.scale_slope[row]
             noise.write_slopes(job.data, match, True)
-            _dispersion_slopes(job.data, match)
+            noise.write_dispersion_slopes(job.data, match)
     workspace.row = end_row
 
 

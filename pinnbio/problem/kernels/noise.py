@@ -10,12 +10,13 @@ from pinnbio.problem.kernels.families import LAPLACE, NEGATIVE_BINOMIAL, NORMAL,
 
 LEAST_SHARE = 1e-30  # of a measurement: on a log scale, a model's value is no smaller
 LEAST_DISPERSION = 1e-3  # a negative binomial is then Poisson's law
-MOST_DISPERSION = 30.0
+MOST_DISPERSION = 30.0  # nearly every count is then 0
 CENSORED_REACH = 100.0  # times the scale that the limits would give as measurements, below which the best one lies
 SCALE_PRECISION = 1e-6  # of its logarithm, which leaves the likelihood exact to 1e-12 for each measurement
 GOLDEN = (math.sqrt(5.0) - 1.0) / 2.0
 MEAN_STEP = 1e-3  # standard deviations: the step of the differences that give a censored value's slopes
-SCALE_STEP = 1e-4
+SCALE_STEP = 1e-4  # the same for the logarithm of a scale, at which a central difference is exact to about 1e-8
+LEAST_STEPPED_MEAN = 1e3 * families.LEAST_MEAN  # A count's step shrinks with its mean, and this keeps it above 0.
 LEAST_ROUGH_FACTOR = 1e-5  # of the guessed SDs, so that an exact fit has a finite value
 
 
@@ -30,6 +31,8 @@ class Pools(Struct):
 
 
 class Observations(Struct):
+    """The measurements of one problem, each with the law of its noise."""
+
     count: int
     value: Vector
     measured: Vector  # the same on the scale of the noise
@@ -56,6 +59,7 @@ class Match(Struct):
 
 @kernel
 def transform(data: Observations, match: Match) -> None:
+    """Write each predicted value on the scale of its noise, as the mean."""
     for row in range(data.count):
         value = match.predicted[row]
         match.mean[row] = math.log(larger(value, LEAST_SHARE * data.value[row])) if data.is_logged[row] else value
@@ -171,7 +175,7 @@ def _censored_slopes(data: Observations, match: Match, row: int) -> None:
     scale = match.scale[row]
     step = MEAN_STEP / math.sqrt(families.information(data.family[row], mean, scale))
     if data.family[row] >= POISSON:
-        step = smaller(step, MEAN_STEP * (abs(mean) + 1e3 * families.LEAST_MEAN))
+        step = smaller(step, MEAN_STEP * (abs(mean) + LEAST_STEPPED_MEAN))
     below = _row_nll(data, row, mean - step, scale, 0.0)
     above = _row_nll(data, row, mean + step, scale, 0.0)
     match.slope[row] = (above - below) / (2.0 * step)
@@ -210,7 +214,7 @@ def write_slopes(data: Observations, match: Match, expected: bool) -> None:
 
 @kernel
 def write_dispersion_slopes(data: Observations, match: Match) -> None:
-    """Write the slopes by the scale of each negative binomial, which only a search for that scale needs.
+    """Write the slopes by the scale of each negative binomial, which only a search or a sampler of it needs.
 
     The curvature is that of a normal law with the same variance.
     """

@@ -92,7 +92,7 @@ class Conditions:
             self._add_formula(header, list(cells.values()))
 
     def _add_formula(self, header: str, cells: list[str]) -> None:
-        """An empty cell keeps the model's own value or, after pre-equilibration, the state as it is."""
+        """Add a column as a formula. An empty cell keeps the model's own value, or the pre-equilibrated state."""
         name = self._sbml.names.of(header)
         if name not in self._sbml.values and name not in self._in_formulas:
             raise InputError(

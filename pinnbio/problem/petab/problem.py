@@ -63,14 +63,14 @@ def _converted(path: Path) -> tuple[ModelSpec, Table]:
     return spec, parse_table(text.encode(), "its measurement table", names_in(spec))
 
 
-def spec_of(path: Path) -> ModelSpec:
+def converted_model(path: Path) -> ModelSpec:
     """Convert the problem, and return its model."""
     _converted.cache_clear()  # the files may have changed
     spec, _ = _converted(path)
     return spec
 
 
-def table_of(path: Path) -> Table:
-    """Return the measurements of the problem that `spec_of` converted."""
+def converted_table(path: Path) -> Table:
+    """Return the measurements of the problem that `converted_model` converted."""
     _, table = _converted(path)
     return table
