@@ -154,8 +154,8 @@ def test_a_few_good_draws_of_many_values_are_accepted_at_once():
     """Chance alone puts the R-hat of some of them above 1.01."""
     independent = Chains(np.random.default_rng(0).normal(size=(4, 100, 20)), "exact")
     assert independent.convergence.rhat.max() > 1.01
-    assert independent.reach(0.25)
-    assert not Chains(independent.points + 0.5 * np.arange(4)[:, None, None], "apart").reach(0.25)
+    assert independent.are_worth(0.25)
+    assert not Chains(independent.points + 0.5 * np.arange(4)[:, None, None], "apart").are_worth(0.25)
 
 
 def test_divergences_are_reported(monkeypatch):

@@ -25,9 +25,8 @@ class Arms:
         self.per = list(dict.fromkeys(slot.per for slot in model.slots.values() if slot.per))
         own = {*spec.subjects, *(spec.records.schedules if spec.records else []), *spec.occasion_columns, axis}
         self.covariates = [name for name in model.conditions if name not in own and name not in self.per]
-        self._subjects_and_experiments = distinct_rows(
-            np.column_stack([problem.data.subject, problem.data.experiment])
-        )[0]
+        pairs = np.column_stack([problem.data.subject, problem.data.experiment])
+        self._subjects_and_experiments, _ = distinct_rows(pairs.astype(float))
 
     def _columns(self, names: list[str]) -> Floats:
         return self.experiments[:, [self._problem.model.condition(name) for name in names]]
@@ -99,7 +98,7 @@ class Arms:
         return ", ".join(phrases)
 
     def subscripts(self, arm: int) -> list[str]:
-        """Return the same but for its levels of `per`, as parts of a name such as AUC[dose=200]."""
+        """Return what sets an arm apart besides its levels of `per`, as parts of a name such as AUC[dose=200]."""
         model = self._problem.model
         experiment = self.typical[arm]
         parts = []

@@ -17,13 +17,11 @@ from pinnbio.problem.problem import Problem
 from pinnbio.shapes import GRID_TIMES, Flags, Floats
 
 SAME_ROUGH_FIT = 0.3  # in log-likelihood: rough fits of one optimum differ by less
-SAME_TYPICAL_VALUES = 0.5  # in every typical coordinate
+SAME_TYPICAL_VALUES = 0.5  # in every coordinate: rough fits of one optimum lie closer than this
 MIRRORED = 0.05  # in log-likelihood: pooled fits that are this close are the same curve, with other parameters
-# The share of the variance that subjects' own curves leave. Below the first nothing is amiss, nor below the second if
-# neighbouring residuals correlate by less than the third.
-CLOSE_FIT = 0.05
-FAIR_FIT = 0.5
-PATTERN = 0.2
+CLOSE_FIT = 0.05  # of the measurements' variance: if subjects' own curves leave less, no other optimum is worth seeking
+FAIR_FIT = 0.5  # and the same where what they leave looks like noise
+PATTERN = 0.2  # the correlation of neighbouring residuals from which they do not look like noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +73,8 @@ class Attempt:
             rows = is_fitted & (data.observable == observable)
             own = residuals[rows]  # by subject, and then in the order of time
             looks_like_noise = own[1:] @ own[:-1] < PATTERN * (own @ own)
-            if not np.mean(own**2) <= (FAIR_FIT if looks_like_noise else CLOSE_FIT) * noise.measured[rows].var():
+            allowed_share = FAIR_FIT if looks_like_noise else CLOSE_FIT
+            if not np.mean(own**2) <= allowed_share * noise.measured[rows].var():
                 return False
         return True
 

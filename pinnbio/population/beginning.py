@@ -17,10 +17,10 @@ from pinnbio.population.unknowns import Unknowns
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Flags, Floats
 
-NOISE_ALONE = replace(POOLED, gain=0.1)
-FAIR_PART = 0.2  # of an SD
+NOISE_ALONE = replace(POOLED, gain=0.1)  # A start needs only the size of the noise.
+FAIR_PART = 0.2  # of an SD: a part of it that is large enough to have a gradient
 RAISE = 0.7  # in a search coordinate, which doubles a value
-MOST_RAISES = 20
+MOST_RAISES = 20  # which lift a value a million times
 MOST_SIZE = 100.0  # times its own size or unit, for a parameter that single subjects say next to nothing about
 
 
@@ -32,10 +32,10 @@ def _balanced(problem: Problem, q: Floats, is_noise: Flags) -> Floats:
     model = problem.model
     search = model.search
     measured = np.bincount(problem.data.observable, minlength=len(model.observables))
-    rows = {
-        slot: sum(measured[observable] for observable, at in model.sd_output.items() if search.outputs[at].has(symbol))
-        for slot, symbol in zip(searched_slots(model), search.parameters, strict=True)
-    }
+    rows = {}  # for each slot, the number of measurements whose SD it enters
+    for slot, symbol in zip(searched_slots(model), search.parameters, strict=True):
+        observables = [one for one, output in model.sd_output.items() if search.outputs[output].has(symbol)]
+        rows[slot] = measured[observables].sum()
     slots = [model.origins[place][0] for place in model.searched]
     # A parameter that is the whole SD of a measurement gets the information 2 from it.
     whole = 2 * np.array([rows[slot] / slots.count(slot) for slot in slots])
@@ -102,5 +102,6 @@ def beginning(cohort: Cohort, parameters: Floats) -> tuple[Unknowns, Floats]:
     unknowns = Unknowns(cohort.problem)
     values = dict(zip([*pooled.model.parameters, *unknowns.noise_names], [*parameters, *scales], strict=True))
     if (unknowns.links.link == LINEAR).any():
-        unknowns = Unknowns(cohort.problem, _sizes(MixedModel(cohort.only(some), unknowns), theta_of(unknowns, values)))
+        sizes = _sizes(MixedModel(cohort.only(some), unknowns), theta_of(unknowns, values))
+        unknowns = Unknowns(cohort.problem, sizes)
     return unknowns, theta_of(unknowns, values)

@@ -67,10 +67,14 @@ def check_subjects(problem: Problem, is_fitted: bool = True) -> None:
 
 def check_stated(model: Model) -> None:
     """Refuse to evaluate or simulate a population of which some SD would be a guess."""
-    missing = dict.fromkeys(effect.slot for effect in random_effects(model) if effect.spread.sd is None)
-    missing |= dict.fromkeys(one.slot for one in model.carried if one.parameter.occasions.sd is None)  # type: ignore[union-attr]
+    missing = [effect.slot for effect in random_effects(model) if effect.spread.sd is None]
+    for carried in model.carried:
+        occasions = carried.parameter.occasions
+        if occasions is not None and occasions.sd is None:
+            missing.append(carried.slot)
     if missing:
+        names = listed(list(dict.fromkeys(missing)))
         raise InputError(
-            f"Nothing is fitted here, so the SD of the random effect of {listed(list(missing))} must be given, as in "
+            f"Nothing is fitted here, so the SD of the random effect of {names} must be given, as in "
             "'random: {kind: lognormal, sd: 0.2}' or 'occasions: {column: period, sd: 0.1}'."
         )

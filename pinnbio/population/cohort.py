@@ -29,7 +29,7 @@ from pinnbio.shapes import Floats, Ints, Rows
 TOLERANCE = 1e-6
 # An effect far in a tail can make a model oscillate without end, and is not worth a tenth of the solver's own limit.
 MOST_STEPS = status.MOST_STEPS // 10
-NO_SEARCH = Precision(TOLERANCE, gain=0.0, ridge=0.0, solves=1)
+NO_SEARCH = Precision(TOLERANCE, gain=0.0, ridge=0.0, solves=1)  # a plain evaluation
 EXACT_MODE = Precision(TOLERANCE, gain=1e-9, ridge=0.0, solves=60)  # within a twenty-thousandth of its own SD
 ROUGH_MODE = Precision(1e-3, gain=0.05, ridge=0.0, solves=20)  # enough to tell which mode it is
 
@@ -51,7 +51,10 @@ class SubjectPoints(Rows):
 
 
 class Cohort:
-    """Subjects are counted from 0, in the order of their `codes`, and `problem` has its measurements in that order."""
+    """A problem's subjects, each compiled as a fit of its own.
+
+    They are counted from 0, in the order of their `codes`, and `problem` has its measurements in that order.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self.order = np.argsort(problem.data.subject, kind="stable")  # of the given problem's measurements

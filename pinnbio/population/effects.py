@@ -11,6 +11,8 @@ from pinnbio.shapes import Flags
 
 @dataclass(frozen=True)
 class RandomEffect:
+    """One way in which a parameter varies: between subjects, or between one subject's occasions."""
+
     slot: str  # the parameter's name in the model file
     spread: SpreadSpec
     column: str | None = None  # of the occasions that it varies between, or None if it varies between subjects
@@ -29,7 +31,7 @@ def searched_slots(model: Model) -> list[str]:
 
 
 def noise_slots(model: Model) -> list[str]:
-    """Return those of them that only set a scatter: in an `sd_formula`, or between occasions that carry over."""
+    """Return the searched parameters that only set a scatter: in an `sd_formula`, or between carried occasions."""
     search = model.search
     shaping = search.upstream([*search.states, *search.outputs[: len(model.observables)]])
     sds = [carried.sd_name for carried in model.carried]
@@ -38,7 +40,7 @@ def noise_slots(model: Model) -> list[str]:
 
 
 def noise_flags(model: Model) -> Flags:
-    """Tell which of the searched parameters [K] fill one of those slots."""
+    """Tell which of the searched parameters [K] fill one of the `noise_slots`."""
     noise = noise_slots(model)
     return np.array([model.origins[place][0] in noise for place in model.searched], dtype=bool)
 

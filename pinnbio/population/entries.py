@@ -13,11 +13,13 @@ from pinnbio.population.effects import random_effects, searched_slots
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints, distinct_rows
 
-EVERY_OCCASION = -1
+EVERY_OCCASION = -1  # stands for the occasion of an effect between subjects
 
 
 @dataclass(frozen=True)
 class Entries:
+    """Where each subject's entries come from, and which slots of the equations they fill."""
+
     binding: Ints  # [series, slots] the entry that fills each slot. A series is one subject's part of an experiment.
     typical: Ints  # [N, Q] the typical coordinate of each subject's entries
     incidence: Floats  # [Q, D] 1 where a random effect adds to an entry
@@ -80,7 +82,8 @@ def entries_of(problem: Problem, owner: Ints, conditions: Floats) -> Entries:
     columns = []  # for each of a subject's effects: its incidence, place, occasion and levels
     for place, effect in enumerate(effects):
         own = by_slot[effect.slot]
-        for occasion in range(own.occasion_levels.shape[1]) if effect.column else [EVERY_OCCASION]:
+        own_occasions = range(own.occasion_levels.shape[1]) if effect.column else [EVERY_OCCASION]
+        for occasion in own_occasions:
             is_affected = (own.occasion == occasion) | (occasion == EVERY_OCCASION)
             incidence = np.zeros(typical.shape[1])
             incidence[first_entry[effect.slot] + np.flatnonzero(is_affected)] = 1

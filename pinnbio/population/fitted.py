@@ -26,6 +26,8 @@ FEW_NODES = 3000  # in all subjects together, which take a few hundredths of a s
 
 @dataclass(frozen=True)
 class Fitted:
+    """A mixed model with its marginal likelihood at the estimates."""
+
     mixed: MixedModel
     point: MarginalPoint  # whose value is infinite if some subject could not be solved
     rung: Ints | None = None  # of each subject's quadrature, or None for FOCEi
@@ -62,7 +64,7 @@ class Fitted:
 
     @cached_property
     def etas(self) -> Floats:
-        """The same effects [N, D], in coordinates and no longer standardised."""
+        """The effects [N, D] at those modes, on their links' scales and no longer standardised."""
         return self.modes.effects @ self.mixed.own_factor(self.theta).T
 
     def etas_of(self, codes: Ints, conditions: Floats) -> Floats:

@@ -26,7 +26,7 @@ SEARCH_SHARE = 0.3  # of the progress bar
 
 @dataclass(frozen=True)
 class SeedFit:
-    """What came of one seed. Its `nll` is that of FOCEi's rough fit of the subjects that were searched."""
+    """What came of one seed: a row of members.csv. Its `nll` is FOCEi's, of the subjects that were searched."""
 
     seed: int
     route: str
@@ -59,7 +59,7 @@ class PopulationFit:
         return cls(Fitted.restored(cohort, saved["fitted"]), seed_fits, list(map(tuple, saved["others"])))
 
 
-def _try(start: Start, attempt: Attempt | None, answer: Attempt) -> SeedFit:
+def _seed_fit(start: Start, attempt: Attempt | None, answer: Attempt) -> SeedFit:
     if attempt is None:
         return SeedFit(start.seed, start.route, start.before)
     is_chosen = attempt.is_accepted and (attempt is answer or attempt.is_at(answer))
@@ -72,13 +72,16 @@ def _searched(cohort: Cohort, settings: Settings) -> PopulationFit:
     search = Search(cohort, settings)
     search.run()
     answer, *others = search.optima
-    seed_fits = [_try(start, attempt, answer) for start, attempt in zip(search.starts, search.attempts, strict=True)]
+    seed_fits = [
+        _seed_fit(start, attempt, answer) for start, attempt in zip(search.starts, search.attempts, strict=True)
+    ]
     scale = len(cohort) / len(answer.mixed.cohort)
     losses = [(scale * (other.point.value - answer.point.value), other.parameters) for other in others]
     return PopulationFit(Fitted(answer.mixed, answer.point), seed_fits, losses)
 
 
 def _as_stated(cohort: Cohort, settings: Settings) -> PopulationFit:
+    """Return the population at the model file's own values, which are not fitted."""
     problem = cohort.problem
     unknowns = Unknowns(problem)
     parameters = stated_values(problem)

@@ -16,6 +16,8 @@ LEAST_BEND = 0.1  # of the prior's curvature. A mode that is flatter than this l
 
 
 class Focei:
+    """The marginal likelihood by FOCEi, with its exact gradient."""
+
     def __init__(self, mixed: MixedModel) -> None:
         self.mixed = mixed
 

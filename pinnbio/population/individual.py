@@ -12,8 +12,8 @@ from pinnbio.population.unknowns import Unknowns
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
 
-PROPOSALS_PER_DRAW = 4
-CELL = 0.25  # SDs
+PROPOSALS_PER_DRAW = 4  # so that resampling repeats few of them
+CELL = 0.25  # SDs: the side of the cells by which proposals are put in order
 WIDENING = 1.0  # over the root of the dimensions, by which the proposals are wider than the subject's own law
 
 
@@ -83,7 +83,7 @@ class Individual:
         return self._parameters(self._fitted.modes.effects, unseen, conditions)
 
     def drawn(self, conditions: Floats, count: int) -> Floats:
-        """Return draws [count, S, P] of the same."""
+        """Return draws [count, S, P] of the subject's parameters in these experiments [S, C]."""
         unknowns = self._mixed.unknowns
         normals = np.random.default_rng(0).permutation(even_normals(count, len(unknowns.effects)))
         return self._parameters(self._effects(count), normals @ unknowns.factor(self._theta).T, conditions)

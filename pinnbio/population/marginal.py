@@ -53,7 +53,7 @@ class MixedModel:
         return gradients
 
     def gradient(self, theta: Floats, by_centres: Floats, by_loadings: Floats) -> Floats:
-        """Return the same for one `theta`."""
+        """Return the gradient [U] by one `theta`, given those by the centres [N, Q] and the loadings [Q, D]."""
         return np.asarray(self.gradients(theta[None], by_centres[None], by_loadings[None])[0])
 
     def typical_information(self, conditional: Conditional) -> Floats:
@@ -94,6 +94,7 @@ class MixedModel:
 
     @cached_property
     def _priors_alone(self) -> Objective:
+        """The problem's objective without its measurements, which leaves the priors."""
         problem = self.cohort.problem
         objective = Objective(replace(problem))
         fit = objective.struct

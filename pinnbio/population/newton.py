@@ -10,22 +10,24 @@ from pinnbio.population.marginal import EffectPosteriors, MarginalPoint, MixedMo
 from pinnbio.shapes import Flags, Floats
 
 FIRST_RADIUS = 1.0  # a factor of e
-LONGEST_STEP = 2.0
-LEAST_RADIUS = 1e-5
+LONGEST_STEP = 2.0  # A longer one would leave the subjects' last modes too far behind to start from.
+LEAST_RADIUS = 1e-5  # below which a step changes the likelihood by less than the solver's error
 POOR_STEP = 0.25  # of the predicted decrease, below which the radius shrinks
 GOOD_STEP = 0.75  # and above which it grows
-SHRINKING = 0.3
+SHRINKING = 0.3  # of the radius, after a poor step
 RIDGE = 1e-6  # a faint curvature in every direction, without which undetermined coordinates wander
-SECANTS = 12  # that are remembered
+SECANTS = 12  # that are remembered. Older ones describe another place.
 LEAST_SECANT = 0.2  # of the curvature so far, below which a secant is damped, as Powell (1978) advises
 OVERSHOOT = 1.05  # of the radius, by which a step is short enough
-MOST_DAMPINGS = 30
+MOST_DAMPINGS = 30  # iterations for the length of a step, which usually takes three
 # A descent is given up if this many steps close less than this share of the gap to its rival.
 RECENT_STEPS = 2
 LEAST_PACE = 0.2
 
 
 class MarginalLikelihood(Protocol):
+    """A way of integrating out the random effects: `Focei` or `Quadrature`."""
+
     mixed: MixedModel
 
     def at(self, theta: Floats, near: EffectPosteriors | None = None) -> MarginalPoint:
@@ -45,21 +47,21 @@ def no_penalty(theta: Floats) -> tuple[float, Floats, Floats]:
 
 def _step_within(curvature: Floats, gradient: Floats, radius: float) -> tuple[Floats, float]:
     """Return the best step within a radius (Moré and Sorensen, 1983), and the decrease for a step of any length."""
-    bends, axes = np.linalg.eigh(curvature)
-    bends = np.abs(bends) + RIDGE
+    eigenvalues, axes = np.linalg.eigh(curvature)
+    eigenvalues = np.abs(eigenvalues) + RIDGE
     slopes = gradient @ axes
     damping = 0.0
     for _ in range(MOST_DAMPINGS):
-        step = -slopes / (bends + damping)
+        step = -slopes / (eigenvalues + damping)
         length = np.linalg.norm(step)
         if not length > OVERSHOOT * radius:
             break
-        damping += (length / radius - 1) * length**2 / (step**2 / (bends + damping)).sum()
-    return axes @ step, float(0.5 * (slopes**2 / bends).sum())
+        damping += (length / radius - 1) * length**2 / (step**2 / (eigenvalues + damping)).sum()
+    return axes @ step, float(0.5 * (slopes**2 / eigenvalues).sum())
 
 
 class Minimiser:
-    """It remembers its secants, so that a descent on a finer likelihood profits from one on a coarser.
+    """A trust-region descent that keeps its secants, so that one on a finer likelihood profits from a coarser.
 
     Given a `curvature`, it corrects that in place of Fisher's information. Given the value of a `rival`, it gives
     up a descent that is too slow to catch up with that.
@@ -73,6 +75,7 @@ class Minimiser:
         self.has_met_failure = False  # whether the last descent tried a point at which some subject had no solution
 
     def curvature(self, mixed: MixedModel, point: MarginalPoint) -> Floats:
+        """Return the curvature [U, U] at a point, with the damped BFGS update for each remembered secant."""
         curvature = mixed.information(point.theta, point.posteriors.sites) if self._base is None else self._base.copy()
         for step, change in self._secants:
             bent = curvature @ step

@@ -15,17 +15,17 @@ from pinnbio.shapes import Floats
 # A descent ends once a step would gain this little in log-likelihood: the first where evaluations are cheap, and the
 # second where they are dear. That is within a seven-hundredth, or a fifteenth, of a standard error of the optimum.
 FINE_GAINS = (1e-6, 2e-3)
-DEAR_WORK = 3e7
+DEAR_WORK = 3e7  # of one evaluation, which is about a seventh of a second
 FOCEI_GAIN = 1e-4  # at most, since its optimum is compared with other programs' to three decimals
-COARSE_GAIN = 1e-2
+COARSE_GAIN = 1e-2  # for an approximation, whose optimum is about this far from the true one anyway
 NEAR = 0.005  # standard errors times the root of the subjects, within which the curvature changes by about 2%
-MOST_EVALUATIONS = 200
-MODE_SEARCHES = 3
+MOST_EVALUATIONS = 200  # of one descent, which rarely needs a quarter of them
+MODE_SEARCHES = 3  # for subjects' better modes, each of which moves the optimum and may bring out more
 MOST_MODE_GAIN = 0.5  # in log-likelihood for each subject, that better modes can be hoped to bring
 # Nodes suit the point that they were laid for, so they are laid again after this many steps.
 STEPS_PER_ROUND = 6
-MOST_ROUNDS = 12
-FINE_ROUNDS = 4
+MOST_ROUNDS = 12  # with the fewest nodes
+FINE_ROUNDS = 4  # with all the nodes, which start next to the optimum
 MOVED = 1.0  # in log-likelihood: a round that gained this much has moved over a standard error
 CREEPING = 2e-3  # and one that gained less than this is on a plateau
 REVIVED_SD = 0.1  # below which an SD is lifted, where the data cannot tell it from this

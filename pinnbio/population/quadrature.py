@@ -58,7 +58,7 @@ def _moments(weights: Floats, own: Rule) -> tuple[Floats, Floats]:
 
 
 class Quadrature:
-    """Nodes that suit what was `posteriors` at `theta`. Each subject has the rule on its own rung of the ladder."""
+    """Nodes that suit the effects' `posteriors` at `theta`. Each subject's rule is its `rung` among `rules.rule`."""
 
     def __init__(
         self,
@@ -93,6 +93,7 @@ class Quadrature:
         return (adapted, again) if np.isfinite(again.value) else (self, point)
 
     def _integrals(self, theta: Floats, subjects: Ints, own: Rule) -> Integrals:
+        """Return the integrals of some subjects by one rule, with their exact gradients."""
         mixed = self.mixed
         centres = mixed.centres(theta)[subjects]
         loadings = mixed.loadings(theta)

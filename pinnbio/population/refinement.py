@@ -9,8 +9,8 @@ from pinnbio.population.quadrature import Quadrature
 from pinnbio.population.rules import is_sampled, rule, rungs
 from pinnbio.shapes import Floats, Ints
 
-# In log-likelihood. A subject whose share changes less with more nodes has enough of them: by the first where nodes are
-# cheap, and by the second from this much work for one node of every subject.
+# In log-likelihood. A subject whose share changes by less with more nodes has enough of them. The first holds where
+# nodes are cheap, and the second where one node of every subject takes the work `DEAR_NODES`, or more.
 SUBJECT_ERRORS = (3e-4, 4e-3)
 DEAR_NODES = 30_000
 MANY_SUBJECTS = 200  # from which that error must shrink as the standard errors do

@@ -10,7 +10,7 @@ from pinnbio.shapes import Floats
 
 MOST_GRID_DIMENSIONS = 4  # In more, even three nodes along each axis are dearer than as many quasi-random ones.
 ORDERS = {1: (7, 15, 48, 192), 2: (5, 7, 11, 24, 48), 3: (3, 4, 6, 9, 14), 4: (3, 4, 5, 7)}  # nodes along each axis
-SAMPLE_SIZES = (64, 128, 256, 512, 1024, 2048, 4096)
+SAMPLE_SIZES = (64, 128, 256, 512, 1024, 2048, 4096)  # powers of 2, at which Sobol's points are balanced
 LEAST_SAMPLES_PER_DIMENSION = 8  # from which a covariance can be told
 MOST_HERMITE_ORDER = 15  # A likelihood that needs more has corners or long tails, which even steps follow better.
 REACH = 5.6  # SDs, of those steps
@@ -20,6 +20,8 @@ WIDENING = 0.4  # over the root of the dimensions: the draws are wider by this, 
 
 @dataclass(frozen=True)
 class Rule:
+    """A weighted sum over nodes that stands for the mean under the standard normal law."""
+
     nodes: Floats  # [nodes, D]
     weights: Floats  # which sum to 1
 
@@ -58,6 +60,7 @@ def _sample_sizes(dimensions: int) -> list[int]:
 
 
 def is_sampled(dimensions: int) -> bool:
+    """Tell whether so many effects are integrated by importance sampling, and not on a grid."""
     return dimensions > MOST_GRID_DIMENSIONS
 
 
@@ -68,6 +71,7 @@ def rungs(dimensions: int) -> int:
 
 @cache
 def rule(dimensions: int, rung: int) -> Rule:
+    """Return the rule on this rung of the ladder, where 0 has the fewest nodes."""
     if not is_sampled(dimensions):
         return _grid(dimensions, ORDERS[dimensions][rung])
     return _draws(dimensions, _sample_sizes(dimensions)[rung])

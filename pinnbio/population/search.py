@@ -26,7 +26,10 @@ SOONER = 1.2  # the factor by which unmeasured states must linger more, for that
 
 
 class Search:
-    """`starts` has every seed's start, and `attempts` the fit that each led to, or None if it was too poor to try."""
+    """A multi-start search by rough fits.
+
+    `starts` has every seed's start, and `attempts` the fit that each led to, or None if it was too poor to try.
+    """
 
     def __init__(self, cohort: Cohort, settings: Settings) -> None:
         self._cohort = cohort
@@ -39,6 +42,7 @@ class Search:
         self._tried: dict[int, Attempt] = {}  # by the place of its start
 
     def _attempt(self, start: Start) -> Attempt:
+        """Return the rough FOCEi fit from a start. It is given up early if it cannot rival the best so far."""
         unknowns, theta = beginning(self._cohort, start.parameters)
         mixed = MixedModel(self._some, unknowns)
         focei = Focei(mixed)
@@ -54,6 +58,7 @@ class Search:
         return any(attempt.is_accepted for attempt in self._tried.values())
 
     def _is_promising(self, start: Start) -> bool:
+        """Tell whether a start's pooled fit is near enough to the best one's to be worth a population fit."""
         if not (start.is_pooled and self._has_accepted):
             return True
         best = min(one.value for one in self.starts if one.is_pooled)
@@ -142,7 +147,9 @@ class Search:
         if not self.best.is_accepted:  # A pooled fit fails as a whole, and this shows which subjects are at fault.
             own = self._cohort.problem.space.start
             self._add([Start(self._next_seed, own, own, 0.0, is_pooled=False)])
-        for _ in range(MOST_MOVES if seeds.widen else 0):
+        if not seeds.widen:
+            return
+        for _ in range(MOST_MOVES):
             best = self.best
             self._add_mirror_images()
             if self.best.point.value > best.point.value - DECISIVE:

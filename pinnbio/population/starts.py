@@ -20,11 +20,11 @@ POOLED_SUBJECTS = 16  # show the typical curve well enough for a start
 # The SD, in search coordinates, of a temporary prior around the model file's starts. It keeps a parameter that the
 # pooled data hardly feel from running off to where a population fit could not fetch it back.
 TEMPORARY_SD = 3.0
-POOLED = replace(ROUGH, rtol=1e-3, solves=40)
+POOLED = replace(ROUGH, rtol=1e-3, solves=40)  # A start need not be exact.
 FAINT = 1e-3  # a curvature that keeps an undetermined parameter from taking an endless step
 PULL = 4.0  # in a search coordinate: a factor of 55, which takes the slower of two rates past the faster one
-HELD_SD = 0.01
-MOST_PULLED = 12
+HELD_SD = 0.01  # of a temporary prior that all but holds a coordinate
+MOST_PULLED = 12  # parameters, each of which costs four descents
 SAME_START = 0.5  # in every coordinate: starts that are this close lead to one population fit
 SINGLE_SUBJECTS = 5  # whose own fits are sought where pooling fails. Their median survives two poor ones.
 
@@ -103,10 +103,10 @@ class PooledFits:
         problem = self.problem
         slots = [problem.model.origins[place][0] for place in problem.model.searched]
         pulled = [slot for slot in dict.fromkeys(slots) if slot not in noise_slots(problem.model)][:MOST_PULLED]
-        is_pulled = np.array([[slot == one for slot in slots] for one in pulled] * 2).reshape(-1, len(slots))
-        q = problem.coordinates(parameters)
-        goals = (q + PULL * is_pulled * np.repeat([1, -1], len(pulled))[:, None]).clip(*problem.searched.bounds)
-        held = self._descend(goals, goals, np.where(is_pulled, HELD_SD, TEMPORARY_SD))
+        upwards = PULL * (np.array(pulled)[:, None] == np.array(slots))
+        moves = np.vstack([upwards, -upwards])
+        goals = (problem.coordinates(parameters) + moves).clip(*problem.searched.bounds)
+        held = self._descend(goals, goals, np.where(moves != 0, HELD_SD, TEMPORARY_SD))
         fits = self._descend(held.q, held.q)
         seeds = range(first_seed, first_seed + len(goals))
         return self._starts(seeds, problem.all_parameters(goals), fits, "earlier_optimum")
@@ -128,7 +128,8 @@ def thorough_starts(cohort: Cohort, settings: Settings, first_seed: int) -> list
     best = [best_of([member for member in members if member.problem is problem]) for problem in problems]
     found = [(member.parameters, member.route) for member in best if member.parameters is not None]
     if len(found) > 2:
-        found.insert(0, (np.median([parameters for parameters, _ in found[1:]], axis=0), found[1][1]))
+        single_fits, routes = zip(*found[1:], strict=True)
+        found.insert(0, (np.median(single_fits, axis=0), routes[0]))
     return [
         Start(seed, whole.space.start, parameters, 0.0, route, is_pooled=False)
         for seed, (parameters, route) in enumerate(found, first_seed)

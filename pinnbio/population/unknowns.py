@@ -21,7 +21,7 @@ from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Flags, Floats, Ints
 
 FLOOR_FACTOR = 30.0  # on the least scale of the noise, since subjects are solved less exactly than a single fit is
-TINY = 1e-300
+TINY = 1e-300  # stands in for a divisor of 0, which a correlation of 1 gives
 
 
 class Unknowns:
@@ -59,6 +59,7 @@ class Unknowns:
         return np.flatnonzero([own == slot for own in self.slot_of])
 
     def _links(self, sizes: Floats) -> Links:
+        """Return the link of each typical coordinate: its random effect's, or else that of a single fit's search."""
         space = self.problem.searched
         links = Links(np.full(len(self.slot_of), LOG), np.ones(len(self.slot_of)), np.zeros(len(self.slot_of)))
         varying = {one.slot for one in self.effects} | {one.slot for one in self.problem.model.carried}
@@ -120,17 +121,18 @@ class Unknowns:
 
     @property
     def correlation_names(self) -> list[str]:
-        """The same of the correlations, with each pair in the order in which `correlated` lists it."""
+        """The names in parameters.csv of the correlations, with each pair in the order that `correlated` gives."""
         order = [name for block in self.problem.model.spec.correlated for name in block.of]
         pairs = [sorted((self.effects[place].slot for place in pair), key=order.index) for pair in self.pairs]
         return [f"corr({first},{second})" for first, second in pairs]
 
     def stated_sds(self) -> Floats:
         """Return the SDs that the model file gives the effects, or else the usual one."""
-        usual = USUAL_SD * self.effect_unit
-        return np.array(
-            [own if one.spread.sd is None else one.spread.sd for one, own in zip(self.effects, usual, strict=True)]
-        )
+        sds = USUAL_SD * self.effect_unit
+        for place, effect in enumerate(self.effects):
+            if effect.spread.sd is not None:
+                sds[place] = effect.spread.sd
+        return sds
 
     def stated_correlations(self) -> Floats:
         """Return the correlations [effects, effects] that the model file gives."""
@@ -158,7 +160,8 @@ class Unknowns:
                 factor[second, first] = sine * left
                 left *= np.sqrt(1 - sine**2)
             factor[second, second] = left
-        theta = np.array([*self.links.coordinates(values), *(sds / self.effect_unit), *map(angles.get, self.pairs)])
+        paired = [angles[pair] for pair in self.pairs]
+        theta = np.concatenate([self.links.coordinates(values), sds / self.effect_unit, paired])
         return theta.clip(self.low, self.high)
 
     def parameters(self, theta: Floats) -> Floats:
@@ -177,6 +180,7 @@ class Unknowns:
         return np.abs(theta[..., self.sds]) * self.effect_unit
 
     def _correlation_factor(self, theta: Floats) -> Floats:
+        """Return the Cholesky factor [..., effects, effects] of the correlations, from the angles in `theta`."""
         count = len(self.effects)
         angles = np.zeros((*theta.shape[:-1], count, count))
         angles[..., range(count), range(count)] = np.pi / 2

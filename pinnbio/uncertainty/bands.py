@@ -68,7 +68,7 @@ class Bands:
     def _of_rows(
         self, problem: Problem, values: Floats, size: Floats, time: Floats, conditions: Floats, with_states: bool
     ) -> Floats:
-        """Return the same for some rows of curves whose largest values are `size` [V]."""
+        """Return the limits [4, R, V] at some rows of curves whose largest values are `size` [V]."""
         model = problem.model
         wald = self._wald
         limits = np.full((4, *values.shape), np.nan)

@@ -18,6 +18,7 @@ from pinnbio.uncertainty.wald import Wald
 ROAMING = 1.0  # the SD of a coordinate that the data leave open
 RUNAWAY = 7.0  # a coordinate this far from the estimate's, a factor of a thousand, has found no limit
 MEASUREMENTS_AT_ONCE = 10**6  # in all simulated tables, which take about 200 bytes for each
+STREAM = 5  # keeps these random numbers apart from others of the same seed
 ON_BOUND = 1e-6  # a relative gap to a bound that only rounding explains
 
 
@@ -61,7 +62,7 @@ def draws(wald: Wald, count: int, seed: int, roaming: bool = False) -> Floats:
     together = max(MEASUREMENTS_AT_ONCE // len(wald.problem.data), 2 * cores())
     found = []
     for first in range(0, count, together):
-        randoms = [np.random.default_rng([seed, 5, draw]) for draw in range(first, min(first + together, count))]
+        randoms = [np.random.default_rng([seed, STREAM, draw]) for draw in range(first, min(first + together, count))]
         objectives = [Objective(_simulated(wald, random)) for random in randoms]
         centres = np.array([random.normal(estimate, ROAMING) for random in randoms])
         priors = TemporaryPriors(centres, np.array(ROAMING)) if roaming else None

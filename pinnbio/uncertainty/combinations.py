@@ -12,7 +12,7 @@ from pinnbio.uncertainty.wald import Wald
 
 INVOLVED = 1e-3  # of a direction's length, for a parameter to be part of it
 LARGEST_DENOMINATOR = 4  # of a power or a weight that is simple enough to name
-NEAR_FRACTION = 0.01
+NEAR_FRACTION = 0.01  # the gap from which a weight is no longer taken for a simple fraction
 STEADY = 0.01  # of its size, plus a tenth of its standard error: how far a determined formula may move along a valley
 ROUNDING = 1e-6  # a singular value of normalised directions that counts as 0
 INDEPENDENT = 1e-4  # and one from which a further formula adds something to those already named
@@ -47,7 +47,10 @@ def _product(names: Sequence[str], powers: Floats) -> str:
     for name, power in zip(names, powers.tolist(), strict=True):
         if power:
             factor = name if abs(power) == 1 else f"{name}^{abs(power):.3g}"
-            (numerator if power > 0 else denominator).append(factor)
+            if power > 0:
+                numerator.append(factor)
+            else:
+                denominator.append(factor)
     return "/".join(["*".join(numerator), *denominator])
 
 
@@ -72,7 +75,8 @@ def _named(wald: Wald, places: Ints, null: Floats, elsewhere: Floats) -> Iterato
     names = [every_name[place] for place in places]
     values = wald.parameters[places]
     named = np.empty((0, len(places)))  # the gradients of the formulas so far, by the parameters' logarithms
-    for is_product in (True, False) if (values > 0).all() else (False,):
+    forms = [True, False] if (values > 0).all() else [False]  # Only positive values have products of powers.
+    for is_product in forms:
         directions = null / values[:, None] if is_product else null
         invariants = null_space((directions / np.linalg.norm(directions, axis=0)).T, ROUNDING).T
         for weights in map(_simple, _echelon(invariants)):

@@ -21,7 +21,7 @@ from pinnbio.uncertainty.walk import NEAR_LEVEL, Outcome, Sides, Walk, outruns_r
 # may be these shares of the side's distance from the best curve. That leaves about 1% of the band's width.
 STEP_LENGTHS = (0.01, 0.05, 0.4, 0.5)
 GAINS_BELIEVED = (0.15, 0.05, 0.04, 0.015)
-NEGLIGIBLE = GAINS_BELIEVED[-1]
+NEGLIGIBLE = GAINS_BELIEVED[-1]  # the share by which a fit must pass a walked limit to count
 OWN_SIZE = 0.2  # of a limit near zero: the most that it may be off, so that it is right on a log axis too
 INVISIBLE = 1e-4  # a relative error that four printed digits hardly show
 LEAST_ERROR = 1e-7  # of a curve's size: the solver's error
@@ -34,7 +34,7 @@ FIRST_WALKS = 64  # in the first pass. Each further pass may have twice as many.
 FEW_WALKS = 16  # in the first pass: so few that walking them all is cheaper than another pass
 SAMPLED_ROWS = 8  # evenly spaced ones that the first pass walks if they are unsettled, however little they gain
 DESCENTS_PER_WALK = 3  # about, by which a pass is kept within the effort
-MOST_PASSES = 12
+MOST_PASSES = 12  # by which the walks have doubled to more than any table has points
 CHUNK = 4_000_000  # numbers in the largest temporary array
 
 
@@ -93,7 +93,8 @@ class Envelope:
         limit = np.maximum(self._limit, self._best)
         stays_positive = self._is_floored(np.arange(len(limit)))
         limit = np.where(stays_positive, np.minimum(limit, np.maximum(self._best, 0)), limit)
-        limit = np.where(limit < self._open_beyond, self._sign * limit + 0.0, np.nan)
+        limit = np.where(limit < self._open_beyond, self._sign * limit, np.nan)
+        limit[limit == 0] = 0.0  # and not minus zero
         return limit.reshape(2, *self._shape)
 
     def _gradients(self, fits: Ints, targets: Ints) -> Floats:
@@ -121,6 +122,7 @@ class Envelope:
         return sides
 
     def _compete(self, fits: Ints) -> None:
+        """Make each of these fits the holder of the sides that it takes further than their holders do."""
         values = self._curves.values(self._likelihood.parameters(self._fits.q[fits]))
         dips = (values < -NOISE * self._column_size).any(axis=(0, 1))
         self._nonnegative &= ~np.tile(dips, 2 * self._shape[0])
@@ -198,6 +200,7 @@ class Envelope:
         return sides[np.argsort(rank, kind="stable")][: min(FIRST_WALKS * factor, affordable)]
 
     def _sides(self, sides: Ints) -> Sides:
+        """Return the sides for a walk. Their scales are logarithmic far from zero, and linear across it."""
         best = np.abs(self._best[sides])
         size = self._size[sides]
         linear = np.maximum(best, self._reached[sides] - self._best[sides])
@@ -215,8 +218,10 @@ class Envelope:
         )
 
     def _walk(self, chosen: Ints) -> None:
+        """Walk these sides to their limits, and offer the fits that were found to all the other sides."""
         sides = self._sides(chosen)
-        origins = self._fits[0 * chosen].with_target(sides.sign * self._best[chosen], self._best_gradient[sides.target])
+        best_fits = self._fits[np.zeros_like(chosen)]
+        origins = best_fits.with_target(sides.sign * self._best[chosen], self._best_gradient[sides.target])
         heads = self._fits[self._holder[chosen]].with_target(sides.sign * self._reached[chosen], self._gradient[chosen])
         walk = Walk(sides, origins, self._likelihood.space, partial(self._curves.descend, self._likelihood))
         walk.run(self._likelihood.is_spent, heads)

@@ -61,6 +61,7 @@ class Likelihood:
         return (self._allowance - self._work) / self._work_per_descent
 
     def is_cheap(self, descents: int) -> bool:
+        """Return whether so many descents are worth their cost for a figure alone."""
         return descents * self._work_per_descent < CHEAP * self._effort
 
     def has_spent(self, share: float) -> bool:
@@ -71,6 +72,7 @@ class Likelihood:
         return self._work > self._allowance
 
     def allow_for_bands(self) -> None:
+        """Give the next table of curves its own share of the effort, whatever has been spent."""
         self._allowance = self._work + int(BAND_SHARE * self._effort)
 
     def parameters(self, q: Floats) -> Floats:
@@ -89,6 +91,7 @@ class Likelihood:
         return replace(self._precision, first_steps=int(min(SPARE_STEPS + STEP_FACTOR * usual, MOST_STEPS)))
 
     def _counted(self, found: descent.Fits) -> Fits:
+        """Add the descents' work to the effort that is spent, and return their fits."""
         work_per_solve = (found.work / found.solves)[np.isfinite(found.value)]
         self._least_work = work_per_solve.min(initial=self._least_work)
         self._solves += int(found.solves.sum())

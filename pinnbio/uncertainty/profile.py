@@ -99,9 +99,8 @@ class Profiles:
         """Find the limits, which also cover the `known` [N, K] accepted fits. With `seek`, a better fit ends this."""
         if len(known):
             self.extremes = Fits.joined([self.extremes, self._likelihood.at(known)])
-        self._walk(
-            np.flatnonzero((self._origins.objective <= self._sides.level) & np.isfinite(self._estimate)), seek=seek
-        )
+        can_start = (self._origins.objective <= self._sides.level) & np.isfinite(self._estimate)
+        self._walk(np.flatnonzero(can_start), seek=seek)
         far = (self._outcome == Outcome.LIMIT) & self._went_a_long_way
         if far.any():  # A long step may have passed over another hollow, into which a free descent then falls.
             self.extremes = Fits.joined([self.extremes, self._likelihood.minimised(self._at_limit[far])])
@@ -110,6 +109,7 @@ class Profiles:
                 break
 
     def _walk(self, rows: Ints, heads: Fits | None = None, seek: bool = False) -> None:
+        """Walk these rows outwards, from their optima or from the `heads`, and keep what the walks find."""
         if not len(rows):
             return
         walk = Walk(self._sides[rows], self._origins[rows], self._likelihood.space, self._targets.descend)
@@ -191,7 +191,8 @@ class Profiles:
             if (gaps > 0).any():
                 outer[place] = accepted.q[np.where(gaps > 0, gaps, np.inf).argmin()]
         fits = self._pull(np.tile(rows, 2), np.vstack([inner, outer]), np.tile(positions, 2))
-        return fits[fits.objective.reshape(2, -1).argmin(axis=0) * len(rows) + np.arange(len(rows))]
+        better_start = fits.objective.reshape(2, -1).argmin(axis=0)
+        return fits[better_start * len(rows) + np.arange(len(rows))]
 
     def rises_at(self, targets: Ints, values: Floats) -> Floats:
         """Return twice the loss in log-likelihood with each of these quantities held at a value."""

@@ -26,6 +26,7 @@ INSTANT = 1e-10  # of the window's largest time: a cell this narrow holds a jump
 SMOOTH_GROWTH = (3.9, 4.1)
 STEEP = 1e3  # times the slope of a line across the whole curve: a slope that counts as a jump
 CAUTION = 4.0  # how far the curve may stray from a chord, over what its curvature at the cell's ends suggests
+# The weights of two rules for the mean over a cell, at five even times. Their difference shows the error.
 BOOLE = np.array([7, 32, 12, 32, 7]) / 90
 SIMPSON = np.array([1, 4, 2, 4, 1]) / 12
 
@@ -131,7 +132,9 @@ def _highest(curve: Curve, window: Window) -> tuple[float, float, Readout]:
     step = 4 * width  # wide enough to hold the peak, and to see the curvature above rounding
     is_inside = window.start <= time - 2 * step and time + 2 * step <= window.end
     vertex = _vertex(curve, time, step) if is_inside else None
-    return float(values[best]), time, vertex or Readout(window.rounded(time), is_sharp=True)
+    if vertex is None:
+        return float(values[best]), time, Readout(window.rounded(time), is_sharp=True)
+    return float(values[best]), time, vertex
 
 
 def _vertex(curve: Curve, time: float, step: float) -> Readout | None:

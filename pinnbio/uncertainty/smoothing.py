@@ -16,6 +16,8 @@ PARTLY = 0.2  # the share of another quantity's variance from which it is said t
 
 
 class Smoothing:
+    """Finds the estimates that rest on smoothness, by weakening it and seeing whose variance then comes from it."""
+
     def __init__(self, wald: Wald) -> None:
         problem = wald.problem
         priors = problem.priors

@@ -34,7 +34,9 @@ class SubjectScatter:
         residuals = residuals - basis @ (basis.T @ residuals)  # A bound can leave the fit short of this projection.
         self.within_residuals = np.zeros(len(subject))  # what is left if each subject gets its own parameters
         self.within_freedom = np.zeros(len(subject))  # each row's share of the degrees of freedom of those
-        scores, leverages, corrections = [], [], []
+        scores = []
+        leverages = []
+        corrections = []
         for rows in rows_of(np.unique(subject, return_inverse=True)[1]):
             left, singular, axes = np.linalg.svd(basis[rows], full_matrices=False)
             leverage = singular**2

@@ -120,6 +120,7 @@ class SummaryReader:
         return gradient
 
     def _read(self, p: Floats) -> Readout:
+        """Return the summary of the curve that has the parameters `p`. May raise `SolverError`."""
         curve = partial(self._curve, p)
         kind = self._summary.spec.kind
         if kind == "value":

@@ -29,14 +29,16 @@ def _at_starts(quantities: Sequence[Quantity]) -> Floats:
 
 def scales_of(quantities: Sequence[Quantity], wald: Wald) -> Scales:
     """Return a log scale for each positive quantity, and for a signed one a scale that is linear around zero."""
-    signed, units = [], []
+    signed = []
+    units = []
     for quantity in quantities:
         value, gradient = quantity.at(wald.parameters)
         unit = abs(value)
-        signed.append(not (quantity.positive and value > 0))
-        if signed[-1]:  # An estimate that happens to lie near zero says nothing of the quantity's size.
+        is_signed = not (quantity.positive and value > 0)
+        if is_signed:  # An estimate that happens to lie near zero says nothing of the quantity's size.
             start = abs(_at_starts([quantity])[0]) or np.inf
             unit = float(np.fmax(unit, np.fmin(wald.se(gradient, np.array(0.0)), start)))
+        signed.append(is_signed)
         units.append(unit if 0 < unit < np.inf else 1.0)
     return Scales(np.array(signed, dtype=bool), np.array(units))
 
@@ -55,7 +57,7 @@ def sides_of(quantities: Sequence[Quantity], wald: Wald, floor: float, threshold
 
 
 class QuantityTargets:
-    """Targets are numbered by their place among the `quantities`."""
+    """Evaluates and pulls the `quantities`, each of which is the target with the number of its place."""
 
     def __init__(self, likelihood: Likelihood, quantities: Sequence[Quantity]) -> None:
         self._likelihood = likelihood
@@ -111,11 +113,11 @@ class QuantityTargets:
         return Outputs([Source(problem, sampler)], output, sample, earlier_sample)
 
     def _held(self, pulls: Pulls) -> Fits:
+        """Return the best fits with each row's parameter held exactly at its position."""
         space = self._likelihood.space
         coordinate = self._coordinate[pulls.target]
         own = space.only(coordinate)
         starts = pulls.start.copy()
-        starts[np.arange(len(pulls)), coordinate] = own.coordinates(pulls.scales.value(pulls.position)).clip(
-            *own.bounds
-        )
+        goals = own.coordinates(pulls.scales.value(pulls.position))
+        starts[np.arange(len(pulls)), coordinate] = goals.clip(*own.bounds)
         return self._likelihood.held(starts, coordinate)

@@ -32,7 +32,7 @@ CLOSE = 0.02  # A side that is given up still has a limit if a fit this close to
 EDGE_COST = 0.1  # of the allowed rise. A limit at which the edge of the search costs more is that edge's doing.
 MOST_LOST = 8  # descents on one side that fail or stop early, after which it is given up
 LEAST_ROUNDS = 4  # which settle a regular limit, and are taken whatever the effort
-MOST_ROUNDS = 30
+MOST_ROUNDS = 30  # of pulls. A side that needs more is creeping, and counts as lost.
 
 
 class Outcome:

@@ -11,6 +11,7 @@ from pinnbio.run.fitting import MANY_GROUPS
 from pinnbio.settings import Seeds
 from pinnbio.shapes import Floats
 from scripts.bench.coverage_designs import DESIGNS, Design
+from scripts.bench.problems import chosen
 
 EXPERIMENTS = int(os.environ.get("PINNBIO_BENCH_EXPERIMENTS", 1000))
 SEED = int(os.environ.get("PINNBIO_BENCH_SEED", 0))  # Another one draws new experiments.
@@ -70,7 +71,6 @@ def _lines(design: Design, random: np.random.Generator) -> Iterator[str]:
 
 
 def run() -> Iterator[str]:
-    chosen = os.environ.get("PINNBIO_BENCH_DESIGNS")  # names, with commas between them
-    for name in chosen.split(",") if chosen else DESIGNS:
+    for name in chosen(list(DESIGNS)):
         yield f"{name}, {EXPERIMENTS} experiments"
         yield from _lines(DESIGNS[name], np.random.default_rng([SEED, list(DESIGNS).index(name)]))

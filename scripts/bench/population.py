@@ -61,11 +61,13 @@ def _parameter_lines(case: str) -> tuple[list[str], list[str]]:
     for name, parameter in spec.parameters.items():
         if not parameter.random:
             starts.append(f"t_{name} <- {parameter.start}")
-            own += [] if name in ("add", "prop") else [f"{name} <- t_{name}"]
+            if name not in ("add", "prop"):
+                own.append(f"{name} <- t_{name}")
             continue
         link, inverse = (logit, "expit") if parameter.law == "logit" else (np.log, "exp")
         starts.append(f"t_{name} <- {link(parameter.start)}")
-        starts += [] if name in correlated else [f"eta_{name} ~ {USUAL_SD**2}"]
+        if name not in correlated:
+            starts.append(f"eta_{name} ~ {USUAL_SD**2}")
         own.append(f"{name} <- {inverse}(t_{name} + eta_{name})")
     for first, second in (block.of for block in spec.correlated):
         starts.append(f"eta_{first} + eta_{second} ~ c({USUAL_SD**2}, {FIRST_COVARIANCE}, {USUAL_SD**2})")
@@ -78,7 +80,8 @@ def _peer_model(case: str) -> str:
     lines += [f"{name} <- {text.replace('where', 'ifelse')}" for name, text in model.get("definitions", {}).items()]
     for name, state in model["states"].items():
         lines.append(f"d/dt({name}) <- {state['rate']}")
-        lines += [f"{name}(0) <- {state['initial']}"] if state["initial"] else []
+        if state["initial"]:
+            lines.append(f"{name}(0) <- {state['initial']}")
     return "\n".join(["model <- function() {", "ini({", *starts, "})", "model({", *lines, *CASES[case][0], "})", "}"])
 
 

@@ -54,15 +54,14 @@ def _far_off(case: str, seed: int) -> dict[str, Any]:
 def _by_plain_sampling(fitted: Fitted) -> float:
     """Return -2 log-likelihood by importance sampling from two normal laws around the posterior, and the prior."""
     mixed = fitted.mixed
-    given = fitted.point.posteriors
+    posteriors = fitted.point.posteriors
     loadings = mixed.loadings(fitted.theta)
     dimensions = loadings.shape[1]
     total = mixed.cohort.constant
     for subject, centre in enumerate(mixed.centres(fitted.theta)):
-        factor = np.linalg.cholesky(given.covariance[subject])
-        laws = [(given.mean[subject], width * factor) for width in WIDTHS] + [
-            (np.zeros(dimensions), np.eye(dimensions))
-        ]
+        factor = np.linalg.cholesky(posteriors.covariance[subject])
+        laws = [(posteriors.mean[subject], width * factor) for width in WIDTHS]
+        laws.append((np.zeros(dimensions), np.eye(dimensions)))
         standard = qmc.MultivariateNormalQMC(np.zeros(dimensions), rng=subject).random(DRAWS)
         effects = np.concatenate([mean + standard @ own.T for mean, own in laws])
         densities = [

@@ -28,7 +28,7 @@ RANGE_COLUMNS = ["population_low", "population_high"]
 OBSERVED = "observed"  # the column of a prediction that has one subject's own measurements
 FURTHER_COLUMNS = [*RANGE_COLUMNS, OBSERVED]  # that a population's curves may have
 TYPICAL_TIMES = 121  # The range takes a solve of each drawn subject, so there are fewer than for a single curve.
-OWN_TIMES = 61
+OWN_TIMES = 61  # of one subject's curve, before more are added at its bends
 EARLY = np.geomspace(0.004, 0.08, 8)  # shares of the time, at which a curve may rise before its first sample
 DRAWS = 256  # of subjects, which put the ends of the range within about a tenth of an SD
 MOST_SUBJECTS = 500  # whose own curves are listed, for the page to open. More would mostly fill the disk.
@@ -146,6 +146,7 @@ def _own_times(problem: Problem, measured: Floats, begin: float) -> Floats:
 
 
 def _timeless_rows(problem: Problem, data: Measurements) -> tuple[Floats, Floats, Ints]:
+    """Return the times, conditions and subjects' codes of rows along the measured levels of a timeless model."""
     codes = np.unique(data.subject)
     rows = [along_axis_of(problem, data[data.subject == code].experiments, OWN_TIMES // 2) for code in codes]
     times, conditions = zip(*rows, strict=True)
@@ -186,6 +187,7 @@ def periods(problem: Problem, data: Measurements) -> list[Period]:
 
 
 def _timed_rows(problem: Problem, parameters: Floats, data: Measurements) -> tuple[Floats, Floats, Ints]:
+    """Return the times, conditions and subjects' codes of rows that span each period of these measurements."""
     own = periods(problem, data)
     origin = problem.model.initial_time
     firsts = np.array([period.rows[0] for period in own])

@@ -92,6 +92,7 @@ def parameter_parts(rows: Sequence[Estimate], assessment: PopulationAssessment, 
 
 
 def contrast_parts(assessment: PopulationAssessment) -> list[Part]:
+    """Return each level of `per` compared with the first."""
     records = [
         {
             "parameter": contrast.name,

@@ -9,10 +9,11 @@ from scipy.special import ndtri
 from pinnbio.population.fitted import Fitted
 from pinnbio.population.predictions import predictions_at, simulated
 from pinnbio.problem.noise import Score
-from pinnbio.shapes import Floats, Ints
+from pinnbio.shapes import Flags, Floats, Ints
 
 LONGEST_BLOCK = 100  # of one subject's measurements that are whitened together, since that costs their cube
 TRIALS = 200  # that are simulated. With fewer, the ranks would be too coarse to show a tail.
+LEAST_SOLVED = 0.5  # of the trials, without which a measurement has too few to be ranked among
 RIDGE = 1e-9  # of each variance, which keeps a covariance from few trials positive
 
 
@@ -24,7 +25,7 @@ def _inverse_root(covariance: Floats) -> Floats:
 
 
 class Residuals:
-    """Arrays over the measurements [R], in the cohort's order. A censored value has no whitened residual."""
+    """A fit's residuals [R], in the cohort's order. A censored value has no whitened residual."""
 
     def __init__(self, fitted: Fitted, seed: int) -> None:
         self._fitted = fitted
@@ -50,7 +51,7 @@ class Residuals:
         """Each measurement less its subject's curve, in SDs of the noise. Pharmacometricians call it IWRES."""
         return np.where(self._noise.censored, np.nan, (self._noise.measured - self._mean) / self._sd)
 
-    def _blocks(self, usable: np.ndarray) -> Iterator[Ints]:
+    def _blocks(self, usable: Flags) -> Iterator[Ints]:
         """Yield rows [blocks, length] of single subjects in the order of time, with all blocks of a length together."""
         cohort = self._cohort
         data = cohort.problem.data
@@ -92,7 +93,8 @@ class Residuals:
         random = np.random.default_rng(self._seed)
         errors = np.full(len(self.individual), np.nan)
         trials = self.trials
-        for rows in self._blocks(~noise.censored & (np.isfinite(trials).mean(axis=0) > 0.5)):
+        is_ranked = ~noise.censored & (np.isfinite(trials).mean(axis=0) > LEAST_SOLVED)
+        for rows in self._blocks(is_ranked):
             own = trials[:, rows].transpose(1, 2, 0)  # [blocks, length, trials]
             with np.errstate(all="ignore"):
                 own = np.where(noise.logged[rows][..., None], np.log(own), own)

@@ -79,6 +79,7 @@ def other_optima(outcome: PopulationFit, estimates: Sequence[Estimate]) -> list[
 
 
 def on_search(fitted: Fitted, others: Sequence[tuple[float, Floats]]) -> Iterator[Finding]:
+    """Say if the descent stopped early, and name the other optima."""
     if not fitted.is_converged:
         yield Finding(Kind.STILL_IMPROVING)
     for loss, parameters in others:
@@ -88,6 +89,7 @@ def on_search(fitted: Fitted, others: Sequence[tuple[float, Floats]]) -> Iterato
 
 
 def on_model(fitted: Fitted) -> Iterator[Finding]:
+    """Say which parameters vary by default, and whether the likelihood is only roughly known."""
     model = fitted.mixed.cohort.problem.model
     if default_slots(model):
         yield Finding(Kind.RANDOM_BY_DEFAULT, default_slots(model))
@@ -113,6 +115,7 @@ def on_correlations(fitted: Fitted, shrinkage: Floats) -> Iterator[Finding]:
 
 
 def on_estimates(fitted: Fitted, estimates: Sequence[Estimate], shrinkage: Floats) -> Iterator[Finding]:
+    """Name the estimates that lack a value, a limit or any variation, and those that something else holds."""
     unknowns = fitted.mixed.unknowns
     model = unknowns.problem.model
     if model.unreported:

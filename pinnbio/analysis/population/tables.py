@@ -50,6 +50,7 @@ class PopulationGroup:
 
 
 def _member_row(problem: Problem, one: SeedFit) -> dict[str, Any]:
+    """Return one seed's row of members.csv."""
     is_solved = bool(np.isfinite(one.nll))
     reasons = "; ".join(f"{gate}: {reason}" for gate, reason in one.failed_gates.items())
     if not is_solved:
@@ -104,6 +105,7 @@ class _Reader:
         return Ensemble(replace(METHODS[self._settings.method], gated=False), [member])
 
     def read_estimates(self) -> None:
+        """Fill the tables of the estimates and of the subjects, and note what to distrust in them."""
         fitted = self._fitted
         assessment = self._assessment
         is_fitted = METHODS[self._settings.method].fitted
@@ -143,6 +145,7 @@ class _Reader:
             self.findings.append(Finding(Kind.LINEAR_INTERVALS, assessment.cut_short))
 
     def read_residuals(self) -> None:
+        """Fill residuals.csv and diagnostics.csv, and note any pattern or outlier."""
         problem = self._problem
         residuals = self._residuals
         parts = residual_parts([self._typical(problem)], [None])
@@ -158,9 +161,8 @@ class _Reader:
         self.tables["residuals"] = parts
         self.tables["diagnostics"] = diagnostics.pattern_parts(problem, npde)
         (checks,) = self.tables["diagnostics"]
-        patterned = [
-            name for name, verdict in zip(checks["observable"], checks["verdict"], strict=True) if verdict == "flagged"
-        ]
+        verdicts = dict(zip(checks["observable"], checks["verdict"], strict=True))
+        patterned = [name for name, verdict in verdicts.items() if verdict == "flagged"]
         if patterned and not problem.noise.is_within(residuals.score, EXACT_FIT):
             self.findings.append(Finding(Kind.LACK_OF_FIT, patterned))
         self.findings += review.on_outliers(problem, outliers)
@@ -180,6 +182,7 @@ class _Reader:
         self.findings += review.on_folds(self.tables["lodo"], folds, self._settings.method)
 
     def read_metrics(self) -> None:
+        """Fill metrics.csv. This needs the residuals and the folds to have been read."""
         group = self._group
         problem = self._problem
         method = self._settings.method
@@ -206,6 +209,7 @@ class _Reader:
             self.findings.append(Finding(Kind.NOT_A_SOLUTION, [method], {"gap": row["ode_mismatch"]}))
 
     def read_curves(self, brief: bool) -> None:
+        """Fill the tables of curves. If `brief`, only the typical curves are given, at a few times."""
         settings = self._settings
         problem = self._problem
         arms = Arms(problem, axis_of(problem))

@@ -75,7 +75,7 @@ def _corrected(values: Floats, typical: Floats, is_signed: bool) -> Floats:
 
 
 class _Stratum:
-    """One observable at one level of `per`. The measurements count as trial 0, and are treated just like the rest."""
+    """One observable at one level of `per`. The measurements count as trial 0, and are treated like the rest."""
 
     def __init__(self, data: Measurements, limits: Floats, trials: Floats, typical: Floats | None) -> None:
         """`limits` [2, R] are the detection limits. The `typical` predictions [R] correct the values, if given."""

@@ -103,6 +103,7 @@ class PopulationAssessment:
         return not (np.isfinite(position) and gradient[unknowns.is_free].any())
 
     def _profiled(self, estimand: Estimand, linear: Interval, alpha: float) -> Interval:
+        """Return the positions of the profile's limits, or the `linear` ones where a profile is not worth its cost."""
         assert self.profiles is not None
         half_width = self.wald.critical_value(estimand, alpha) * self._width(estimand)
         is_closed = np.isfinite([linear.low, linear.high]).all()
@@ -131,6 +132,7 @@ class PopulationAssessment:
         return Interval(np.nan if np.isnan(linear.low) else low, np.nan if np.isnan(linear.high) else high)
 
     def _assessed(self, estimand: Estimand, alpha: float, may_profile: bool = True) -> Assessed:
+        """Return an estimand with its standard error, and its interval by the method that was asked for."""
         position, gradient = estimand.position(self._theta)
         estimate = estimand.value(position)
         if self._is_held(estimand):

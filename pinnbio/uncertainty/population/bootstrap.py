@@ -9,7 +9,7 @@ from pinnbio.shapes import Floats, distinct_rows, rows_of
 from pinnbio.uncertainty.population.wald import PopulationWald
 
 GAIN = 0.01  # in log-likelihood, which is a seventh of a standard error
-EVALUATIONS = 30
+EVALUATIONS = 30  # for one refit, which starts about a standard error from its optimum
 
 
 def refits(wald: PopulationWald, count: int, seed: int, advance: Callable[[float], None]) -> Floats:

@@ -20,7 +20,7 @@ AT_ONE = 0.999  # a correlation that three decimals could not tell from 1
 
 @dataclass(frozen=True, eq=False)
 class Estimand(ABC):
-    """Its `position` is its value on the scale of its interval, such as the logarithm."""
+    """A number that a population fit reports. Its position is its value on the scale of its interval."""
 
     unknowns: Unknowns
 
@@ -104,7 +104,7 @@ class Coordinate(Estimand):
 
 @dataclass(frozen=True, eq=False)
 class Derived(Estimand):
-    """A definition, a summary or a contrast, of the typical subject. One that may be negative counts in its `size`."""
+    """A definition, a summary or a contrast of the typical subject. If it may be negative, `size` is its unit."""
 
     quantity: Quantity
     size: float = 1.0
@@ -134,7 +134,8 @@ class Derived(Estimand):
             return value / self.size, gradient / self.size
         if value == 0:
             return -np.inf, np.zeros(len(theta))
-        return float(np.log(value)) if value > 0 else np.nan, gradient / value
+        position = float(np.log(value)) if value > 0 else np.nan
+        return position, gradient / value
 
     def value(self, position: float) -> float:
         return float(np.exp(position)) if self.is_relative else position * self.size
@@ -233,5 +234,6 @@ def estimands_of(unknowns: Unknowns, theta: Floats) -> list[Estimand]:
             found.append(derived(unknowns, quantity, theta))
     found += [EffectSd(unknowns, effect) for effect, own in enumerate(unknowns.effects) if own.is_reported]
     found += [Correlation(unknowns, pair) for pair in range(len(unknowns.pairs))]
-    found += [Coordinate(unknowns, *pair) for pair in enumerate(unknowns.noise_names, unknowns.searched.stop)]
+    for place, name in enumerate(unknowns.noise_names, unknowns.searched.stop):
+        found.append(Coordinate(unknowns, place, name))
     return found

@@ -65,6 +65,8 @@ class _Walk:
         self.has_failed = False  # whether `towards` found no limit only because it could go no further
 
     def _pull(self, goal: float, stiffness: float) -> Penalty:
+        """Return the quadratic penalty that pulls the estimand to a goal."""
+
         def penalty(theta: Floats) -> tuple[float, Floats, Floats]:
             value, slope, curvature = self._wald.levelled(theta)
             position, gradient = self._path.estimand.position(theta)

@@ -29,9 +29,12 @@ def _moved(quantity: Quantity, conditions: Floats, subscripts: list[str]) -> Qua
     assert instance is not None
     family = with_subscripts(instance.name, subscripts)
     name = with_subscripts(instance.name, [instance.level, *subscripts] if instance.level else subscripts)
-    field = "derived" if isinstance(quantity, Definition) else "summarised"
-    moved = {field: replace(instance, conditions=conditions, family=family)}
-    return replace(quantity, name=name, family=family, **moved)  # type: ignore[arg-type]
+    if isinstance(quantity, Definition):
+        derived = replace(quantity.derived, conditions=conditions, family=family)
+        return replace(quantity, name=name, family=family, derived=derived)
+    assert isinstance(quantity, Summary)
+    summarised = replace(quantity.summarised, conditions=conditions, family=family)
+    return replace(quantity, name=name, family=family, summarised=summarised)
 
 
 def _by_arm(alike: Sequence[Quantity], arms: Arms) -> Iterator[Quantity]:
@@ -50,10 +53,10 @@ def _by_arm(alike: Sequence[Quantity], arms: Arms) -> Iterator[Quantity]:
         if isinstance(quantity, Definition):  # It names the covariates that it reads, and no dose bears on it.
             symbols = quantity.derived.formula.free_symbols
             read = [place for place, one in enumerate(model.full.conditions) if one in symbols and place not in per]
-            names = [model.conditions[place] for place in read]
-            subscripts = [
-                f"{name}={model.label(name, conditions[place])}" for name, place in zip(names, read, strict=True)
-            ]
+            subscripts = []
+            for place in read:
+                name = model.conditions[place]
+                subscripts.append(f"{name}={model.label(name, conditions[place])}")
         yield _moved(quantity, conditions, subscripts)
 
 

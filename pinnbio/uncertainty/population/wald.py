@@ -53,7 +53,7 @@ class PopulationWald:
         return self.fitted.curvature or observed_curvature(*self.quick)
 
     def levelled(self, theta: Floats) -> tuple[float, Floats, Floats]:
-        """Return the slope that makes the cheap likelihood level at the estimates, as a penalty at `theta`."""
+        """Return a linear penalty at `theta` that cancels the cheap likelihood's gradient at the estimates."""
         slope = np.where(self.curvature.is_pinned, 0, -self.quick[1].gradient)
         return float(slope @ (theta - self.theta)), slope, np.zeros((len(theta), len(theta)))
 
@@ -98,7 +98,8 @@ class PopulationWald:
             ratio = 1 / (1 - (changes @ restricted).clip(0, MOST_BIAS))
             degrees = 2 / ((changes @ scatter) * changes).sum(axis=1) / ratio
         # No estimate rests on fewer subjects than there are. A variance near 0 makes the formula above unsteady.
-        return ratio, degrees.clip(max(len(self.fitted.mixed.cohort) / ratio.max(initial=1) - 1, 1), KNOWN)
+        least = max(len(self.fitted.mixed.cohort) / ratio.max(initial=1) - 1, 1)
+        return ratio, degrees.clip(least, KNOWN)
 
     def _counts(self, effect: int) -> tuple[float, float]:
         """Return the number of draws of a random effect that the data have, and how many of them are free."""
@@ -124,7 +125,7 @@ class PopulationWald:
         return self.freedom_of(gradient[None])
 
     def freedom_of(self, gradients: Floats) -> Freedom:
-        """Return the same for functions of the typical values, which have these gradients [B, U]."""
+        """Return how well the variances are known of functions of the typical values with these gradients [B, U]."""
         return _freedom(*self._of_typical(gradients))
 
     def se(self, gradients: Floats) -> Floats:
@@ -171,6 +172,7 @@ class PopulationWald:
         return float(_critical(self.freedom(estimand), alpha)[0])
 
     def limits(self, estimand: Estimand, alpha: float = ALPHA) -> Interval:
+        """Return the positions of an estimand's linear limits."""
         if isinstance(estimand, EffectSd):
             return self._of_spread(estimand)
         critical = self.critical_value(estimand, alpha)

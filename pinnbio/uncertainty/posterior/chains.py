@@ -11,9 +11,9 @@ import numpy as np
 from pinnbio.shapes import Floats
 from pinnbio.uncertainty.freedom import TAILS
 
-CHAINS = 4
+CHAINS = 4  # the least that Vehtari et al. recommend
 MOST_RHAT = 1.01  # as Vehtari et al. recommend
-LEAST_ESS = 100.0 * CHAINS  # likewise
+LEAST_ESS = 100.0 * CHAINS  # as they recommend too
 CHANCE_RHAT = 30.0  # over the number of draws: what R-hat may exceed 1 by in good chains, by chance alone
 LEAST_SHARE = 0.25  # of the draws, which is the most that can be asked of the ESS of a few
 
@@ -57,6 +57,8 @@ class Convergence:
 
 @dataclass(frozen=True)
 class Chains:
+    """One round of draws from one sampler."""
+
     points: Floats  # [chains, length, D]
     sampler: str
     divergences: int = 0  # trajectories that the integrator could not follow
@@ -70,7 +72,7 @@ class Chains:
         """The points [draws, D], one chain after another."""
         return self.points.reshape(-1, self.points.shape[-1])
 
-    def reach(self, share: float) -> bool:
+    def are_worth(self, share: float) -> bool:
         """Return whether the chains agree, and are worth this share of their draws in every coordinate.
 
         Whatever the share, they must be worth as many as an interval needs.

@@ -47,6 +47,8 @@ def _derivative(definition: Definition, place: int) -> Definition:
 
 
 class DefinedPriors:
+    """The joint density that a problem's priors on definitions give its parameters."""
+
     def __init__(self, problem: Problem, estimates: Floats) -> None:
         self._definitions = [Definition(name, "", problem, one) for name, one in problem.priors.definitions.items()]
         self.priors: dict[str, BoundedPrior] = {}

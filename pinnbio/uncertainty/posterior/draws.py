@@ -91,6 +91,7 @@ class Draws:
         return scales
 
     def _block(self, problem: Problem, time: Floats, conditions: Floats, with_states: bool) -> Floats:
+        """Return the five columns of `of_curves` for as many rows as fit in memory."""
         model = problem.model
         found = np.full((5, len(time), len(model.variables)), np.nan)
         with_priors = [name for name, slot in model.slots.items() if slot.prior]

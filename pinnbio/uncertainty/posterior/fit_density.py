@@ -19,7 +19,7 @@ def _finite(log_density: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class FitDensity:
-    """The likelihood counts to the power `weight`, which is below 1 where measurements repeat each other."""
+    """A fit's posterior density. Its likelihood has the power `weight`, which is below 1 for pooled subjects."""
 
     layout: FitUnknowns
     rtol: float
@@ -88,6 +88,7 @@ class FitDensity:
         return np.asarray(sums, dtype=float).reshape(-1, count)
 
     def _with_gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the log-densities [B] and their gradients [B, D] at one block of points."""
         layout = self.layout
         noise = layout.problem.noise
         located = layout.located(points)

@@ -21,7 +21,7 @@ TIME_RANGE = (0.6, 1.4)  # of that. Varying it keeps trajectories from coming ba
 STEP_RANGE = (0.6, 1.2)  # of the tuned step. The short ones get into narrow places.
 MOST_STEPS = 128  # of one trajectory
 DIVERGENT = 1000.0  # an error in the energy that shows that a trajectory has left the true one
-FIRST_STEP = 0.5
+FIRST_STEP = 0.5  # SDs, which is stable on a normal distribution
 ACCEPTANCES = (0.85, 0.95, 0.99)  # that the step is tuned for. A round with divergences moves on to the next.
 WINDOWS = (25, 50, 100)  # iterations, after each of which the metric is learnt again
 LAST_WINDOW = 50  # in which only the step is tuned
@@ -112,6 +112,8 @@ class _Walk:
 
 
 class HamiltonianSampler:
+    """Tunes and runs the chains, in blocks that the ledger can keep."""
+
     name = "hamiltonian"
     aim = 0.25  # the effective share of the draws
 
@@ -188,7 +190,7 @@ class HamiltonianSampler:
         self._learn(last.points, self._last_gradients)
         if last.divergences:
             self._caution = min(self._caution + 1, len(ACCEPTANCES) - 1)
-        if not last.reach(self.aim):
+        if not last.are_worth(self.aim):
             shortfall = self.aim * len(last.flat) / np.nan_to_num(last.convergence.least_ess, nan=1.0).min()
             self._iterations = math.ceil(self._iterations * np.clip(SAFETY * shortfall, SAFETY, MOST_GROWTH))
 

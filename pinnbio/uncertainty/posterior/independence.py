@@ -17,13 +17,13 @@ from pinnbio.uncertainty.posterior.ledger import Block, Ledger
 from pinnbio.uncertainty.posterior.mixture import Mixture
 
 BATCH = 2000  # proposals between two refits, and between two checkpoints
-MOST_REFITS = 12
+MOST_REFITS = 12  # in one tuning, which then costs about as much as a round of draws
 LEAST_REFITS = 4  # in which the mixture can follow a thin tail outwards, however good it already seems
 # The mixture is fitted to the density to a power below 1, or it would hardly learn the tails that set the limits.
 LEAST_POWER = 0.7
 FLATTENING = 0.6  # over the root of the dimensions, is taken off that power. It costs a fifth of the efficiency.
 PATIENCE = 4  # refits without a clear gain, after which the mixture is as good as it gets
-CLEAR_GAIN = 1.15
+CLEAR_GAIN = 1.15  # a factor in efficiency that chance does not give
 # An efficiency is the share of the proposals that are in effect independent draws.
 GOOD_EFFICIENCY = 0.4  # at which further refits cost more than they save
 LEAST_EFFICIENCY = 0.06  # below which following the gradient is cheaper, and less likely to miss a tail
@@ -88,6 +88,8 @@ def _accepted(log_weights: Floats, first: float, random: np.random.Generator) ->
 
 
 class IndependenceSampler:
+    """Learns a mixture from importance samples, and then runs chains that propose from it."""
+
     name = "independence"
     aim = 0.4  # the effective share of the draws. A higher aim than usual shows up a chain that stuck in a tail.
 
@@ -127,6 +129,7 @@ class IndependenceSampler:
         return _Proposals(points, log_density, log_density - log_proposal)
 
     def _refit(self) -> None:
+        """Refit the mixture to all points so far, with a new component where the last ones were heaviest."""
         points = np.concatenate([seen.points for seen in self._seen])
         counts = np.concatenate([seen.flattened().counts for seen in self._seen])
         if not counts.any():

@@ -16,6 +16,8 @@ SHARE_OF_A_ROUND = 0.8  # of what is left of the progress bar, since most rounds
 
 
 class Ledger:
+    """Hands out a posterior's random numbers, and counts and keeps its blocks of work."""
+
     def __init__(
         self, seed: int, effort: float, checkpoints: Checkpoints, name: str, advance: Callable[[float], None]
     ) -> None:

@@ -10,7 +10,7 @@ from pinnbio.shapes import Floats
 from pinnbio.uncertainty.posterior.density import Ellipsoid
 
 OLD_DRAWS = 5.0  # that the old metric counts for. It stays as it was in the directions that no draw has explored.
-LEAST_DRAWS = 20
+LEAST_DRAWS = 20  # in a region, below which they would add only noise to its metric
 
 
 def _power(matrix: Floats, exponent: float) -> Floats:

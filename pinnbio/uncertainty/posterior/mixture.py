@@ -28,18 +28,20 @@ class _Layer:
         return math.log(self.share) + constant - power * np.log1p(squared_distances / spread)
 
 
-CORE = _Layer(share=0.9, degrees=12.0, width=1.0)
+CORE = _Layer(share=0.9, degrees=12.0, width=1.0)  # nearly normal
 # This one falls off more slowly than a posterior, so it visits what the core has not yet learnt of.
 HALO = _Layer(share=0.1, degrees=4.0, width=1.5)
 LEAST_WEIGHT = 0.02  # of a component, so that it is visited often enough to learn its shape
 ITERATIONS = 4  # of one refit. Each starts from the last, so it need not converge.
-NEW_WEIGHT = 0.1
+NEW_WEIGHT = 0.1  # of a new component: enough proposals for it to find its shape
 NEW_WIDTH = 0.7  # of the nearest component's
 POINTS_PER_DIMENSION = 25  # the effective points that each component needs
 
 
 @dataclass(frozen=True)
 class Mixture:
+    """Weighted components, each a core and a halo on one ellipsoid."""
+
     components: list[Ellipsoid]
     weights: Floats
 

@@ -16,10 +16,12 @@ OPEN_REACH = 0.6
 TAIL = 0.01  # of the draws, which is beyond the reported limits, so that those are safely the data's
 ROUGH_TAIL = 0.1  # of points that only roughly stand for the posterior, and may linger where little mass is
 WIDEST_TAIL = 0.25  # of a light mode's own draws
-MOST_NAMED = 8
+MOST_NAMED = 8  # unknowns in the message
 
 
 class LeftOpen(InputError):
+    """Only a weak default prior holds the unknowns with these `names`."""
+
     def __init__(self, message: str, names: Sequence[str] = ()) -> None:
         super().__init__(message)
         self.names = list(names)

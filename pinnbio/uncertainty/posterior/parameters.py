@@ -17,7 +17,7 @@ from pinnbio.uncertainty.posterior.priors import BoundedPrior, Source, weak_prio
 from pinnbio.uncertainty.posterior.unknowns import Located, SampledSpace, Unknown
 
 LINEAR_WITHIN = 10.0  # times its size, a signed parameter's coordinate is its value, which keeps a regression normal
-BEND_WIDTHS = 2.0
+BEND_WIDTHS = 2.0  # standard errors, over which a coordinate bends away from a bound
 SHARPEST_BEND = 0.005  # since the curvature at a bound can be far greater than anywhere else
 HALF_NORMAL = Distribution(kind="normal", centre=0.0, sd=1.0)  # of a relative spread, which is rarely above 2
 
@@ -29,6 +29,7 @@ def drawn_places(problem: Problem) -> Ints:
 
 
 def _parameter(problem: Problem, place: int, estimate: float, width: float) -> Unknown:
+    """Return a parameter as an unknown, with its own prior or a weak one. Its standard error is `width`."""
     space = problem.space
     name, parameter = list(problem.model.parameters.items())[place]
     low = float(space.low[place])

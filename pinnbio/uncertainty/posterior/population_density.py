@@ -104,6 +104,7 @@ class PopulationDensity:
         return -nll, -points.gradient.reshape(subjects, count, width).swapaxes(0, 1)
 
     def _with_gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the log-densities [B] and their gradients. This may raise `LinAlgError` at an absurd SD."""
         mixed = self.mixed
         own = mixed.unknowns.typical
         located = self.layout.located(points[:, : len(self.layout.unknowns)])

@@ -28,17 +28,18 @@ from pinnbio.uncertainty.quantities import Quantity, Summary, quantities
 from pinnbio.uncertainty.wald import Wald
 
 FARTHEST_RIVAL = 25.0  # in log-likelihood. An optimum this much worse would need 10^8 times the volume to matter.
-MOST_STARTS = 12
+MOST_STARTS = 12  # optima, from each of which a mode is sought
 FAR_HEAVIER = 2  # times the best fit's mode, which chance cannot make of one that mirrors it
 LEAST_MASS = 0.01  # of a mode that is worth naming
 APART = 2.0  # widths of the main mode's central 68%, beyond which another mode's median lies on a peak of its own
 LOOSE_TOLERANCES = (1e-4, 1e-5, 1e-6)  # of the solver
 SOLVER_ERROR = 0.01  # the SD of its error in the log-density, which moves a quantile by under a hundredth of an SD
 TRIED_POINTS = 24  # at which that error is measured
-EARLY_POINTS = 200
+EARLY_POINTS = 200  # enough to place the tails that the first look for open values needs
 PLAUSIBLE_FALL = 2.0  # in log-density below the modes, besides 1 for each dimension
 CHECKED_DRAWS = 1000  # which put a predictive limit within a tenth of an SD
 CHECKED_NUMBERS = 10**7  # of all their predictions together
+LEAST_CHECKED_DRAWS = 100  # however large the table, since fewer would have no 95% limits
 WEIGHED_MEASUREMENTS = 500  # at which the curves' design effects are taken. Those change slowly along a curve.
 
 
@@ -48,6 +49,8 @@ class NoMode(ArithmeticError):
 
 @dataclass(frozen=True)
 class Posterior:
+    """The draws of all that is reported, with their priors and with how they were drawn."""
+
     draws: Draws
     priors: Mapping[str, BoundedPrior]  # by the name of a column of the draws
     quantities: Sequence[Quantity]
@@ -189,7 +192,7 @@ def reported_draws(
 
 def checked_points(chains: Chains, problem: Problem) -> Floats:
     """Return the draws that the predictive check uses."""
-    count = min(CHECKED_DRAWS, max(CHECKED_NUMBERS // len(problem.data), 100))
+    count = min(CHECKED_DRAWS, max(CHECKED_NUMBERS // len(problem.data), LEAST_CHECKED_DRAWS))
     return chains.flat[:: math.ceil(len(chains.flat) / count)]
 
 
@@ -229,7 +232,8 @@ def _mode_of_each(chains: Chains, modes: list[Mode], best_fit: Floats) -> np.nda
     mode = nearest(ellipsoids, chains.flat)
     counts = np.bincount(mode, minlength=len(modes))
     counts[nearest(ellipsoids, best_fit[None])] *= FAR_HEAVIER
-    return np.argsort(np.argsort(-counts, kind="stable"))[mode]
+    heaviest_first = np.argsort(-counts, kind="stable")
+    return np.argsort(heaviest_first)[mode]
 
 
 def posterior_of(wald: Wald, rivals: Sequence[Member], run: Run) -> Posterior:

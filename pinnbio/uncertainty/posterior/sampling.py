@@ -30,21 +30,22 @@ def _by_independence(sampler: IndependenceSampler, length: int, ledger: Ledger, 
         if chains is not None and sampler.cost(length) > ledger.effort_left:
             return chains
         chains = sampler.run(length)
-        inspect(chains.flat, chains.reach(share=0.0))
-        if chains.reach(sampler.aim) and sampler.covers_the_tails:
+        inspect(chains.flat, chains.are_worth(share=0.0))
+        if chains.are_worth(sampler.aim) and sampler.covers_the_tails:
             return chains
     return None
 
 
 def _by_trajectories(sampler: HamiltonianSampler, length: int, ledger: Ledger, inspect: Inspect) -> Chains:
+    """Return good chains by Hamiltonian Monte Carlo, or the last ones once the effort is spent."""
     sampler.tune()
     inspect(sampler.tuning_points, False)
     while True:
         cost = sampler.cost(length)
         chains = sampler.run(length)
-        inspect(chains.flat, chains.reach(share=0.0))
+        inspect(chains.flat, chains.are_worth(share=0.0))
         can_do_better = chains.divergences > 0 and not sampler.is_at_its_most_cautious
-        if (chains.reach(sampler.aim) and not can_do_better) or ledger.effort_left < cost:
+        if (chains.are_worth(sampler.aim) and not can_do_better) or ledger.effort_left < cost:
             return chains
         sampler.tune()
 

@@ -72,9 +72,8 @@ class Spreads:
     def reported(self, theta: Floats) -> dict[str, Floats]:
         """Return the SDs and the correlations [B] by their names."""
         layout = self._layout
-        columns = {
-            one.name: own for one, own in zip(layout.effects, layout.sd_values(theta).T, strict=True) if one.is_reported
-        }
+        sds = layout.sd_values(theta)
+        columns = {one.name: sds[:, place] for place, one in enumerate(layout.effects) if one.is_reported}
         correlations = layout.correlations(theta)
         for name, (first, second) in zip(layout.correlation_names, layout.pairs, strict=True):
             columns[name] = correlations[:, first, second]

@@ -12,8 +12,8 @@ from pinnbio.uncertainty.freedom import TAILS
 from pinnbio.uncertainty.quantities import Summary
 
 PARTS = 4  # that each cell of the exact reader's first scan is divided into
-RTOL = 1e-8
-DRAWS_AT_ONCE = 500
+RTOL = 1e-8  # of the solver, whose error is then far below the grid's
+DRAWS_AT_ONCE = 500  # whose curves take a few megabytes
 CHECKED = 24  # draws that are read exactly, spread evenly over the ranks, and so with both extremes
 GRID_ERROR = 0.005  # of the width of the central 95%: about a fiftieth of an SD, and less than the draws' own error
 
@@ -47,6 +47,7 @@ def _read(kind: str, times: Floats, curves: Floats) -> Floats:
 
 
 def _on_grid(summary: Summary, parameters: Floats) -> Floats:
+    """Return a summary's values [N] at the parameters [N, P], read off curves on one fixed grid."""
     problem = summary.problem
     summarised = summary.summarised
     scan = summary.reader.first_scan(parameters[0])

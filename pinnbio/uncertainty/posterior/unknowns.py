@@ -16,6 +16,8 @@ INSIDE = 1e-4  # the gap to a bound that a start gets, in units of its bend
 
 @dataclass(frozen=True)
 class Unknown:
+    """One number that is sampled, with its bounds, its scale and its prior."""
+
     name: str
     low: float
     high: float
@@ -82,6 +84,7 @@ class SampledSpace:
         return points
 
     def located(self, points: Floats) -> Located:
+        """Return the unknowns at some points [B, U], with the log-prior there and its gradient."""
         q = self._q(points)
         values = self._space.values(q)
         slopes = self._space.slope(values)
