@@ -16,7 +16,7 @@ from pinnbio.ode.check.system import CannotCheck, System
 from pinnbio.shapes import Floats
 
 MOST_STEPS = 100_000  # between two times that were asked for, or two crossings: about a second's worth
-MOST_STACKED_STEPS = 500  # A step of a stack costs far more, so one that needs many is better taken apart.
+MOST_STACKED_STEPS = 5000  # enough for stiff transients. A stack that needs more is cheaper taken apart.
 LEAST_STEPS = 50  # over an interval with surfaces, so that a quiet stretch does not lead to a step that skips one
 STUCK_STEPS = 500  # no sound run keeps one step size for this long
 TIME_STEP = 1e-7  # of the interval's length, for the slope of a surface that moves in time
