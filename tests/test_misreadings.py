@@ -38,10 +38,20 @@ def test_a_remark_may_have_several_lines(read):
 
 def test_clock_times_need_their_dates_in_the_same_column(read):
     model = DECAY | {"time_unit": "h", "initial_time": "08:00"}
-    with pytest.raises(InputError, match="their dates in the column 'date'"):
-        read(model, "date,time,y\n2024-03-01,08:00,5\n2024-03-01,18:05,4\n2024-03-02,08:15,3\n")
+    with pytest.raises(InputError, match="their days in the column 'date'"):
+        read(model, "date,time,y\n2024-03-01,08:00,5\n2024-03-02,08:05,4\n2024-03-03,08:15,3\n")
+    with pytest.raises(InputError, match="their days in the column 'Day'"):
+        read(model, "Day,time,y\n1,08:00,5\n1,18:05,4\n2,08:15,3\n")
     elapsed = "date,time,y\n2024-03-01,0:00,5\n2024-03-01,10:00,4\n2024-03-02,20:00,3\n"
     assert read(DECAY | {"time_unit": "h"}, elapsed).data.time.tolist() == [0, 10, 20]
+
+
+def test_subjects_under_any_header_keep_their_own_doses(read):
+    model = DECAY | {"states": {"y": {"rate": "-k*y", "initial": 0}}}
+    with pytest.raises(InputError, match="several subjects in 'pig'"):
+        read(model, "pig,time,amt,y\na,0,100,\nb,0,50,\na,2,,5\nb,3,,5\n")
+    periods = "period,time,evid,amt,y\n1,0,1,100,\n1,2,0,,5\n2,0,4,50,\n2,3,0,,5\n"
+    assert len(read(model, periods).doses) == 2
 
 
 def test_subjects_in_merged_cells_are_not_one_subject(read):

@@ -20,8 +20,9 @@ from pinnbio.data.schedules import Scheduled, scheduled
 from pinnbio.data.series import (
     refuse_mixed_compartments,
     refuse_mixed_series,
-    refuse_separate_dates,
+    refuse_separate_days,
     refuse_shared_doses,
+    refuse_simultaneous_doses,
     refuse_unnamed_subjects,
 )
 from pinnbio.data.subcolumns import is_empty, subcolumns_of
@@ -254,7 +255,9 @@ class TableReading:
         if not table.options.first_rules:
             refuse_unnamed_subjects(table, self.data, keys.replicates)
             if dates.is_clock(keys.times.origin):
-                refuse_separate_dates(table, self.data, keys.each, unused)
+                refuse_separate_days(table, self.data, keys.each, unused, keys.times.are_times_of_day)
+        if self.scheduled:
+            refuse_simultaneous_doses(table, self.data, self.scheduled.doses, keys.subject_of(keys.lines), unused)
         refuse_mixed_series(table, self.data, keys.each, unused)
 
     def _count_columns(self, planned: bool) -> None:

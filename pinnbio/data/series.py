@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from pinnbio.data.doses import Doses
 from pinnbio.data.measurements import Measurements
 from pinnbio.data.names import folded, quoted
 from pinnbio.data.numbers import flagged, is_missing
@@ -27,20 +28,26 @@ def _series_of(table: Table, data: Measurements, each: list[int]) -> pd.DataFram
     return rows
 
 
-def refuse_separate_dates(table: Table, data: Measurements, each: list[int], unused: list[int]) -> None:
-    """Refuse clock times whose dates stand in a column of their own, since all would count as on the same day."""
+def refuse_separate_days(
+    table: Table, data: Measurements, each: list[int], unused: list[int], are_times_of_day: bool
+) -> None:
+    """Refuse clock times whose days stand in a column of their own, since all would count as on the same day.
+
+    Clock times that may be durations are refused only if they go back where the day changes.
+    """
     series = _series_of(table, data, each)
     rows = series.assign(time=data.time, line=data.line).sort_values("line")
     goes_back = rows.groupby(list(series))["time"].diff() < 0
     for column in unused:
+        header = table.headers[column]
         cells = table.cells[column].loc[rows["line"]]
+        is_day = flagged(cells, is_date) | (folded(header) == "day")
         rows["label"] = pd.factorize(cells)[0]
         changes = rows.groupby(list(series))["label"].diff().fillna(0) != 0
-        if (goes_back & changes & flagged(cells, is_date)).any():
-            header = table.headers[column]
+        if (is_day & changes & (goes_back | are_times_of_day)).any():
             raise InputError(
-                f"{table.origin} has clock times, and their dates in the column '{header}'. Join the two in one "
-                "column, as in 2024-03-01 08:00. If each date is a run of its own, give "
+                f"{table.origin} has clock times, and their days in the column '{header}'. Join the two in one "
+                "column, as in 2024-03-01 08:00. If each day is a run of its own, give "
                 f"{setting_to_type('each', header)} or {setting_to_type('replicates', header)}."
             )
 
@@ -89,12 +96,34 @@ def refuse_shared_doses(table: Table, lines: pd.Index, subject: pd.Series) -> No
         labels = table.cells[column].loc[lines]
         # A column that only numbers the rows may be headed ID too.
         if labels.groupby(subject).nunique().max() > 1 and labels.duplicated().any():
-            raise InputError(
-                f"{table.origin} has the dose records of several subjects in '{header}', and each needs its own "
-                f"doses. Fit them as a population with {setting_to_type('subjects', header)}, "
-                f"pool them with {setting_to_type('replicates', header)}, "
-                f"or fit each alone with {setting_to_type('each', header)}."
-            )
+            raise _sharing_doses(table, header)
+
+
+def refuse_simultaneous_doses(
+    table: Table, data: Measurements, doses: Doses, subject: pd.Series, unused: list[int]
+) -> None:
+    """Refuse to add up two doses at one time, if an unused column gives each of them measurements of its own.
+
+    That is how the subjects look in a table that is sorted by time, whatever their column is called.
+    """
+    rows = pd.DataFrame({"subject": subject.loc[doses.line].to_numpy(), "time": doses.time})
+    rows["resets"] = pd.Series(doses.reset).groupby(rows["subject"]).cumsum()
+    for column in unused:
+        cells = table.cells[column]
+        labels = cells.loc[doses.line]
+        is_measured = labels.isin(cells.loc[data.line]) & (labels != "")
+        own = rows.assign(label=labels.to_numpy())[is_measured.to_numpy()]
+        if (own.groupby(list(rows))["label"].nunique() > 1).any():
+            raise _sharing_doses(table, table.headers[column])
+
+
+def _sharing_doses(table: Table, header: str) -> InputError:
+    return InputError(
+        f"{table.origin} has the dose records of several subjects in '{header}', and each needs its own "
+        f"doses. Fit them as a population with {setting_to_type('subjects', header)}, "
+        f"pool them with {setting_to_type('replicates', header)}, "
+        f"or fit each alone with {setting_to_type('each', header)}."
+    )
 
 
 def refuse_mixed_compartments(measured: Records) -> None:

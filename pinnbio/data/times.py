@@ -1,6 +1,6 @@
 """The time column: numbers, dates or clock times, as the time that has passed in the model's unit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ class Times:
     elapsed: Floats  # NaN where the cell is missing
     origin: str = ""  # the date or the clock time that is time 0
     minutes_first: bool = False  # whether a time such as 1:30 was read as m:ss
+    are_times_of_day: bool = False  # whether they are clock times within one day, from a clock time as the start
 
 
 def is_time(cell: str) -> bool:
@@ -39,7 +40,7 @@ def read_times(table: Table, column: int | None, lines: pd.Index, spec: ModelSpe
     times = _TimeColumn(table, column, cells[timed], spec).read(groups)
     elapsed = np.where(steady, np.inf, np.nan)
     elapsed[timed] = times.elapsed
-    return Times(elapsed, times.origin, times.minutes_first)
+    return replace(times, elapsed=elapsed)
 
 
 class _TimeColumn:
@@ -101,7 +102,8 @@ class _TimeColumn:
             origin = 0.0
         else:
             raise self._no_origin("clock times", "'08:00', or 0 if they are durations")
-        return Times((seconds - origin) / unit, dates.spell(origin, clock=True), minutes_first)
+        are_times_of_day = isinstance(given, str) and bool(seconds.max() < dates.DAY)
+        return Times((seconds - origin) / unit, dates.spell(origin, clock=True), minutes_first, are_times_of_day)
 
     def _clock_seconds(self, minutes_first: bool) -> Floats:
         seconds = {cell: dates.clock_seconds(cell, minutes_first) for cell in self._distinct}

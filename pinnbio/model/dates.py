@@ -11,16 +11,16 @@ from pinnbio.errors import InputError, suggest
 from pinnbio.model.spec import ModelSpec
 
 HOUR = 3600
-_DAY = 24 * HOUR
-_YEAR = 365.25 * _DAY
+DAY = 24 * HOUR
+_YEAR = 365.25 * DAY
 _UNIT_NAMES = {
     1e-6: "us µs microsecond",
     1e-3: "ms millisecond",
     1: "s sec second",
     60: "min minute",
     HOUR: "h hr hour",
-    _DAY: "d day",
-    7 * _DAY: "w wk week",
+    DAY: "d day",
+    7 * DAY: "w wk week",
     _YEAR / 12: "mo month",
     _YEAR: "y yr year",
 }
@@ -112,7 +112,7 @@ def clock_seconds(text: str, minutes_first: bool = False) -> float:
         first %= 12
         if parts["half"].lower() == "pm":
             first += 12
-    return int(parts["days"] or 0) * _DAY + first * HOUR + 60 * second + int(parts["third"] or 0) + fraction
+    return int(parts["days"] or 0) * DAY + first * HOUR + 60 * second + int(parts["third"] or 0) + fraction
 
 
 def _since_epoch(date: datetime) -> float:
