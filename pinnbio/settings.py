@@ -29,6 +29,7 @@ class Seeds(Schema):
     scan: float | None = Field(default=None, gt=0, lt=1)
     widen: NonNegativeInt = 5  # further rounds of `count` members at most, while they disagree
     patience: PositiveInt = 1  # further rounds in a row that must find nothing better
+    agreement: PositiveInt | None = None  # members at a good best fit, with which no more patience is needed
     effort: PositiveFloat = 5e9  # of the solver on one fit, in numbers computed, after which no round begins
 
     @classmethod

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from pinnbio import Settings, configure, load_problem
 from pinnbio.methods import nls, pinn
 from pinnbio.methods.paper import pilot_curves
-from pinnbio.optimize import shooting
+from pinnbio.optimize import finishing, shooting
 from pinnbio.optimize.descent import COARSE, descend
 from pinnbio.optimize.member import TIE, Member, Run
 from pinnbio.optimize.nearest import nearest_to_start
@@ -200,6 +200,35 @@ def test_when_the_search_goes_on(decay, values, routes, expected):
     assert goes_on(members, Seeds()) == expected
 
 
+@pytest.mark.parametrize(
+    ("rates", "agreeing", "rounds", "expected"),
+    [
+        ("-k*y", 8, 1, False),
+        ("-k*y", 7, 1, True),
+        ("-k*y*y", 8, 1, True),  # a fair fit that leaves a pattern
+        ("-k*y*y", 8, 2, False),
+        ("-k*y*(y - 4)", 8, 2, True),  # a poor fit
+    ],
+)
+def test_agreement_on_a_good_fit_needs_no_more_patience(rates, agreeing, rounds, expected):
+    table = pd.DataFrame({"time": TIME, "y": 5 * np.exp(-0.3 * TIME) + 0.05 * (-1) ** TIME})
+    problem = load_problem(model_of({"y": rates}, [5], {"k": 0.2}, {"y": "y"}), table)
+    best = replace(refined(problem, problem.searched.centre), idle=False)
+    worse = replace(best, value=best.value + 9)
+    members = [best] * agreeing + [worse] * (16 * rounds - agreeing)
+    assert goes_on(members, Seeds(count=16, widen=200, patience=12, agreement=8)) == expected
+    assert goes_on(members, Seeds(count=16, widen=200, patience=12))
+
+
+def test_polishing_ends_on_a_flat_floor_and_still_ties_with_the_best():
+    problem = UNTUNED["May-Leonard"]()
+    start = np.array([[1.57, 0.58333, -0.3063]])
+    crawled = descend([Objective(problem)], start, shooting.FINE)
+    ended = descend([Objective(problem)], start, finishing.POLISH)
+    assert ended.solves[0] < crawled.solves[0]
+    assert ended.value[0] < best_known("May-Leonard") + TIE
+
+
 def test_members_that_agree_on_a_plateau_are_followed_by_wider_ones():
     model = model_of({"y": "-k*y"}, [5], {"k": 3e4}, {"y": "y"})
     result = fitted(model, pd.DataFrame({"time": TIME, "y": 5 * np.exp(-0.3 * TIME)}), method="nls", seeds=10)
@@ -226,8 +255,9 @@ def test_a_dear_model_is_polished_to_the_same_optimum_with_few_solves_at_the_ful
         return fits
 
     monkeypatch.setattr(shooting, "COSTLY", 0)
-    monkeypatch.setattr(shooting, "DEAR", 0)
+    monkeypatch.setattr(finishing, "DEAR", 0)
     monkeypatch.setattr(shooting, "descend", counting)
+    monkeypatch.setattr(finishing, "descend", counting)
     dear = refined(problem, problem.searched.centre)
     np.testing.assert_allclose(dear.parameters, usual.parameters, rtol=1e-5)
     assert dear.value == pytest.approx(usual.value, abs=1e-6)

@@ -20,6 +20,7 @@ METHODS_READING = {
     "seeds.spread": {"pinn", "paper", "nls", "de"},
     "seeds.widen": {"pinn", "nls"},
     "seeds.patience": {"pinn", "nls"},
+    "seeds.agreement": {"pinn", "nls"},
     "seeds.effort": {"pinn", "nls"},
 }
 

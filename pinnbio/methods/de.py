@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 from scipy.optimize import OptimizeResult, differential_evolution
@@ -11,7 +10,6 @@ from pinnbio.optimize.descent import COARSE
 from pinnbio.optimize.member import Member, Run, Saved
 from pinnbio.optimize.objective import Objective
 from pinnbio.optimize.shooting import refined
-from pinnbio.optimize.spikes import without_spike
 from pinnbio.optimize.starts import reach
 from pinnbio.problem.problem import Problem
 from pinnbio.settings import Settings
@@ -55,9 +53,8 @@ def fit(problems: Sequence[Problem], run: Run) -> list[Member]:
     def work(places: range) -> list[Saved]:
         return [_evolve(run.of(problem), problem, seed).saved() for problem, seed in jobs[places.start : places.stop]]
 
-    members: dict[Problem, list[Member]] = {problem: [] for problem in problems}
+    members = []
     for place, saved in enumerate(run.checkpoints.through(run.name, range(len(jobs) + 1), work)):
-        problem, _ = jobs[place]
-        members[problem].append(Member.restored(problem, saved))
+        members.append(Member.restored(jobs[place][0], saved))
         run.advance(1 / len(jobs))
-    return list(chain.from_iterable(map(without_spike, members.values())))
+    return members

@@ -16,7 +16,7 @@ from pinnbio.collocation.levenberg import TERMS
 from pinnbio.device import CPU, Device, choose_device
 from pinnbio.model.equations import TIME, Equations, free_symbols
 from pinnbio.optimize.member import AGREEMENT, TIE, Advance, Member, Run, best_of
-from pinnbio.optimize.misfit import misfit_of
+from pinnbio.optimize.misfit import FAIR_FIT, PATTERN, misfit_of
 from pinnbio.optimize.search import CHUNK, Chunk, is_heavy, search, shoot_once
 from pinnbio.optimize.shooting import shoot
 from pinnbio.optimize.starts import Start
@@ -29,12 +29,11 @@ MOST_AFFORDABLE_WEIGHTS = 512
 MOST_WEIGHTS = 1024
 MOST_AFFORDABLE_BYTES = 12 * 2**20  # of one network, which then takes about a second, as with many subjects' doses
 RESOLVED = 1e-6  # a roughness below which a wider network has nothing to add
-# The unexplained share of the variance. A fit below the first is convincing by itself, since no false optimum comes
-# that close. One below the second is convincing if its residuals look like noise, or if two networks have led to it.
+# The unexplained share of the variance below which a fit is convincing by itself, since no false optimum comes that
+# close. A fair fit is convincing if its residuals look like noise, or if two networks have led to it.
 CLOSE_FIT = 0.003
-FAIR_FIT = 0.25
-PATTERN = 0.3  # a correlation of neighbouring residuals, below which they look like noise
 SCOUTS = 2  # networks that look for an oscillation in what seems to be noise
+LARGE_SCOUTS = 3  # networks that show whether more are worth their cost in a large model
 SAME_VALUE = 1e-3  # in log-likelihood: a later try must gain this much to replace an earlier one
 
 
@@ -103,6 +102,19 @@ def _can_oscillate(equations: Equations) -> bool:
     return any(one in upstream[other] and other in upstream[one] for one, other in combinations(equations.states, 2))
 
 
+def _affordable(chunk: Sequence[_Tries], unsettled: list[_Tries]) -> list[_Tries]:
+    """Return those of a large model's unsettled members whose networks are worth their cost.
+
+    A few go first, and the rest follow only if a network has found a better fit than shooting did.
+    """
+    best_shot = min(chunk[0].start.best, *(tries.members[0].value for tries in chunk))
+    if min(tries.value for tries in chunk) < best_shot - TIE:
+        return unsettled
+    if any(tries.stage for tries in chunk):
+        return [tries for tries in unsettled if tries.stage]
+    return unsettled[:LARGE_SCOUTS]
+
+
 def _unsettled(chunk: Sequence[_Tries], settings: PinnSettings) -> list[_Tries]:
     """Return the members that should train a network.
 
@@ -118,6 +130,9 @@ def _unsettled(chunk: Sequence[_Tries], settings: PinnSettings) -> list[_Tries]:
     networks = sum(member.route == "network" and member.value <= best.value + TIE for member in tried)
     is_confirmed = pattern < PATTERN or networks >= 2
     is_convincing = unexplained < (FAIR_FIT if is_confirmed else CLOSE_FIT)
+    agreeing = sum(tries.value <= best.value + TIE for tries in chunk)
+    if settings.networks != "always" and is_heavy(best.problem) and is_convincing and agreeing >= AGREEMENT:
+        return []
     if settings.networks != "always" and _is_agreed(chunk, best.value):
         elsewhere = [tries for tries in chunk if tries.value > best.value + TIE and not tries.members[0].idle]
         if is_convincing:
@@ -187,7 +202,12 @@ def _fit_chunks(starts: Sequence[Chunk], run: Run, advance: Advance) -> list[lis
 
     def waiting(chunk: Sequence[_Tries]) -> list[_Tries]:
         untried = [tries for tries in chunk if not tries.members]
-        return untried or [tries for tries in _unsettled(chunk, settings) if _may_train(tries.start, run)]
+        if untried:
+            return untried
+        unsettled = [tries for tries in _unsettled(chunk, settings) if _may_train(tries.start, run)]
+        if unsettled and settings.networks != "always" and is_heavy(chunk[0].start.problem):
+            return _affordable(chunk, unsettled)
+        return unsettled
 
     active: Sequence[Sequence[_Tries]] = chunks
     device = choose_device(run.settings.device)

@@ -33,6 +33,7 @@ class Precision:
     ridge: float  # a faint curvature's root, in every direction, without which undetermined parameters wander
     solves: int
     first_steps: int = status.MOST_STEPS  # of the solver in one experiment, past which a descent fails
+    ends_in_valleys: bool = False  # whether to stop crawling along a floor on which all fits are as good
 
 
 # A random start can make a model oscillate millions of times, and is not worth a tenth of the solver's own limit.
@@ -152,6 +153,7 @@ def _job(objectives: Sequence[Compiled], starts: Floats, precision: Precision, o
         ridge=precision.ridge,
         most_solves=precision.solves,
         first_steps=precision.first_steps,
+        ends_in_valleys=precision.ends_in_valleys,
         rough=options.get("rough", False),
         expected=options.get("expected", False),
         q=fits.q,

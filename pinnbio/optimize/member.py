@@ -55,6 +55,7 @@ class Member:
     value: float = np.inf  # what was minimised: the negative log-likelihood, plus any priors
     idle: bool = False  # whether some parameter has lost its effect
     is_in_a_valley: bool = False  # whether parameters can move together by a factor of e, and the fit stay as good
+    is_polished: bool = True  # or else its descent has gone only far enough to rank it
     solves: int = 0
     work: int = 0  # of the solver
     network: Curves | None = None  # set where the reported curves are the network's and not the solver's

@@ -4,6 +4,9 @@ import numpy as np
 
 from pinnbio.optimize.member import Member
 
+FAIR_FIT = 0.25  # the unexplained share of the variance, which no curve gets below by averaging over an oscillation
+PATTERN = 0.3  # a correlation of neighbouring residuals, below which they look like noise
+
 
 def misfit_of(member: Member) -> tuple[float, float]:
     """Return the share of the variance that a fit leaves unexplained, and how neighbouring residuals correlate.

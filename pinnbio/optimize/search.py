@@ -7,9 +7,9 @@ on the problem alone, so results do not depend on the other groups, on the cores
 from collections.abc import Callable, Sequence
 from itertools import chain
 
+from pinnbio.optimize.finishing import finished
 from pinnbio.optimize.member import Advance, Member, Run, Saved
 from pinnbio.optimize.shooting import shoot
-from pinnbio.optimize.spikes import without_spike
 from pinnbio.optimize.starts import Start, first_starts
 from pinnbio.optimize.widening import goes_on, later_starts
 from pinnbio.parallel import cores
@@ -20,7 +20,6 @@ FitChunks = Callable[[Sequence[Chunk], Run, Advance], list[list[Member]]]  # a m
 
 HEAVY = 50  # equations in all experiments, with their sensitivities, from which one descent takes milliseconds
 CHUNK = 16  # members: the default ten are one chunk, and a large ensemble still has many for its shards
-HEAVY_CHUNK = 4
 # Members between two checkpoints. A GPU needs many at once, and each core needs a few so that none waits long.
 BATCH = {"cpu": 1000, "cuda": 20_000}
 HEAVY_BATCH_PER_CORE = 8
@@ -34,8 +33,7 @@ def is_heavy(problem: Problem) -> bool:
 
 def _chunks(starts: Sequence[Start]) -> list[Chunk]:
     """Cut the starts of one problem's round."""
-    size = HEAVY_CHUNK if is_heavy(starts[0].problem) else CHUNK
-    return [starts[first : first + size] for first in range(0, len(starts), size)]
+    return [starts[first : first + CHUNK] for first in range(0, len(starts), CHUNK)]
 
 
 def shoot_once(chunks: Sequence[Chunk], run: Run) -> list[list[Member]]:
@@ -83,4 +81,4 @@ def search(fit_chunks: FitChunks, problems: Sequence[Problem], run: Run) -> list
         in_doubt = [problem for problem in searched if goes_on(members[problem], run.of(problem).seeds)]
         starts = [later_starts(members[problem], run.of(problem).seeds) for problem in in_doubt]
         number += 1
-    return list(chain.from_iterable(map(without_spike, members.values())))
+    return list(chain.from_iterable(finished(list(members.values()))))

@@ -1,6 +1,7 @@
 """Shooting: from each of many starts to the nearest maximum of the likelihood, through the solver.
 
 Every start gets a coarse descent. Only the optima that may be the best are then polished, and each of those once.
+Where that is costly or slow, they are only ranked, and `finishing` takes the best of the whole search further.
 """
 
 from collections.abc import Sequence
@@ -11,29 +12,24 @@ import numpy as np
 
 from pinnbio.ode.kernels import status
 from pinnbio.optimize.descent import COARSE, FINE, ROUGH, Fits, Precision, TemporaryPriors, descend
+from pinnbio.optimize.finishing import POLISH, SAME_OPTIMUM, finished, outcome_of
 from pinnbio.optimize.member import AGREEMENT, TIE, Member
 from pinnbio.optimize.objective import Objective
 from pinnbio.optimize.starts import Start
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats, Ints
+from pinnbio.shapes import Flags, Floats, Ints
 
 HEAD_START = replace(COARSE, solves=25)  # most descents end within these, and show the rest what they have to beat
 # Steps in one experiment. Most curves take tens, and one that explodes or rings can cost more than all others together.
 WILD = 3000
 OUT_OF_STEPS = (status.STEP_LIMIT, status.CHATTER, status.NO_STEADY_STATE)  # what too few steps may show as
+FEW_WILD = 0.4  # of a later round. Half of it starts from the best optima, so more are wild if those are.
 GOOD_FIT = 0.75  # an R² that no curve reaches by averaging over an oscillation
-# Each tenfold of accuracy nearly doubles the cost of a solve. So where solves are costly, polishing rises through these
-# precisions, and an optimum drops out once it is clearly not the best.
-FIRST_POLISHES = (replace(FINE, rtol=1e-6, gain=1e-4), replace(FINE, rtol=1e-7, gain=1e-5))
 COSTLY = 10_000  # work in one coarse solve, beside which a further batch costs little
-# In a very stiff model, rounding can make a solve at the full tolerance a hundred times as dear as at those. So past
-# this much work in one coarse solve, the full tolerance takes only the last steps.
-DEAR = 50_000
-LAST_STEPS = replace(FINE, solves=4)
-SAME_OPTIMUM = 0.01  # in every coordinate: ends of coarse descents that are this close would be polished to one
+QUICK_POLISH = replace(FINE, solves=8)  # twice what it takes at a regular optimum
+RANKING = replace(FINE, rtol=1e-6, gain=1e-4, ends_in_valleys=True)  # to a small share of a tie
 HOPELESS = 1.0  # in log-likelihood: polishing gains far less, so an optimum this far behind the best stays as it is
 EXACT_FIT = 0.01  # of the data's size: residuals this small may be only the coarse solver's error
-NO_EFFECT = 1e-2  # in standard errors: what a factor of e in an idle parameter does to the fit
 
 
 def _tame(precision: Precision) -> Precision:
@@ -78,8 +74,11 @@ class _Batch:
         in_chunk = np.minimum.reduceat(fits.value, self._first_row[:-1])[self._chunk]
         return np.minimum(in_chunk, self._earlier_best)
 
-    def _descend_roughly(self, among: Ints, precision: Precision) -> None:
-        """Begin with plain least squares where the likelihood is anything else, or a start has a temporary prior."""
+    def _descend_roughly(self, among: Ints, precision: Precision) -> Ints:
+        """Begin with plain least squares where the likelihood is anything else, or a start has a temporary prior.
+
+        Return the rows without those that the solver could not manage.
+        """
         centre = np.zeros_like(self._q)
         sd = np.full_like(self._q, np.inf)
         rows = []
@@ -90,29 +89,37 @@ class _Batch:
                 sd[row] = start.prior.sd
             if start.prior is not None or not start.problem.noise.is_least_squares:
                 rows.append(row)
-        if rows:
-            self._descend(np.array(rows), precision, rough=True, priors=TemporaryPriors(centre[rows], sd[rows]))
+        if not rows:
+            return among
+        fits = self._descend(np.array(rows), precision, rough=True, priors=TemporaryPriors(centre[rows], sd[rows]))
+        failed = np.array(rows)[np.isinf(fits.value)]
+        return np.setdiff1d(among, failed) if len(failed) else among
 
-    def _is_settled(self, fits: Fits, chunk: int) -> bool:
-        """Tell whether several of a chunk's rows agree on a good fit."""
+    def _can_spare_wild_rows(self, fits: Fits, chunk: int, is_wild: Flags) -> bool:
+        """Tell whether several of a chunk's rows agree on a good fit, or few are wild in a later round."""
         rows = np.arange(self._first_row[chunk], self._first_row[chunk + 1])
         best = rows[fits.value[rows].argmin()]
+        if np.isfinite(self._earlier_best[best]) and is_wild[rows].mean() < FEW_WILD:
+            return True
         if (fits.value[rows] < fits.value[best] + TIE).sum() < AGREEMENT:
             return False
         objective = self._objectives[chunk]
         return objective.problem.noise.r_squared(objective.score_of(fits, best).residuals) > GOOD_FIT
 
     def _descend_coarsely(self) -> Fits:
-        """Descend from every start. Wild ones wait for the others, and stay failed if those agree on a good fit."""
+        """Descend from every start. Wild ones wait for the others, and stay failed if they are not needed."""
         rows = np.arange(len(self._q))
         self._descend_roughly(rows, _tame(ROUGH))
         fits = self._descend(rows, _tame(HEAD_START), keep_predictions=True)
         self._continue(fits, _unfinished(fits, rows), _tame(COARSE))
 
-        wild = [row for row, failure in enumerate(fits.failure[:, 0].tolist()) if failure in OUT_OF_STEPS]
-        rows = np.array([row for row in wild if not self._is_settled(fits, self._chunk[row])], dtype=np.intp)
+        is_wild = np.isin(fits.failure[:, 0], OUT_OF_STEPS)
+        for chunk in set(self._chunk[is_wild].tolist()):
+            if self._can_spare_wild_rows(fits, chunk, is_wild):
+                is_wild[self._first_row[chunk] : self._first_row[chunk + 1]] = False
+        rows = np.flatnonzero(is_wild)
         if len(rows):
-            self._descend_roughly(rows, ROUGH)
+            rows = self._descend_roughly(rows, ROUGH)
             self._continue(fits, rows, HEAD_START)
             self._continue(fits, _unfinished(fits, rows), COARSE)
         return fits
@@ -127,47 +134,32 @@ class _Batch:
             leaders[ranked] = ranked[is_same.argmax(axis=1)]
         return leaders[leaders]
 
-    def _contenders(self, fits: Fits, rows: Ints, limits: Floats) -> Ints:
-        """Return the rows whose values are below their limits [B], or whose misfit may be only the solver's error."""
-
-        def is_exact(row: int) -> bool:
-            objective = self._objectives[self._chunk[row]]
-            return objective.problem.noise.is_within(objective.score_of(fits, row), EXACT_FIT)
-
-        solved = rows[np.isfinite(fits.value[rows])].tolist()
-        return np.array([row for row in solved if fits.value[row] < limits[row] or is_exact(row)], dtype=np.intp)
-
-    def _polish(self, fits: Fits, rows: Ints) -> None:
-        work_per_solve = self._work / self._solves
-        self._continue(fits, rows[work_per_solve[rows] <= COSTLY], FINE)
-        rows = rows[work_per_solve[rows] > COSTLY]
-        if not len(rows):
-            return
-        for precision in FIRST_POLISHES:
-            self._continue(fits, rows, precision)
-            rows = self._contenders(fits, rows, np.minimum(self._best(fits) + TIE, self._earlier_best))
-        self._continue(fits, rows[work_per_solve[rows] <= DEAR], FINE)
-        self._continue(fits, rows[work_per_solve[rows] > DEAR], LAST_STEPS)
-
-    def _outcome(self, fits: Fits, row: int) -> dict[str, Any]:
-        """Return the fields of the members that end where this row does."""
+    def _is_exact(self, fits: Fits, row: int) -> bool:
+        """Tell whether a row's misfit may be only the solver's error, so that no coarse value ranks it."""
         objective = self._objectives[self._chunk[row]]
-        if not np.isfinite(fits.value[row]):
-            return {"detail": str(objective.sampler.error(fits.failure[row]))}
-        return {
-            "status": "ok",
-            "parameters": objective.problem.all_parameters(fits.q[row]),
-            "score": objective.score_of(fits, row),
-            "value": float(fits.value[row]),
-            "idle": bool(fits.curvature[row].diagonal().min(initial=np.inf) < NO_EFFECT**2),
-            "is_in_a_valley": bool(np.linalg.eigvalsh(fits.curvature[row]).min(initial=np.inf) / 2 < TIE),
-        }
+        return objective.problem.noise.is_within(objective.score_of(fits, row), EXACT_FIT)
+
+    def _polish(self, fits: Fits, rows: Ints) -> list[int]:
+        """Descend further from those of the rows that may be the best. Return the ones that stay unpolished."""
+        rows = rows[np.isfinite(fits.value[rows])]
+        hopeful = rows[fits.value[rows] < self._best(fits)[rows] + HOPELESS]
+        quick = hopeful[self._work[hopeful] <= COSTLY * self._solves[hopeful]]
+        self._continue(fits, quick, QUICK_POLISH)
+        polished = set(quick.tolist()) - set(_unfinished(fits, quick).tolist())
+        others = [row for row in rows.tolist() if row not in polished]
+        exact = [row for row in others if self._is_exact(fits, row)]
+        self._continue(fits, np.array(exact, dtype=np.intp), POLISH)
+        unpolished = set(others) - set(exact)
+        self._continue(fits, np.array([row for row in hopeful if row in unpolished], dtype=np.intp), RANKING)
+        return [row for row in unpolished if np.isfinite(fits.value[row])]
 
     def members(self) -> list[list[Member]]:
         fits = self._descend_coarsely()
         leaders = self._leaders(fits).tolist()
-        self._polish(fits, self._contenders(fits, np.unique(leaders), self._best(fits) + HOPELESS))
-        outcomes = {row: self._outcome(fits, row) for row in set(leaders)}
+        unpolished = self._polish(fits, np.unique(leaders))
+        outcomes = {row: outcome_of(self._objectives[self._chunk[row]], fits, row) for row in set(leaders)}
+        for row in unpolished:
+            outcomes[row]["is_polished"] = False
         members = []
         for chunk, objective in enumerate(self._objectives):
             rows = range(self._first_row[chunk], self._first_row[chunk + 1])
@@ -197,7 +189,7 @@ def shoot(chunks: Sequence[Sequence[Start]]) -> list[list[Member]]:
 
 def refined(problem: Problem, q: Floats, seed: int = 0) -> Member:
     """Return the member that descends from the coordinates `q`."""
-    return shoot([[Start(problem, seed, q)]])[0][0]
+    return finished(shoot([[Start(problem, seed, q)]]))[0][0]
 
 
 def with_others_fitted(problem: Problem, q: Floats, held: Ints) -> Floats:

@@ -5,7 +5,6 @@ then has no maximum, and a descent makes that peak as high as its tolerance allo
 model's starts is reported instead.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -49,7 +48,7 @@ def _nearest_equal(best: Member) -> Member:
     return replace(best, parameters=problem.all_parameters(point.q), score=point.score, value=point.value)
 
 
-def without_spike(members: Sequence[Member]) -> Sequence[Member]:
+def without_spike(members: list[Member]) -> list[Member]:
     """Return one problem's members, with those at the best fit moved off a spike that the data do not ask for."""
     best = best_of(members)
     if not best.is_in_a_valley:

@@ -7,12 +7,13 @@ import numpy as np
 
 from pinnbio.optimize.descent import ROUGH, TemporaryPriors
 from pinnbio.optimize.member import AGREEMENT, TIE, Member, Route, best_of
+from pinnbio.optimize.misfit import FAIR_FIT, PATTERN, misfit_of
 from pinnbio.optimize.objective import Objective
 from pinnbio.optimize.starts import Start, draw, reach
 from pinnbio.settings import Seeds
 from pinnbio.shapes import Floats
 
-POOR_FIT = 0.5  # an R² up to which a fit may be a flat line on a plateau
+POOR_FIT = 0.5  # the unexplained share of the variance from which a fit may be a flat line on a plateau
 WIDER = 100.0  # the growth of the spread in each round: one round covers a slip of a unit's prefix
 WIDEST = 1e8  # which reaches from nanomoles to moles
 MOST_WIDENINGS = 4  # which take any spread to the widest
@@ -39,7 +40,19 @@ def _is_on_a_plateau(member: Member) -> bool:
     has_spare_data = len(problem.data) > 2 * len(problem.model.searched)  # or an idle parameter is no surprise
     if member.score is None or not (member.idle and has_spare_data):
         return False
-    return not problem.noise.r_squared(member.score.residuals) > POOR_FIT
+    unexplained, _ = misfit_of(member)
+    return unexplained >= POOR_FIT
+
+
+def _is_new(best: Member, members: Sequence[Member], recent: int) -> bool:
+    """Tell whether the best optimum was first reached by one of this many last members."""
+    return all(member.value > best.value + TIE for member in members[:-recent])
+
+
+def _is_beyond_doubt(best: Member, members: Sequence[Member], seeds: Seeds) -> bool:
+    """Tell whether a fit that many agree on is fair, and either leaves only noise or has outlasted a further round."""
+    unexplained, pattern = misfit_of(best)
+    return unexplained < FAIR_FIT and (pattern < PATTERN or not _is_new(best, members, seeds.count))
 
 
 def goes_on(members: Sequence[Member], seeds: Seeds) -> bool:
@@ -55,8 +68,9 @@ def goes_on(members: Sequence[Member], seeds: Seeds) -> bool:
         return True
     if len(members) == seeds.count and seeds.patience == 1:
         return len(agreeing) < seeds.count / 2
-    earlier = members[: -seeds.count * seeds.patience]
-    return all(member.value > best.value + TIE for member in earlier)
+    if seeds.agreement is not None and len(independent) >= seeds.agreement and _is_beyond_doubt(best, members, seeds):
+        return False
+    return _is_new(best, members, seeds.count * seeds.patience)
 
 
 def _parents(members: Sequence[Member]) -> list[Floats]:

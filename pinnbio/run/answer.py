@@ -134,7 +134,7 @@ class Verdict:
             if self.assessment.better is None or improvements == MAX_IMPROVEMENTS:
                 return
             better = refined(problem, self.assessment.better, best.seed)
-            if better.value < best.value and (not solved or self._adopt(better)):
+            if better.value < best.value - TIE / 2 and (not solved or self._adopt(better)):
                 best = better
                 improvements += 1
             else:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pinnbio.ode.formulas import SolverError
+from pinnbio.optimize.finishing import finished
 from pinnbio.optimize.member import Member, best_of
 from pinnbio.optimize.shooting import refined, shoot
 from pinnbio.optimize.starts import Start
@@ -69,7 +70,7 @@ def smoothed(members: Sequence[Member]) -> list[Member]:
     starts = [
         Start(problem, one.seed, problem.coordinates(one.parameters)) for one in members if one.parameters is not None
     ]
-    again = {member.seed: member for member in shoot([starts])[0]} if starts else {}
+    again = {member.seed: member for member in finished(shoot([starts]))[0]} if starts else {}
 
     def updated(old: Member) -> Member:
         new = again.get(old.seed, old)

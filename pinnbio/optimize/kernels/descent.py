@@ -39,6 +39,10 @@ EXTRA_STEPS = 500
 # A descent is given up if this many steps close less than this share of the gap to its rival.
 RECENT_STEPS = 8
 LEAST_PACE = 0.05
+# They crawl along a flat valley if they gain less than this much log-likelihood, and move this far in coordinates. A
+# shorter way must gain less by its square. So near a minimum, only standard errors over a factor of 10 look flat.
+CRAWLING_GAIN = 1e-3
+CRAWLING_DISTANCE = 0.1
 # A step that promised less than this began on a valley's floor. If it failed, the valley has probably bent away.
 ON_THE_FLOOR = 1.0
 MOST_CORRECTIONS = 4
@@ -68,6 +72,7 @@ def set_up_descent(descent: Descent, workspace: Workspace, count: int) -> None:
     descent.second_scratch = take(workspace, count)
     descent.third_scratch = take(workspace, count)
     descent.recent_values = take(workspace, RECENT_STEPS)
+    descent.recent_points = take_matrix(workspace, RECENT_STEPS, count)
 
 
 @kernel
@@ -152,14 +157,36 @@ def learn(descent: Descent, before: Point, after: Point) -> bool:
 
 
 @kernel
-def _is_hopeless(descent: Descent, evaluator: Evaluator, value: float, steps_taken: int) -> bool:
-    """Note the value after a step, and tell whether the descent is too slow to catch up with its rival."""
-    place = steps_taken % RECENT_STEPS
-    earlier = descent.recent_values[place]
-    descent.recent_values[place] = value
-    if not evaluator.job.has_rivals or steps_taken <= RECENT_STEPS:
+def _is_hopeless(descent: Descent, evaluator: Evaluator, point: Point, place: int) -> bool:
+    """Tell whether the steps since the recent point at this place were too slow to catch up with the rival."""
+    job = evaluator.job
+    if not job.has_rivals:
         return False
-    return earlier - value < LEAST_PACE * (value - evaluator.job.rival_values[evaluator.row])
+    return descent.recent_values[place] - point.value < LEAST_PACE * (point.value - job.rival_values[evaluator.row])
+
+
+@kernel
+def _is_crawling(descent: Descent, point: Point, place: int) -> bool:
+    """Tell whether the steps since the recent point at this place have followed a flat valley."""
+    squares = 0.0
+    for k in range(descent.coordinates):
+        moved = point.q[k] - descent.recent_points[place, k]
+        squares += moved * moved
+    share = smaller(squares / (CRAWLING_DISTANCE * CRAWLING_DISTANCE), 1.0)
+    return descent.recent_values[place] - point.value < share * CRAWLING_GAIN
+
+
+@kernel
+def _note_progress(descent: Descent, evaluator: Evaluator, point: Point, steps_taken: int) -> bool:
+    """Note the point after a step, and tell whether the recent steps were worth going on from."""
+    place = steps_taken % RECENT_STEPS
+    is_too_slow = False
+    if steps_taken > RECENT_STEPS:
+        is_crawling = evaluator.job.ends_in_valleys and _is_crawling(descent, point, place)
+        is_too_slow = is_crawling or _is_hopeless(descent, evaluator, point, place)
+    descent.recent_values[place] = point.value
+    copy(point.q, descent.recent_points[place], descent.coordinates)
+    return not is_too_slow
 
 
 @kernel
@@ -247,7 +274,7 @@ def descend(descent: Descent, evaluator: Evaluator, point: Point, trial: Point) 
             point, trial = trial, point
             keep_predictions(evaluator, point)
             steps_taken += 1
-            if _is_hopeless(descent, evaluator, point.value, steps_taken) or point.steps > job.first_steps:
+            if not _note_progress(descent, evaluator, point, steps_taken) or point.steps > job.first_steps:
                 break
         # A step that promised little ends the descent, unless it did as promised and so may grow.
         if 0.0 < predicted < job.least_gain and abs(decrease) < job.least_gain and not decrease > GOOD_STEP * predicted:

@@ -85,6 +85,7 @@ class Job(Struct):
     ridge: float
     most_solves: int
     first_steps: int  # the most that an experiment may take, at the start or after any step
+    ends_in_valleys: bool
     rough: bool
     expected: bool
     has_temporary_priors: bool
@@ -159,3 +160,4 @@ class Descent(Struct):
     second_scratch: Vector
     third_scratch: Vector
     recent_values: Vector
+    recent_points: Matrix
