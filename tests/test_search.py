@@ -205,6 +205,7 @@ def test_when_the_search_goes_on(decay, values, routes, expected):
     [
         ("-k*y", 8, 1, False),
         ("-k*y", 7, 1, True),
+        ("-k*y", 8, 4, True),  # an optimum that few reach
         ("-k*y*y", 8, 1, True),  # a fair fit that leaves a pattern
         ("-k*y*y", 8, 2, False),
         ("-k*y*(y - 4)", 8, 2, True),  # a poor fit

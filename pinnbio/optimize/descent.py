@@ -37,7 +37,7 @@ class Precision:
 
 
 # A random start can make a model oscillate millions of times, and is not worth a tenth of the solver's own limit.
-ROUGH = Precision(1e-4, 1e-2, 1e-2, solves=60, first_steps=status.MOST_STEPS // 10)
+ROUGH = Precision(1e-3, 3e-2, 1e-2, solves=60, first_steps=status.MOST_STEPS // 10)
 COARSE = Precision(1e-5, 1e-3, 1e-2, solves=200, first_steps=status.MOST_STEPS // 10)
 FINE = Precision(TOLERANCE, 1e-8, 1e-3, solves=400)  # within a seven-thousandth of a standard error of the optimum
 

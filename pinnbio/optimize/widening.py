@@ -14,12 +14,13 @@ from pinnbio.settings import Seeds
 from pinnbio.shapes import Floats
 
 POOR_FIT = 0.5  # the unexplained share of the variance from which a fit may be a flat line on a plateau
+COMMON = 1 / 6  # of the independent members. Where the best optimum draws fewer, a better one may draw fewer still.
 WIDER = 100.0  # the growth of the spread in each round: one round covers a slip of a unit's prefix
 WIDEST = 1e8  # which reaches from nanomoles to moles
 MOST_WIDENINGS = 4  # which take any spread to the widest
 LEAST_WIDTH = 1e-3  # of a range of coordinates, so that a prior within it has an SD
 CANDIDATES = 8  # draws, of which a later member starts from the one that fits best
-SCREENING = replace(ROUGH, rtol=1e-3, first_steps=20_000)  # a draw that is dear to solve is a poor start
+SCREENING = replace(ROUGH, first_steps=20_000)  # a draw that is dear to solve is a poor start
 PARENTS = 6  # the best distinct optima, from which members set out again
 DISTINCT = 0.3  # in log-likelihood, between two of those
 BEST_PARENT_SHARE = 0.45  # each further one is about half as likely to be chosen
@@ -50,7 +51,11 @@ def _is_new(best: Member, members: Sequence[Member], recent: int) -> bool:
 
 
 def _is_beyond_doubt(best: Member, members: Sequence[Member], seeds: Seeds) -> bool:
-    """Tell whether a fit that many agree on is fair, and either leaves only noise or has outlasted a further round."""
+    """Tell whether many members agree on a fair fit that leaves only noise, or has outlasted a further round."""
+    independent = [member for member in members if member.route != "earlier_optimum"]
+    agreeing = sum(member.value <= best.value + TIE for member in independent)
+    if seeds.agreement is None or agreeing < max(seeds.agreement, COMMON * len(independent)):
+        return False
     unexplained, pattern = misfit_of(best)
     return unexplained < FAIR_FIT and (pattern < PATTERN or not _is_new(best, members, seeds.count))
 
@@ -68,9 +73,7 @@ def goes_on(members: Sequence[Member], seeds: Seeds) -> bool:
         return True
     if len(members) == seeds.count and seeds.patience == 1:
         return len(agreeing) < seeds.count / 2
-    if seeds.agreement is not None and len(independent) >= seeds.agreement and _is_beyond_doubt(best, members, seeds):
-        return False
-    return _is_new(best, members, seeds.count * seeds.patience)
+    return _is_new(best, members, seeds.count * seeds.patience) and not _is_beyond_doubt(best, members, seeds)
 
 
 def _parents(members: Sequence[Member]) -> list[Floats]:
