@@ -73,8 +73,7 @@ def compare_jobs(records: Records) -> int:
         from pinnbio.report.sweep import compare
 
         labels = {job: record.get("labels", {}) for job, record in records.items()}
-        has_reports = any((job / "report.html").exists() for job in records)
-        print(compare(labels, draw=has_reports))
+        print(compare(labels))
     return max((exit_status(record.get("status")) for record in records.values()), default=SUCCESS)
 
 

@@ -42,17 +42,14 @@ def write_inputs(folder: Path, spec: ModelSpec | None, problem: Problem | None, 
 
 def write_page(folder: Path, page: "Page", options: FigureSettings, stem: str = "report") -> None:
     """Write a page, and each of its figures in every format that was asked for."""
-    from pinnbio.report.layout import finish, render  # Only a run with figures waits for matplotlib.
+    from pinnbio.report.layout import finish, render, write_figure  # Only a run with figures waits for matplotlib.
     from pinnbio.report.page import Picture, render_page
     from pinnbio.report.style import SCREEN_DPI
 
     pictures = {}
     for plot in page.plots:
         parts = finish(plot.figure, page.simulated)
-        files = {suffix: render(plot.figure, suffix, options.dpi) for suffix in options.formats}
-        (folder / "figures").mkdir(exist_ok=True)
-        for suffix, content in files.items():
-            write_file(folder / "figures" / f"{plot.name}.{suffix}", content)
+        files = write_figure(folder / "figures", plot.name, plot.figure, options)
         suits_page = "png" in files and options.dpi == SCREEN_DPI
         png = files["png"] if suits_page else render(plot.figure, "png", SCREEN_DPI)
         pictures[plot.name] = Picture(png, vars(parts))

@@ -5,11 +5,14 @@ Matplotlib's constrained layout takes two and a further pass of drawing.
 """
 
 import io
+import logging
+import unicodedata
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,9 +24,12 @@ from matplotlib.legend import Legend
 from matplotlib.patches import Patch
 from matplotlib.transforms import Bbox
 
+from pinnbio.files import write_file
+from pinnbio.report.fonts import add_fonts, has_added_fonts
 from pinnbio.report.limits import NO_LIMIT, OFF_AXIS
 from pinnbio.report.style import MARK_COLOUR, PanelFigure, add_note
 from pinnbio.report.ticks import RoundTicks, set_round_ticks
+from pinnbio.settings import FigureSettings
 from pinnbio.shapes import Floats
 
 PADDING = 0.08  # inches around each panel's labels
@@ -59,9 +65,15 @@ class Parts:
 
 @contextmanager
 def _without_font_warnings() -> Iterator[None]:
-    """Keep Matplotlib from warning of each letter in a user's label that its font lacks."""
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        yield
+    """Keep Matplotlib from warning of each letter that no font here has, and of a font without a regular weight."""
+    logger = logging.getLogger("matplotlib.font_manager")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            yield
+    finally:
+        logger.setLevel(level)
 
 
 def finish(figure: Figure, simulated: bool = False) -> Parts:
@@ -73,6 +85,7 @@ def finish(figure: Figure, simulated: bool = False) -> Parts:
     margins = np.zeros((figure.rows, figure.columns, 4))
     with _without_font_warnings():
         for cell, axes in shown.items():
+            add_fonts([axes.title, axes.xaxis.label, axes.yaxis.label, *axes.texts])
             _set_ticks(axes)
             margins[cell] = _margins(axes)
 
@@ -100,8 +113,10 @@ def finish(figure: Figure, simulated: bool = False) -> Parts:
 
 def _set_ticks(axes: Axes) -> None:
     """Give numeric axes round ticks, and turn the names along the x axis upright if they would run into each other."""
-    set_round_ticks(axes.xaxis)
-    set_round_ticks(axes.yaxis)
+    for axis in (axes.xaxis, axes.yaxis):
+        set_round_ticks(axis)
+        if not isinstance(axis.get_major_locator(), RoundTicks):
+            add_fonts(axis.get_majorticklabels())
     if isinstance(axes.xaxis.get_major_locator(), RoundTicks):
         return
     labels = [label for label in axes.get_xticklabels() if label.get_rotation() == 0]
@@ -126,17 +141,23 @@ def _add_legend(figure: Figure, width: float) -> Legend | None:
     if not handles:
         return None
     handles = dict(sorted(handles.items(), key=lambda entry: _rank_in_legend(*entry)))
-    widths = np.array([HANDLE_WIDTH + LETTER_WIDTH * len(label) for label in handles])
+    widths = np.array([HANDLE_WIDTH + LETTER_WIDTH * _letter_widths(label) for label in handles])
     columns = len(handles)
     while columns > 1 and sum(part.max() for part in np.array_split(widths, columns)) > width:
         columns -= 1
     legend = figure.legend(
         handles.values(), handles.keys(), loc="lower center", ncols=columns, frameon=False, borderaxespad=0.2
     )
+    add_fonts(legend.get_texts())
     for label, symbol in zip(handles, legend.legend_handles, strict=True):
         if symbol is not None and label in (NO_LIMIT, OFF_AXIS):
             symbol.set(markeredgecolor=MARK_COLOUR)
     return legend
+
+
+def _letter_widths(label: str) -> int:
+    """Count a label's letters, and those of East Asian scripts twice."""
+    return sum(2 if unicodedata.east_asian_width(letter) in ("W", "F") else 1 for letter in label)
 
 
 def _rank_in_legend(label: str, handle: Artist) -> int:
@@ -158,6 +179,18 @@ def _key_boxes(figure: Figure, legend: Legend) -> list[Box]:
 def render(figure: Figure, suffix: str, dpi: int) -> bytes:
     """Return the content of a finished figure's file."""
     image = io.BytesIO()
-    with _without_font_warnings(), rc_context(FILE_STYLE):
+    style = FILE_STYLE
+    if suffix == "pdf" and has_added_fonts(figure):
+        style = FILE_STYLE | {"pdf.fonttype": 3}  # Type 42 is only for TrueType fonts, and many Asian ones are not.
+    with _without_font_warnings(), rc_context(style):
         figure.savefig(image, format=suffix, dpi=dpi, **FILE_OPTIONS[suffix])
     return image.getvalue()
+
+
+def write_figure(folder: Path, name: str, figure: Figure, options: FigureSettings) -> dict[str, bytes]:
+    """Write a finished figure in every format that was asked for, and return each file's content by its suffix."""
+    files = {suffix: render(figure, suffix, options.dpi) for suffix in options.formats}
+    folder.mkdir(exist_ok=True)
+    for suffix, content in files.items():
+        write_file(folder / f"{name}.{suffix}", content)
+    return files

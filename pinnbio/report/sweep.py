@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from pinnbio.files import write_file
 from pinnbio.report.text import readable
 from pinnbio.run.csv_files import write_table
 from pinnbio.run.record import read_record
+from pinnbio.settings import FigureSettings
+from pinnbio.user_files import read_yaml
 
 # The metrics in the figure, with their labels.
 DRAWN = {
@@ -19,14 +20,15 @@ DRAWN = {
 }
 
 
-def compare(jobs: Mapping[Path, Mapping[str, str]], draw: bool) -> str:
+def compare(jobs: Mapping[Path, Mapping[str, str]]) -> str:
     """Write the comparison beside the jobs, and return it as text. Each job comes with the values that set it apart."""
     table = pd.DataFrame([{"job": job.name, **values, **_main_metrics(job)} for job, values in jobs.items()])
     folder = next(iter(jobs)).parent
     swept = list(dict.fromkeys(key for values in jobs.values() for key in values))
     write_table(folder / "sweep.csv", table)
-    if draw:
-        write_file(folder / "sweep.png", _figure(table, swept or ["job"]))
+    with_reports = [job for job in jobs if (job / "report.html").exists()]
+    if with_reports:
+        _draw(table, swept or ["job"], with_reports)
     columns = dict.fromkeys(["job", *swept, "status", "method", "rmse", *DRAWN, "members", "exploratory"])
     shown = readable(table.filter(list(columns))).to_string(index=False)
     return f"\nComparison\n{shown}\n\nResults: {folder}"
@@ -44,15 +46,18 @@ def _main_metrics(job: Path) -> dict[str, object]:
     return row
 
 
-def _figure(table: pd.DataFrame, swept: list[str]) -> bytes:
+def _draw(table: pd.DataFrame, swept: list[str], with_reports: list[Path]) -> None:
+    """Write the figure beside these jobs, as the first of them writes its own."""
     from pinnbio.report.bars import bar_panels  # Only a sweep with figures waits for matplotlib.
-    from pinnbio.report.layout import finish, render
-    from pinnbio.report.style import COLOURS, SCREEN_DPI, plain
+    from pinnbio.report.layout import finish, write_figure
+    from pinnbio.report.style import COLOURS, plain
 
     names = [", ".join(map(str, values)) for values in table[swept].to_numpy()]
     scores = {label: table[name] for name, label in DRAWN.items() if name in table}
     colours = [COLOURS.get(method, "black") for method in table["method"]]
     figure = bar_panels(names, scores, colours)
     figure.axes[0].set_ylabel(plain(", ".join(swept)))
-    finish(figure)
-    return render(figure, "png", SCREEN_DPI)
+    finish(figure, simulated=any(read_record(job).get("simulated") for job in with_reports))
+    config = with_reports[0] / "config.yaml"
+    options = FigureSettings.parse(read_yaml(config).get("figures", {}), str(config))
+    write_figure(with_reports[0].parent, "sweep", figure, options)
