@@ -113,3 +113,21 @@ def test_a_variation_moves_all_levels_of_a_parameter_together(command):
 )
 def test_a_simulation_refuses_what_it_would_lose(command, word, advice):
     assert advice in command("model=decay.yaml", "task=simulate", "simulate.times=1", word).err
+
+
+def test_a_simulation_from_a_date_can_be_fitted(command):
+    start = "model.initial_time=2024-03-01"
+    simulated = command("model=decay.yaml", start, "task=simulate", "simulate.times=[1,2]", "simulate.noise=0").folder
+    assert command("model=decay.yaml", start, f"data={simulated}/data.csv", *QUICK).estimates() == pytest.approx(
+        {"k": 1}
+    )
+
+
+def test_a_model_that_stays_at_zero_asks_for_its_doses(command):
+    assert "columns.amt=HEADER" in command(*FILES, "select.diet=fat", "model.states.y.initial=0", *QUICK).err
+
+
+@pytest.mark.parametrize(("samples", "is_flagged"), [(8, True), (4096, False)])
+def test_imprecise_sobol_indices_are_flagged(command, samples, is_flagged):
+    words = ["model.parameters.β.fixed=false", "sensitivity.time=3", f"sensitivity.samples={samples}", "report=false"]
+    assert ("are imprecise" in command("model=decay.yaml", "task=sensitivity", *words).out) == is_flagged

@@ -86,7 +86,7 @@ def _solve(problem: Problem, config: Config) -> Outcome:
 
 def _sensitivity(spec: ModelSpec, config: Config, measured: Problem | None) -> Outcome:
     from pinnbio.report.task_pages import sensitivity_page
-    from pinnbio.tasks.sensitivity import sobol
+    from pinnbio.tasks.sensitivity import is_imprecise, sobol
 
     plan = config.simulate
     if config.sensitivity.time is not None and not (plan.times or plan.span or measured):
@@ -94,4 +94,7 @@ def _sensitivity(spec: ModelSpec, config: Config, measured: Problem | None) -> O
     problem = planned_problem(spec, plan, measured)
     with progress_bar(1) as advance:
         indices = sobol(problem, config.sensitivity, config.seeds, partial(advance, "sobol"))
-    return Outcome({"sensitivity": indices}, as_text(indices, digits=3), lambda: sensitivity_page(problem, indices))
+    text = as_text(indices, digits=3)
+    if is_imprecise(indices):
+        text += "\n\nThese indices are imprecise. Raise sensitivity.samples, or narrow sensitivity.ranges."
+    return Outcome({"sensitivity": indices}, text, lambda: sensitivity_page(problem, indices))

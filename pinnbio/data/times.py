@@ -61,7 +61,8 @@ class _TimeColumn:
             return self._dates(groups)
         if all(map(dates.is_clock, self._distinct)):
             return self._clock_times()
-        if isinstance(self._spec.initial_time, str):
+        # Beside a date, numbers may be a spreadsheet's serial dates. A simulation's are known to be elapsed times.
+        if isinstance(self._spec.initial_time, str) and self._table.simulated_column is None:
             raise InputError(
                 f"initial_time is '{self._spec.initial_time}', but the times are numbers. Make it a number."
             )

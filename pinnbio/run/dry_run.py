@@ -10,6 +10,7 @@ from pinnbio.errors import InputError
 from pinnbio.model.equations import TIME, Equations, free_symbols
 from pinnbio.ode.formulas import SolverError
 from pinnbio.ode.sampler import Sampler
+from pinnbio.problem.dosing import rests_at_zero
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Flags
 
@@ -77,7 +78,7 @@ def without_impossible(problem: Problem, drops_zeros: bool) -> tuple[Problem, li
     spec = problem.model.spec
     logged = np.array([observable.logged for observable in spec.observables.values()])[data.observable]
     cannot_be_zero = logged | (drops_zeros & (data.value == 0))
-    if not (spec.doses or spec.records or cannot_be_zero.any()):
+    if not (spec.doses or spec.records or cannot_be_zero.any() or rests_at_zero(problem.model)):
         return problem, []
     zero = _always_zero(problem)
     if not zero.any():
@@ -85,7 +86,8 @@ def without_impossible(problem: Problem, drops_zeros: bool) -> tuple[Problem, li
     if zero.all():
         raise InputError(
             "The model is 0 at every measurement, whatever its parameters. Check the initial values, and that each "
-            "dose comes before the samples and has its amount in every row of its experiment."
+            "dose comes before the samples and has its amount in every row of its experiment. If a column holds "
+            "dose records, name it with columns.amt=HEADER."
         )
     unexplained = data[zero & _clearly_not_zero(data)]
     if unexplained and problem.account.origin and spec.initial_time is None:

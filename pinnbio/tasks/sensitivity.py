@@ -22,6 +22,7 @@ COLUMNS = ["variable", "time", "parameter", "first", "total", "range_low", "rang
 BLOCK = 256  # solves in one call, which fill the cores and still let the progress bar move
 RTOL = 1e-7  # far below the sampling error of an index
 FLAT = 10 * RTOL  # an output with a smaller relative range is moved only by the solver's error, and has no indices
+SAMPLING_ERROR = 0.1  # by which an index may pass what is possible, before the ranking of the parameters is in doubt
 
 
 class _Outputs:
@@ -96,6 +97,12 @@ def sobol(problem: Problem, plan: Sensitivity, seeds: Seeds, advance: Advance) -
         row |= {"range_low": ranges[parameter, 0], "range_high": ranges[parameter, 1]}
         rows.append(row)
     return pd.DataFrame(rows)
+
+
+def is_imprecise(indices: pd.DataFrame) -> bool:
+    """Tell whether sampling error shows, since true indices have 0 <= first <= total <= 1."""
+    excess = np.max([-indices["first"], indices["first"] - indices["total"], indices["total"] - 1])
+    return bool(excess > SAMPLING_ERROR)
 
 
 def _ranges(problem: Problem, plan: Sensitivity, spread: float) -> Floats:

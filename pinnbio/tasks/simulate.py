@@ -1,7 +1,7 @@
 """Tables of simulated measurements, each row labelled as such."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 
@@ -135,7 +135,7 @@ def simulate(problem: Problem, plan: Simulation) -> tuple[pd.DataFrame, pd.DataF
     rows_per_curve = len(problem.data) // len(model.observables)
     curve_count = math.prod(map(len, plan.groups.values())) * math.prod(plan.subjects.values())
     check_row_count(rows_per_curve * curve_count)
-    _check_headers(model, plan)
+    check_headers(model, plan)
 
     random = np.random.default_rng(plan.seed)
     sampler = Sampler(problem, model.search, *problem.data.places)
@@ -162,9 +162,9 @@ def simulate(problem: Problem, plan: Simulation) -> tuple[pd.DataFrame, pd.DataF
     return stacked(tables), stacked(truths)
 
 
-def _check_headers(model: Model, plan: Simulation) -> None:
-    """Refuse a column of groups or subjects that would take another column's place."""
-    taken = {"time", *SIMULATED_MARK, *model.conditions, *model.spec.inputs, *model.observables}
+def check_headers(model: Model, plan: Simulation, replaced: Collection[str] = ()) -> None:
+    """Refuse a column of groups or subjects that would take the place of any but the `replaced` columns."""
+    taken = {"time", *SIMULATED_MARK, *model.conditions, *model.spec.inputs, *model.observables} - set(replaced)
     for header in [*plan.groups, *plan.subjects]:
         if header in taken:
             raise InputError(

@@ -22,7 +22,7 @@ from pinnbio.tasks.new_table import NewTable
 from pinnbio.tasks.population import Population
 from pinnbio.tasks.requests import requests_in, scenario_of
 from pinnbio.tasks.settings import Prediction, Simulation
-from pinnbio.tasks.simulate import measured_columns, planned_problem, planned_scales, planned_times
+from pinnbio.tasks.simulate import check_headers, measured_columns, planned_problem, planned_scales, planned_times
 from pinnbio.tasks.trial_design import Trial, stated_scales, trial_of
 from pinnbio.tasks.trial_table import trial_table
 from pinnbio.tasks.truth import true_values
@@ -138,6 +138,7 @@ def _drawn(
     random: np.random.Generator,
 ) -> Tables:
     """Return the trial's table, and its subjects' true parameters. `known_scales` [O] serve where a row has none."""
+    check_headers(study.model, plan, replaced=study.account.subjects.headers)
     sd = np.where(np.isnan(trial.data.sd), known_scales[trial.data.observable], trial.data.sd)
     data = replace(trial.data, sd=sd)
     problem = replace(study, data=data)
