@@ -25,8 +25,7 @@ LEAST_VARIANCE = 1e-16  # of standardised residuals, which only rounding keeps f
 FAR_OFF = 2.0  # SDs from the curve, within which no point is an outlier
 
 
-@dataclass
-class Check:
+class Check(NamedTuple):
     """One row of diagnostics.csv."""
 
     test: str

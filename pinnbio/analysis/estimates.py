@@ -1,7 +1,10 @@
 """The rows of parameters.csv, profiles.csv, contrasts.csv, optima.csv and noise.csv."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,14 +14,13 @@ from pinnbio.analysis.rows import Part, from_records
 from pinnbio.shapes import Floats
 from pinnbio.uncertainty.assessment import Assessment
 from pinnbio.uncertainty.posterior.posterior import Posterior
-from pinnbio.uncertainty.quantities import Interval, Parameter, Quantity, quantities
+from pinnbio.uncertainty.quantities import Interval, Parameter, Quantity, Wanted, quantities, values_of
 from pinnbio.uncertainty.wald import Wald
 
 COLUMNS = ["parameter", "estimate", "se", "low", "high", "verdict", "source", "unit", "note"]
 PROFILE_COLUMNS = ["parameter", "optimum", "value", "rise", "threshold"]
 OPTIMUM_COLUMNS = ["optimum", "nll", "parameter", "estimate"]
 CONTRAST_COLUMNS = ["parameter", "level", "against", "kind", "estimate", "low", "high", "p"]
-NOISE_COLUMNS = ["observable", "noise", "scale", "estimated"]
 
 NEAR_BOUND = 1e-3  # a relative gap to a bound that four printed digits would hardly show
 SUGGESTED = 3.0  # standard errors, past which a reader takes a value to be ruled out
@@ -102,31 +104,42 @@ def fill_from_posterior(estimate: Estimate, posterior: Posterior) -> None:
         estimate.note = "from_prior"
 
 
-def estimates_of(group: Group) -> list[Estimate]:
-    """Return the answer's parameters and definitions."""
-    answer = group.answer
+def _estimate(group: Group, quantity: Quantity, place: int, value: float, gradient: Floats) -> Estimate:
+    """Return the row of a quantity, which has this `place` among its group's."""
     assessment = group.assessment
+    note = _note(quantity, value, gradient, assessment)
+    if group.is_flat and quantity.reaches_data:
+        note = "no_change"
+    estimate = Estimate(quantity.name, value, source=group.leading.method.name, unit=quantity.unit, note=note)
+    if assessment is not None:
+        interval = assessment.intervals[place]
+        if note != "from_smoothing":
+            estimate.se = _standard_error(quantity, assessment.wald, interval)
+        estimate.low = interval.low
+        estimate.high = interval.high
+        estimate.verdict = interval.verdict
+    elif group.posterior is not None:
+        fill_from_posterior(estimate, group.posterior)
+    elif quantity.name in group.left_open or (group.is_flat and group.settings.intervals != "none"):
+        estimate.verdict = "not_identifiable"
+    return estimate
+
+
+def _wanted(group: Group) -> list[Wanted]:
+    answer = group.answer
     if answer is None or answer.parameters is None:
         return []
+    reported = group.assessment.quantities if group.assessment else quantities(answer.problem)
+    return [(quantity, answer.parameters) for quantity in reported]
+
+
+def estimates_of(groups: Sequence[Group]) -> list[list[Estimate]]:
+    """Return the parameters, definitions and summaries of each group's answer."""
+    wanted = [_wanted(group) for group in groups]
+    values = iter(values_of(list(chain.from_iterable(wanted))))
     estimates = []
-    for place, quantity in enumerate(assessment.quantities if assessment else quantities(answer.problem)):
-        value, gradient = quantity.at(answer.parameters)
-        note = _note(quantity, value, gradient, assessment)
-        if group.is_flat and quantity.reaches_data:
-            note = "no_change"
-        estimate = Estimate(quantity.name, value, source=answer.method.name, unit=quantity.unit, note=note)
-        if assessment is not None:
-            interval = assessment.intervals[place]
-            if note != "from_smoothing":
-                estimate.se = _standard_error(quantity, assessment.wald, interval)
-            estimate.low = interval.low
-            estimate.high = interval.high
-            estimate.verdict = interval.verdict
-        elif group.posterior is not None:
-            fill_from_posterior(estimate, group.posterior)
-        elif quantity.name in group.left_open or (group.is_flat and group.settings.intervals != "none"):
-            estimate.verdict = "not_identifiable"
-        estimates.append(estimate)
+    for group, own in zip(groups, wanted, strict=True):
+        estimates.append([_estimate(group, quantity, place, *next(values)) for place, (quantity, _) in enumerate(own)])
     return estimates
 
 
@@ -178,16 +191,24 @@ def optimum_parts(assessment: Assessment) -> list[Part]:
     return parts
 
 
-def noise_rows(wald: Wald) -> list[dict[str, object]]:
+class NoiseRow(NamedTuple):
+    """One row of noise.csv."""
+
+    observable: str
+    noise: str
+    scale: float
+    estimated: bool
+
+
+def noise_rows(wald: Wald) -> list[NoiseRow]:
     """Return the scale of each measured observable's noise, as a median if it varies."""
     codes = wald.problem.data.observable
     estimated = set(codes[wald.has_estimated_sd].tolist())
-    records: list[dict[str, object]] = []
+    rows = []
     for place, (name, observable) in enumerate(wald.problem.model.spec.observables.items()):
         scales = wald.scale[codes == place].tolist()
         if not scales:
             continue
         has_scale = observable.noise not in ("poisson", "binomial") and (wald.available or place not in estimated)
-        scale = median(scales) if has_scale else np.nan
-        records.append({"observable": name, "noise": observable.noise, "scale": scale, "estimated": place in estimated})
-    return records
+        rows.append(NoiseRow(name, observable.noise, median(scales) if has_scale else np.nan, place in estimated))
+    return rows

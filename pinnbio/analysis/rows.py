@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -43,6 +43,15 @@ def group_column(pieces: Sequence[Sized]) -> Ints:
 def from_groups(records: Sequence[Sequence[Mapping[str, Any]]]) -> list[Part]:
     """Return each group's rows, all as one part, or as none if there are no rows."""
     return [part | {GROUP: group_column(records)} for part in from_records(list(chain.from_iterable(records)))]
+
+
+def from_tuples(rows: Sequence[Sequence[NamedTuple]]) -> list[Part]:
+    """Return the same for rows that are named tuples of one kind."""
+    every = list(chain.from_iterable(rows))
+    if not every:
+        return []
+    columns = map(list, zip(*every, strict=True))
+    return [dict(zip(every[0]._fields, columns, strict=True)) | {GROUP: group_column(rows)}]
 
 
 def _length(part: Part) -> int:

@@ -20,10 +20,11 @@ from pinnbio.analysis import (
     residuals,
 )
 from pinnbio.analysis.curves import axis_of
+from pinnbio.analysis.diagnostics import Check
 from pinnbio.analysis.findings import Finding, Kind
 from pinnbio.analysis.group import Group, Shown, by_turn, shown_fits
 from pinnbio.analysis.review import review
-from pinnbio.analysis.rows import Part, from_groups, of_group, renumbered, stacked
+from pinnbio.analysis.rows import Part, from_groups, from_tuples, of_group, renumbered, stacked
 
 COLUMNS = {  # those that each table has even without rows
     "parameters": estimates.COLUMNS,
@@ -39,8 +40,8 @@ COLUMNS = {  # those that each table has even without rows
     "profiles": estimates.PROFILE_COLUMNS,
     "optima": estimates.OPTIMUM_COLUMNS,
     "contrasts": estimates.CONTRAST_COLUMNS,
-    "diagnostics": ["test", "observable", "statistic", "p", "verdict"],
-    "noise": estimates.NOISE_COLUMNS,
+    "diagnostics": list(Check._fields),
+    "noise": list(estimates.NoiseRow._fields),
     "functions": functions.COLUMNS,
     "coefficients": functions.COEFFICIENT_COLUMNS,
     "individuals": individuals.COLUMNS,
@@ -152,7 +153,7 @@ def _residual_parts(every: Sequence[Shown]) -> list[Part]:
 def _noise_tables(groups: Sequence[Group]) -> Tables:
     checks = [group.diagnostics.checks if group.diagnostics else [] for group in groups]
     noise = [estimates.noise_rows(group.wald) if group.wald and group.diagnostics else [] for group in groups]
-    return {"diagnostics": from_groups([[vars(check) for check in own] for own in checks]), "noise": from_groups(noise)}
+    return {"diagnostics": from_tuples(checks), "noise": from_tuples(noise)}
 
 
 def _lodo_errors(held_out: Sequence[Part]) -> dict[str, float]:
@@ -166,11 +167,11 @@ def outputs_of(groups: Sequence[Group], brief: bool, advance: Callable[[float], 
     """
     own_tables = [_own_tables(group, brief) for group in groups]
     held_out = [own["lodo"] for own in own_tables]
-    parameters = [estimates.estimates_of(group) for group in groups]
+    parameters = estimates.estimates_of(groups)
     scores = metrics.metrics_of(groups, [_lodo_errors(own) for own in held_out])
     shown = shown_fits(groups, brief)
     tables = {
-        "parameters": from_groups([[vars(estimate) for estimate in own] for own in parameters]),
+        "parameters": from_groups([list(map(vars, own)) for own in parameters]),
         "metrics": from_groups(scores),
         "members": _member_parts(groups),
         "residuals": _residual_parts(shown),

@@ -10,6 +10,7 @@ from pinnbio.optimize.descent import TemporaryPriors
 from pinnbio.optimize.member import Route
 from pinnbio.problem.laws import sample
 from pinnbio.problem.problem import Problem
+from pinnbio.problem.space import Space
 from pinnbio.settings import Seeds
 from pinnbio.shapes import Floats
 
@@ -66,13 +67,18 @@ def _first_uniforms(seeds: range, count: int) -> Floats:
     return np.array([np.random.default_rng(seed).random(count) for seed in seeds])
 
 
+@lru_cache(maxsize=8)  # Groups mostly share their space.
+def _values_in_box(space: Space, seeds: range, spread: float) -> Floats:
+    low, high = space.box(spread)
+    return space.values(low + (high - low) * _first_uniforms(seeds, len(low)))
+
+
 def first_starts(problem: Problem, seeds: Seeds) -> list[Start]:
     model = problem.model
     if seeds.scan is not None or model.functions or any(parameter.draw for parameter in model.parameters.values()):
         values = np.array([first_values(problem, seeds, seed) for seed in seeds.all])
     else:  # the same values, for all seeds at once
-        low, high = problem.space.box(seeds.spread)
-        values = problem.space.values(low + (high - low) * _first_uniforms(seeds.all, len(low)))
+        values = _values_in_box(problem.space, seeds.all, seeds.spread)
     return [
         Start(problem, seed, q, seeds.spread) for seed, q in zip(seeds.all, problem.coordinates(values), strict=True)
     ]

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pinnbio.optimize.objective import Objective
+from pinnbio.ode.sampler import Sampler
 from pinnbio.optimize.starts import draw
 from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats
@@ -30,7 +30,9 @@ def _effects(problem: Problem, probes: Floats, k: int, units: Floats) -> Floats:
     side = 1 if space.start[k] < space.high[k] else -1
     p = np.tile(probes, (1 + len(units), 1, 1))
     p[..., k] = (space.start[k] + side * np.append(0, units)[:, None]).clip(space.low[k], space.high[k])
-    outputs = Objective(problem).sampler.batch(p.reshape(-1, p.shape[-1]), rtol=TOLERANCE).values
+    outputs = (
+        Sampler(problem, problem.model.search, *data.places).batch(p.reshape(-1, p.shape[-1]), rtol=TOLERANCE).values
+    )
     predicted = problem.noise.transformed(data.pick(outputs.transpose(1, 2, 0)).T).reshape(*p.shape[:2], -1)
     with np.errstate(all="ignore"):
         return np.asarray(np.sqrt(np.square((predicted[1:] - predicted[0]) / problem.noise.guessed_sd).mean(axis=2)))

@@ -9,6 +9,7 @@ from pinnbio.analysis.ensemble import SAME_DISTANCE, SAME_FIT, Ensemble, distanc
 from pinnbio.analysis.flatness import added_parameters, is_flat
 from pinnbio.methods import PROFILE, nls
 from pinnbio.ode.formulas import SolverError
+from pinnbio.ode.sampler import TOLERANCE
 from pinnbio.optimize.member import TIE, Member, Run
 from pinnbio.optimize.shooting import refined
 from pinnbio.settings import Settings
@@ -17,7 +18,7 @@ from pinnbio.uncertainty.linearising import wald_at, walds_at
 from pinnbio.uncertainty.optima import exchanges
 from pinnbio.uncertainty.posterior.openness import LeftOpen
 from pinnbio.uncertainty.posterior.posterior import NoMode, Posterior, posterior_of
-from pinnbio.uncertainty.wald import Wald
+from pinnbio.uncertainty.wald import EXACT, Wald
 
 MAX_IMPROVEMENTS = 6  # times that the profiles start over from a better optimum, since a flat valley offers no end
 
@@ -150,13 +151,15 @@ class Verdict:
         return True
 
 
-def linearise(verdicts: Sequence[Verdict]) -> None:
+def linearise(verdicts: Sequence[Verdict], settings: Settings) -> None:
     """Find the linear model at each answer, if its curves are the solver's and the solver manages."""
     optima = {}
     for verdict in verdicts:
         answer = verdict.answer
         if answer is not None and answer.parameters is not None and answer.method.fitted and answer.method.solved:
             optima[verdict] = (answer.problem, answer.parameters)
-    for verdict, wald in zip(optima, walds_at(list(optima.values())), strict=True):
+    # Confidence limits need the tightest tolerance. The tests of the residuals need only that of the fit.
+    rtol = TOLERANCE if settings.intervals == "none" else EXACT
+    for verdict, wald in zip(optima, walds_at(list(optima.values()), rtol), strict=True):
         if isinstance(wald, Wald):
             verdict.wald = wald

@@ -161,7 +161,7 @@ def _judge(
         progress("draws", share * JUDGING / len(groups))
 
     verdicts = [Verdict(group.fits, group.plan.settings) for group in groups]
-    linearise(verdicts)
+    linearise(verdicts, groups[0].plan.settings)
     for number, (group, verdict) in enumerate(zip(groups, verdicts, strict=True)):
         verdict.assess(Run(group.plan.settings, advance_draws, checkpoints, name=f"posterior{number}"))
         if verdict.posterior is None:

@@ -1,6 +1,7 @@
 """Finding the linear model at an optimum, for many groups at once."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -154,7 +155,7 @@ class _LinearModels:
         return walds
 
 
-def _walds_of_stack(optima: Sequence[Optimum]) -> list[Wald | SolverError]:
+def _walds_of_stack(optima: Sequence[Optimum], rtol: float) -> list[Wald | SolverError]:
     problems = [problem for problem, _ in optima]
     parameters = [values for _, values in optima]
     objectives = [Objective(problem) for problem in problems]
@@ -162,7 +163,7 @@ def _walds_of_stack(optima: Sequence[Optimum]) -> list[Wald | SolverError]:
     q = stack_of([problem.searched for problem in problems]).coordinates(np.array(parameters)[:, searched])
     factor = np.zeros((len(q), objectives[0].terms, len(searched)))
     owner = np.arange(len(q))
-    fits = evaluate(objectives, q, EXACT, owner=owner, expected=True, keep_predictions=True, jacobian_factor=factor)
+    fits = evaluate(objectives, q, rtol, owner=owner, expected=True, keep_predictions=True, jacobian_factor=factor)
 
     found: dict[int, Wald | SolverError] = {}
     for g in np.flatnonzero(fits.value == np.inf).tolist():
@@ -180,9 +181,9 @@ def _shape(optimum: Optimum) -> Hashable:
     return shape_of(problem), Objective(problem).terms
 
 
-def walds_at(optima: Sequence[Optimum]) -> list[Wald | SolverError]:
+def walds_at(optima: Sequence[Optimum], rtol: float = EXACT) -> list[Wald | SolverError]:
     """Return the linear model at each optimum, or why the solver fails there."""
-    return in_batches(_walds_of_stack, optima, key=_shape)
+    return in_batches(partial(_walds_of_stack, rtol=rtol), optima, key=_shape)
 
 
 def wald_at(problem: Problem, parameters: Floats) -> Wald:

@@ -1,6 +1,7 @@
 """The things that get a confidence interval: parameters, and anything that is worked out from them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -12,7 +13,7 @@ from pinnbio.model.equations import TIME
 from pinnbio.model.reported import Derived, Summarised
 from pinnbio.ode.formulas import SolverError, linearised
 from pinnbio.problem.problem import Problem
-from pinnbio.shapes import Floats
+from pinnbio.shapes import Floats, in_batches
 from pinnbio.uncertainty.summaries import SummaryReader
 
 
@@ -208,3 +209,23 @@ def quantities(problem: Problem) -> list[Quantity]:
         unit = summary.spec.unit or model.spec.units.get(summary.name, "")
         found.append(Summary(name, unit, problem, summary, level=summary.level, family=summary.family))
     return found
+
+
+Wanted = tuple[Quantity, Floats]  # with the parameters [P] to take it at
+
+
+def _formula_of(wanted: Wanted) -> Hashable:
+    """Return a key that quantities share if they are the same function of the parameters."""
+    quantity, _ = wanted
+    return quantity if isinstance(quantity, Summary) else (quantity.problem.model, quantity.name)
+
+
+def _at_together(alike: Sequence[Wanted]) -> list[tuple[float, Floats]]:
+    quantity, _ = alike[0]
+    values, gradients = quantity.at_each(np.array([parameters for _, parameters in alike]))
+    return list(zip(values.tolist(), gradients, strict=True))
+
+
+def values_of(wanted: Sequence[Wanted]) -> list[tuple[float, Floats]]:
+    """Return the values and gradients of many groups' quantities, with NaN where the solver fails."""
+    return in_batches(_at_together, wanted, key=_formula_of)
