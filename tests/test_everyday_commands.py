@@ -127,7 +127,8 @@ def test_a_model_that_stays_at_zero_asks_for_its_doses(command):
     assert "columns.amt=HEADER" in command(*FILES, "select.diet=fat", "model.states.y.initial=0", *QUICK).err
 
 
-@pytest.mark.parametrize(("samples", "is_flagged"), [(8, True), (4096, False)])
-def test_imprecise_sobol_indices_are_flagged(command, samples, is_flagged):
-    words = ["model.parameters.β.fixed=false", "sensitivity.time=3", f"sensitivity.samples={samples}", "report=false"]
-    assert ("are imprecise" in command("model=decay.yaml", "task=sensitivity", *words).out) == is_flagged
+@pytest.mark.parametrize(("rate", "is_flagged"), [("k*y", True), ("-k*y", False)])
+def test_sobol_indices_of_a_wild_output_are_flagged(command, rate, is_flagged):
+    model = ["model=decay.yaml", f"model.states.y.rate={rate}", "model.parameters.β.fixed=false"]
+    run = command(*model, "task=sensitivity", "sensitivity.time=3", "sensitivity.samples=128", "report=false")
+    assert ("These indices are imprecise" in run.out) == is_flagged
