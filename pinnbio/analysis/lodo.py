@@ -15,7 +15,7 @@ from pinnbio.analysis.rows import Part
 from pinnbio.data.measurements import Measurements
 from pinnbio.errors import InputError, suggest
 from pinnbio.ode.curves import predicted
-from pinnbio.problem.problem import Problem
+from pinnbio.problem.problem import ALL_DATA, Problem
 from pinnbio.shapes import Flags, Floats
 
 # The names of the baseline that uses no model, which interpolates where times are left out.
@@ -49,7 +49,8 @@ def _fold_name(levels: Sequence[str | float]) -> str:
     words = [level if isinstance(level, str) else f"{level:.15g}" for level in levels[:MOST_NAMED]]
     if len(levels) > MOST_NAMED:
         words.append("...")
-    return " ".join(words)
+    name = " ".join(words)
+    return f"level {name}" if name == ALL_DATA else name
 
 
 def _interpolated(series: Measurements, times: Floats) -> Floats:

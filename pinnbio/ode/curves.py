@@ -40,7 +40,8 @@ def solved_curves_of(requests: Sequence[Request], rtol: float = TOLERANCE) -> li
         solved = zip(alike, _solved_outputs(alike, alike[0].problem.model.full, rtol), strict=True)
         return [_observables_alone(request, rtol) if curves is None else curves for request, curves in solved]
 
-    return in_batches(solve, requests, key=lambda request: request.problem.model.full)
+    # A batch has room for its longest request in every row, so only those of about one length go together.
+    return in_batches(solve, requests, key=lambda request: (request.problem.model.full, len(request.time).bit_length()))
 
 
 def _observables_alone(request: Request, rtol: float) -> Floats:

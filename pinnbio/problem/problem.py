@@ -27,6 +27,7 @@ from pinnbio.shapes import Flags, Floats, Key, distinct_rows, rows_of
 
 Pairs = tuple[tuple[Key, float], ...]  # the items of a mapping, as a cache can take them
 
+ALL_DATA = "all"  # the name of the fold that leaves nothing out
 CLEARLY_NEGATIVE = -0.1  # of a state's largest measurement: a first one below this is more than noise around 0
 
 
@@ -40,7 +41,7 @@ class Problem:
     layout: Layout
     account: Account
     inputs: Measurements | None = None  # whose `observable` counts the model's inputs
-    fold: str = "all"  # or what was held out
+    fold: str = ALL_DATA  # or what was held out
     labels: Mapping[str, str] = field(default_factory=dict)  # a group's, by header
     test: Measurements | None = None  # measurements kept out of the fit, to score it on
     starts: Mapping[str, float] = field(default_factory=dict)  # in place of the model file's

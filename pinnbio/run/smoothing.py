@@ -25,7 +25,7 @@ LEAST_FREEDOM = 1e-6  # keeps the update finite where the data decide none of th
 def _updated_roughness(problem: Problem, wald: Wald) -> dict[str, float]:
     """Take one step of the Fellner-Schall update, whose fixed point maximises the marginal likelihood."""
     priors = problem.priors
-    leverage = np.square(wald.directions.rows).sum(axis=1)
+    leverage = wald.directions.leverage
     values = wald.parameters[problem.model.searched]
     first_row = len(leverage) - sum(len(differences) for differences in priors.smoothing.values())
     roughness = {}
@@ -73,7 +73,9 @@ def smoothed(members: Sequence[Member]) -> list[Member]:
     again = {member.seed: member for member in finished(shoot([starts]))[0]} if starts else {}
 
     def updated(old: Member) -> Member:
-        new = again.get(old.seed, old)
+        if old.seed not in again:
+            return replace(old, problem=problem)
+        new = again[old.seed]
         return replace(
             new,
             problem=problem,

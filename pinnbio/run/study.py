@@ -20,6 +20,7 @@ from pinnbio.run.workers import here_until_long, in_workers
 MEMBERS = {"cpu": 500, "cuda": 20_000}  # of each method that are held at once, and between two checkpoints
 LEAST_MEMBERS_PER_GROUP = 10  # Judging a group costs about as much as fitting this many members.
 UNASSESSED = 4  # times as many groups are fitted together without intervals, which take most of the time and memory
+MOST_MEASUREMENTS = 100_000  # of the groups that are fitted together, since each takes a few kilobytes meanwhile
 COSTLY = 5  # a member of a large model, or of one with unknown functions, counts as this many
 
 
@@ -40,6 +41,7 @@ def _chunk_size(plans: Sequence[Plan]) -> int:
     is_quick = all(METHODS[name].solved for name in plan.settings.methods) and plan.settings.intervals == "none"
     if is_quick and plan.device == "cpu":
         size *= UNASSESSED
+    size = min(size, MOST_MEASUREMENTS * len(plan.groups) // len(plan.problem.data))
     return max(size, len(plans), 2)
 
 

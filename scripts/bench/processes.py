@@ -1,5 +1,6 @@
 """What a Python process and its workers cost."""
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -48,6 +49,7 @@ def _cpu_seconds_of_children() -> float:
 
 def python_cost(arguments: Sequence[str], tree: Path = PROJECT) -> Cost:
     """Run Python with these arguments in the folder `tree`, whose `pinnbio` it then imports."""
+    compileall.compile_dir(tree / "pinnbio", quiet=1)  # as installing does, even if Python writes no bytecode
     cpu_before = _cpu_seconds_of_children()
     began = time.perf_counter()
     child = subprocess.Popen([sys.executable, *arguments], cwd=tree, stdout=subprocess.DEVNULL)
