@@ -41,7 +41,7 @@ def grid_of_text(content: bytes, origin: str, search: HeaderSearch, options: Tab
     check_size(origin, max(text.count("\n"), text.count("\r")))
     separator = options.separator or _separator(text[:_SAMPLED_CHARACTERS], origin, search)
     rows = _split(text, separator, origin)
-    if '"' in text:
+    if '"' in text and not options.first_rules:
         _refuse_swallowed_rows(rows, separator, origin)
     return Grid(rows, separator)
 

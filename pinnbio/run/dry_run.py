@@ -78,7 +78,8 @@ def without_impossible(problem: Problem, drops_zeros: bool) -> tuple[Problem, li
     spec = problem.model.spec
     logged = np.array([observable.logged for observable in spec.observables.values()])[data.observable]
     cannot_be_zero = logged | (drops_zeros & (data.value == 0))
-    if not (spec.doses or spec.records or cannot_be_zero.any() or rests_at_zero(problem.model)):
+    needs_doses = not problem.table.options.first_rules and rests_at_zero(problem.model)
+    if not (spec.doses or spec.records or cannot_be_zero.any() or needs_doses):
         return problem, []
     zero = _always_zero(problem)
     if not zero.any():
