@@ -146,16 +146,15 @@ def falling_back_to_cpu(work: Callable[[str], Output], name: str, may_fall_back:
 
 
 def batches(
-    items: Iterable[Item], shape: Callable[[Item], Hashable], size: Callable[[Item], int], budget: int, least: int = 1
+    items: Iterable[Item], shape: Callable[[Item], Hashable], size: Callable[[Item], int], budget: int
 ) -> Iterator[list[Item]]:
-    """Cut the items of each `shape` into at `least` so many even batches, whose `size` in bytes is within a budget."""
+    """Cut the items of each `shape` into few even batches, whose `size` in bytes is within a budget."""
     alike: dict[Hashable, list[Item]] = {}
     for item in items:
         alike.setdefault(shape(item), []).append(item)
     for group in alike.values():
         per_batch = max(1, budget // max(map(size, group)))
-        needed = math.ceil(len(group) / per_batch)
-        count = min(max(needed, least), len(group))
+        count = math.ceil(len(group) / per_batch)
         for number in range(count):
             yield group[len(group) * number // count : len(group) * (number + 1) // count]
 

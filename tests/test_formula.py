@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from pinnbio import InputError
 from pinnbio.compiled.machine import MachineCode
-from pinnbio.mlp.formulas import library
+from pinnbio.mlp.formulas import TENSORS
 from pinnbio.model.formula import parse_formula
 from pinnbio.ode.assembly import Assembly
 from pinnbio.ode.codegen import ARRAYS, function_of
@@ -32,7 +32,7 @@ def parse(text):
 
 def everywhere(expression, x, p):
     """The value as arrays, as tensors and as machine code."""
-    kinds = [(ARRAYS, np.float64), (library(torch), lambda v: torch.tensor(v, dtype=torch.float64))]
+    kinds = [(ARRAYS, np.float64), (TENSORS, lambda v: torch.tensor(v, dtype=torch.float64))]
     with np.errstate(all="ignore"):
         values = [float(function_of([X, P], [expression], library)(kind(x), kind(p))[0]) for library, kind in kinds]
     return [*values, compiled(expression, x, p)]

@@ -109,9 +109,10 @@ def test_a_graph_is_warmed_up_and_captured_on_one_side_stream(monkeypatch):
 SHORT = {
     "seeds": 2,
     "pinn": {"networks": "always"},
-    "baselines": [],
+    "baselines": ["paper"],  # for which `auto` takes the GPU
     "intervals": "none",
     "paper": {"epochs": 60, "width": 8},
+    "nn": {"epochs": 60, "width": 8},
 }
 ILLEGAL_ACCESS = RuntimeError("CUDA error: an illegal memory access was encountered\nCompile with TORCH_USE_CUDA_DSA.")
 
@@ -125,11 +126,10 @@ def raising(error):
 
 @pytest.fixture
 def simulated_gpu(monkeypatch):
-    """PyTorch finds a GPU, whose arrays are in truth on the CPU. Even a small `pinn` run takes it."""
+    """PyTorch finds a GPU, whose arrays are in truth on the CPU."""
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=2**30))
     monkeypatch.setattr(Gpu, "put", lambda _, values: TORCH_CPU.put(values))
-    monkeypatch.setattr(planning, "WORTH_A_GPU", 1)
     return monkeypatch
 
 
@@ -142,7 +142,7 @@ def assert_the_cpu_took_over(problem, method, cause):
     assert f"The GPU failed, so the CPU did its work: {cause}." in further
 
 
-@pytest.mark.parametrize("method", ["pinn", "paper"])
+@pytest.mark.parametrize("method", ["pinn", "paper", "nn"])
 @pytest.mark.parametrize(
     ("owner", "name", "error", "cause"),
     [
@@ -167,6 +167,21 @@ def test_a_gpu_that_fails_in_training_hands_over_to_the_cpu(decay, simulated_gpu
 
     simulated_gpu.setattr(Trainer, "step", fail_once)
     assert_the_cpu_took_over(load_problem(*decay), "paper", "CUDA error: an illegal memory access was encountered")
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"method": "pinn", "seeds": 50_000}, "cpu"),
+        ({"method": "pinn", "device": "cuda"}, "cuda"),
+        ({"method": "paper"}, "cuda"),
+        ({"method": "nn"}, "cpu"),
+        ({"method": "nn", "seeds": 1000}, "cuda"),
+        ({"method": "nn", "nn": {"dropout": 0.1}}, "cuda"),
+    ],
+)
+def test_a_gpu_is_taken_where_it_pays(decay, simulated_gpu, given, expected):
+    assert planning.Plan.of(load_problem(*decay), Settings(**given)).device == expected
 
 
 def test_a_gpu_that_was_asked_for_is_not_replaced(decay, simulated_gpu):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pinnbio.device import TorchDevice
-from pinnbio.mlp.formulas import library
+from pinnbio.mlp.formulas import log_of_size
 from pinnbio.mlp.probes import Probe, Response
 from pinnbio.mlp.surrogate import Surrogate
 from pinnbio.problem.problem import Problem
@@ -114,7 +114,7 @@ class Batch:
         if self._is_increment is not None:
             predicted = predicted - counted_from[0] * self._is_increment
         if self._is_logged is not None:
-            predicted = torch.where(self._is_logged, library(torch)["log"](predicted), predicted)
+            predicted = torch.where(self._is_logged, log_of_size(predicted), predicted)
         residuals = (predicted - self._measured) * self.present
         if self._censoring is not None:
             residuals = residuals * (residuals * self._censoring <= 0)

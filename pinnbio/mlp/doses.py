@@ -70,7 +70,7 @@ class Doses:
             for jump in equations.jumps
             for before, after in zip(equations.states, equations.after(jump), strict=True)
         ]
-        self._amounts = Formulas(equations, amounts, torch)
+        self._amounts = Formulas(equations, amounts)
 
     def _progress(self, places: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return for each jump [J, B, N] how often it has happened, the time since its last, and its bump's length."""

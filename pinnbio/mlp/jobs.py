@@ -57,7 +57,7 @@ class NetworkJob:
         return FLOAT_BYTES * recipe.width * recipe.depth * (rows + 3 * recipe.width)
 
 
-def in_batches(
+def train_in_batches(
     jobs: Sequence[NetworkJob],
     recipe: Recipe,
     run: Run,

@@ -12,7 +12,7 @@ import numpy as np
 from pinnbio.compiled.rows import run_rows
 from pinnbio.device import CPU
 from pinnbio.mlp.architecture import ALIGNMENT, Architecture
-from pinnbio.mlp.jobs import NetworkJob, in_batches, member_of
+from pinnbio.mlp.jobs import NetworkJob, member_of, train_in_batches
 from pinnbio.mlp.kernels.batch import Regressions, Table, train_regressions
 from pinnbio.mlp.kernels.layers import Layer
 from pinnbio.mlp.kernels.rules import ENDINGS
@@ -146,5 +146,5 @@ def train_all(jobs: Sequence[NetworkJob], recipe: Recipe, run: Run) -> list[Memb
         run.advance(len(batch) / len(jobs))
         return outcomes
 
-    outcomes = in_batches(jobs, recipe, run, CPU, train)
+    outcomes = train_in_batches(jobs, recipe, run, CPU, train)
     return [member_of(job, recipe, networks[job], outcome) for job, outcome in zip(jobs, outcomes, strict=True)]

@@ -53,7 +53,7 @@ class Surrogate:
         self._doses = Doses(equations, problems, like, experiments) if equations.jumps else None
         # Whether the model holds only in real experiments, and not between their conditions.
         self.discrete = self.arguments.discrete or timed_by_conditions(equations)
-        self.outputs = Formulas(equations, equations.outputs, torch)
+        self.outputs = Formulas(equations, equations.outputs)
         self._output_kind = training.output
 
         inputs = 1 + len(conditions) + (1 if self._doses else 0)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pinnbio.errors import InputError, suggest
 from pinnbio.mlp.batch import Batch, pick_at_random
-from pinnbio.mlp.formulas import Formulas, library
+from pinnbio.mlp.formulas import Formulas, log_of_size
 from pinnbio.mlp.probes import TIME_INPUT, Probe, Response
 from pinnbio.mlp.scaling import observable_sizes, residual_weights
 from pinnbio.model.distributions import Distribution
@@ -75,7 +75,7 @@ def data(_: Term, batch: Batch) -> tuple[Probe, Loss]:
     measurements = batch.present.sum(1)
 
     def loss(response: Response, p: Tensor) -> Tensor:
-        log_ratio = library(torch)["log"](p[..., 0] / centre.where(is_logged, 1))
+        log_ratio = log_of_size(p[..., 0] / centre.where(is_logged, 1))
         z = precision * torch.where(is_logged, log_ratio, p[..., 0] - centre)
         return error(response, p) * (1 + torch.where(is_laplace, 2 * z.abs(), z.square()).sum(0) / measurements)
 
@@ -113,7 +113,7 @@ def _rate_scales(batch: Batch) -> Callable[[Response], Tensor]:
     scale = surrogate.scale
     states = len(scale)
     partials = {cell: value for cell, value in surrogate.equations.rate_jacobian.items() if cell[1] < states}
-    jacobian = Formulas(surrogate.equations, list(partials.values()), torch)
+    jacobian = Formulas(surrogate.equations, list(partials.values()))
     row, column = torch.tensor(list(partials), dtype=torch.long, device=scale.device).view(-1, 2).T
     sum_by_row = (torch.arange(states, device=scale.device)[:, None] == row).to(scale.dtype)
     span = (surrogate.high - surrogate.low)[TIME_INPUT]
@@ -132,7 +132,7 @@ def physics(term: Term, batch: Batch) -> tuple[Probe, Loss]:
     Without that, the fastest reaction takes all of the clipped gradient.
     """
     equations = batch.surrogate.equations
-    rates = Formulas(equations, equations.rates, torch)
+    rates = Formulas(equations, equations.rates)
     rate_scales = _rate_scales(batch)
     probe, share = _collocation_points(term, batch)
 
@@ -153,7 +153,7 @@ def physics(term: Term, batch: Batch) -> tuple[Probe, Loss]:
 def initial(term: Term, batch: Batch) -> tuple[Probe, Loss]:
     """Penalise the distance from the initial values, over the range of the conditions."""
     surrogate = batch.surrogate
-    initial_values = Formulas(surrogate.equations, surrogate.equations.initial, torch)
+    initial_values = Formulas(surrogate.equations, surrogate.equations.initial)
     length = surrogate.high - surrogate.low
     length[TIME_INPUT] = 0
 

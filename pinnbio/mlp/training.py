@@ -8,7 +8,7 @@ import torch
 from pinnbio.device import TORCH_CPU, choose_device
 from pinnbio.mlp.batch import Batch
 from pinnbio.mlp.doses import timed_by_conditions
-from pinnbio.mlp.jobs import NetworkJob, in_batches, member_of
+from pinnbio.mlp.jobs import NetworkJob, member_of, train_in_batches
 from pinnbio.mlp.kernels.rules import ENDINGS
 from pinnbio.mlp.loss import RecipeLoss
 from pinnbio.mlp.network import dropout_factors
@@ -67,7 +67,7 @@ def train_all(jobs: Sequence[NetworkJob], recipe: Recipe, pilots: Mapping[Proble
                 checkpoints.save(key, trainer.state, final=False)
         return _outcomes(trainer)
 
-    outcomes = in_batches(jobs, recipe, run, device, train)
+    outcomes = train_in_batches(jobs, recipe, run, device, train)
     return [member_of(job, recipe, _Network(job, recipe), outcome) for job, outcome in zip(jobs, outcomes, strict=True)]
 
 

@@ -344,3 +344,11 @@ def notes(result: Result) -> list[str]:
         else:
             lines.append(_note(finding, result.group_count))
     return lines
+
+
+def first_notes(result: Result, most: int, where: str = "run.json") -> list[str]:
+    """Return up to so many notes, and then one that says `where` the rest are."""
+    all_notes = notes(result)
+    if len(all_notes) <= most:
+        return all_notes
+    return [*all_notes[:most], f"{len(all_notes) - most:,} more notes are in {where}."]

@@ -7,7 +7,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pinnbio.analysis.curves import NORMAL_QUANTILE
 from pinnbio.analysis.population.vpc import CENSORED, PERCENTILES, binned
 from pinnbio.analysis.residuals import RESIDUAL_COLUMNS
 from pinnbio.model.entries import ObservableSpec
@@ -25,6 +24,7 @@ from pinnbio.report.style import (
     set_name,
     some_of,
 )
+from pinnbio.report.trust import draw_normal_range
 from pinnbio.result import Result
 from pinnbio.shapes import Floats
 
@@ -59,12 +59,8 @@ def agreement(result: Result) -> Figure | None:
         values = values[np.isfinite(values)]
         is_log = _is_wide(rows[["observed", "predicted"]].to_numpy(float), observable)
         ends = [values[values > 0].min() if is_log else values.min(), values.max()]
-        for axes, column, words in zip(
-            all_axes[2 * number :],
-            ("population", "predicted"),
-            ("typical prediction", "subject's own prediction"),
-            strict=False,
-        ):
+        predictions = {"population": "typical prediction", "predicted": "subject's own prediction"}
+        for axes, (column, words) in zip(all_axes[2 * number :], predictions.items(), strict=False):
             Panel(axes, has_limits=False).points(rows[column], rows, BLUE, bars=False)
             axes.plot(ends, ends, color="black", linewidth=0.8, label="equality")
             axes.set(xlabel=plain(words, observable.unit), ylabel=plain(f"measured {name}", observable.unit))
@@ -81,8 +77,7 @@ def _draw_residuals(axes: Axes, along: Floats, errors: Floats) -> None:
     shown = some_of(len(errors), MOST_POINTS)
     size = 3.5 if len(errors) < MANY_RESIDUALS else 2
     axes.plot(along[shown], errors[shown], "o", color=BLUE, markersize=size, markeredgewidth=0, alpha=0.6)
-    for level, dash in ((-NORMAL_QUANTILE, "--"), (0, "-"), (NORMAL_QUANTILE, "--")):
-        axes.axhline(level, color="black", linestyle=dash, linewidth=0.7)
+    draw_normal_range(axes)
     if len(errors):
         bins = pd.DataFrame({"along": along, "error": errors}).groupby(binned(along))
         axes.plot(bins["along"].median(), bins["error"].mean(), color=VERMILION, label="local mean")

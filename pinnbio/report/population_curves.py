@@ -17,6 +17,7 @@ from pinnbio.population.arms import Arms
 from pinnbio.report.abscissa import Abscissa
 from pinnbio.report.colouring import Levels, Look
 from pinnbio.report.curves import Curves, by_experiment, scale_logarithmically, state_panels, variable_label
+from pinnbio.report.groups import evenly_chosen
 from pinnbio.report.panel import Panel
 from pinnbio.report.population_subjects import measured_subjects, subject_names
 from pinnbio.report.rivals import RIVAL_DASHES
@@ -122,7 +123,7 @@ class _OwnCurves:
         """Return the pairs of a subject and an observable that get a panel: all of one subject's, or none."""
         subjects = list(dict.fromkeys(subject for subject, _ in self.curves))
         room = max(MOST_PANELS // len(self._model.observables), 1)
-        places = np.unique(np.linspace(0, len(subjects) - 1, min(room, len(subjects))).round().astype(int))
+        places = evenly_chosen(np.arange(len(subjects)), room)
         pairs = product([subjects[place] for place in places], self._model.observables)
         return [pair for pair in pairs if pair in self.points][:MOST_PANELS]
 

@@ -11,6 +11,7 @@ from pinnbio.result import Result
 LIKELIHOODS = {"exact": "the exact marginal likelihood", "focei": "the FOCEi approximation to the likelihood"}
 FIT_NAME = "population fit"  # in place of the method's name, which only says how its starts are sought
 LOW_SHRINKAGE = 0.3  # up to which a subject's own data outweigh the population's
+LARGEST_SD = 10.0  # of a logarithm, which keeps its coefficient of variation from overflowing
 MOST_EFFECTS = 8  # in one sentence
 
 
@@ -41,7 +42,7 @@ def _variation(result: Result, estimates: pd.DataFrame) -> list[str]:
         law = model.slots[effect.slot].law
         amount = f"an SD of {row['estimate']:.3g} {row['unit']}".rstrip()
         if law == "lognormal":  # The coefficient of variation.
-            amount = f"{np.sqrt(np.expm1(min(row['estimate'], 10) ** 2)):.0%}"
+            amount = f"{np.sqrt(np.expm1(min(row['estimate'], LARGEST_SD) ** 2)):.0%}"
         elif law == "logit":
             amount += " on the logit scale"
         if row["note"] == "no_variation":

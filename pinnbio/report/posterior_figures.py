@@ -103,9 +103,10 @@ def _draw_marginal(axes: Axes, shown: Shown, prior: BoundedPrior | None, limits:
         density = prior.density(values) * (values if shown.is_logarithmic else 1)
         axes.plot(values, density, color=ORANGE, linewidth=2, label="prior", zorder=3)
     top = heights.max()
-    axes.plot(limits[["low", "high"]], [-0.07 * top] * 2, color=VERMILION, linewidth=2)
-    axes.plot(limits["median"], -0.07 * top, "o", color=VERMILION, label="median and 95% interval")
-    axes.set(xscale=shown.scale, xlim=ends, ylim=(-0.14 * top, 1.2 * top), xlabel=shown.label)
+    below_axis = -0.07 * top
+    axes.plot(limits[["low", "high"]], [below_axis, below_axis], color=VERMILION, linewidth=2)
+    axes.plot(limits["median"], below_axis, "o", color=VERMILION, label="median and 95% interval")
+    axes.set(xscale=shown.scale, xlim=ends, ylim=(2 * below_axis, 1.2 * top), xlabel=shown.label)
     axes.set(yticks=[], ylabel="density")
 
 

@@ -42,9 +42,8 @@ def scores(ranking: pd.DataFrame) -> Figure:
         "held-out error": ranking["held_out_error"],
     }
     if "held_out_nll" in ranking:
-        criteria["left-out \N{MINUS SIGN}log L above the best"] = (
-            ranking["held_out_nll"] - ranking["held_out_nll"].min()
-        )
+        left_out = ranking["held_out_nll"]
+        criteria["left-out \N{MINUS SIGN}log L above the best"] = left_out - left_out.min()
     return bar_panels(list(ranking["model"]), criteria, distinct_colours(len(ranking)))
 
 

@@ -15,7 +15,7 @@ from pinnbio.report import (
     trust,
 )
 from pinnbio.report.figures import fitted_curves
-from pinnbio.report.findings import notes
+from pinnbio.report.findings import first_notes
 from pinnbio.report.group_table import MOST_PARAMETERS, group_table
 from pinnbio.report.judgement import judge
 from pinnbio.report.older import with_later_columns
@@ -41,11 +41,7 @@ def _summary(result: Result) -> Section:
 
 
 def _distrust(result: Result) -> Section:
-    all_notes = notes(result)
-    shown = all_notes[:MOST_ROWS]
-    if len(all_notes) > MOST_ROWS:
-        shown.append(f"{len(all_notes) - MOST_ROWS:,} more notes are in run.json.")
-    return Section("What to distrust", bullets=shown)
+    return Section("What to distrust", bullets=first_notes(result, MOST_ROWS))
 
 
 def _estimates(result: Result) -> Section:

@@ -11,7 +11,7 @@ import pandas as pd
 from pinnbio.analysis.lodo import mean_errors
 from pinnbio.errors import listed
 from pinnbio.problem.problem import Problem
-from pinnbio.report.findings import notes
+from pinnbio.report.findings import first_notes
 from pinnbio.report.judgement import NEARLY_ALWAYS, judge
 from pinnbio.report.older import with_later_columns
 from pinnbio.report.population_text import population_sentences, shrinkage_cells, with_fit_named
@@ -252,10 +252,7 @@ def describe_result(result: Result) -> str:
     tables = estimates(result) | posterior_tables(result) | contrasts(result) | methods(result) | held_out(result)
     paragraphs = [wrapped(" ".join([judge(result).sentence, *population_sentences(result)]))]
     paragraphs += [f"{title}\n{table.to_string(index=False)}" for title, table in tables.items()]
-    all_notes = notes(result)
-    shown = all_notes[:MOST_NOTES]
-    if len(all_notes) > MOST_NOTES:
-        shown.append(f"{len(all_notes) - MOST_NOTES} more notes are in run.json.")
+    shown = first_notes(result, MOST_NOTES)
     if shown:
         bullets = [wrapped(note, "- ") for note in shown]
         paragraphs.append("\n".join(["What to distrust", *bullets]))

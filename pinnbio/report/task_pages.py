@@ -6,7 +6,7 @@ from pinnbio.analysis.metrics import TRUE_SOLUTION
 from pinnbio.errors import listed
 from pinnbio.problem.problem import Problem
 from pinnbio.report import captions, summary, tasks
-from pinnbio.report.findings import notes
+from pinnbio.report.findings import first_notes
 from pinnbio.report.judgement import Judgement, judge
 from pinnbio.report.older import with_later_columns
 from pinnbio.report.page import MOST_ROWS, Page, Section, folded, plots
@@ -40,7 +40,8 @@ PRECISION_HEADERS = {
 def _fit_behind(result: Result, **of_task: Schema) -> list[Section]:
     """Return the sections that say what a task rests on."""
     text = [" ".join([judge(result).sentence, *summary.verdict(result)])]
-    fit = Section("The fit behind this", text, bullets=notes(result)[:MOST_ROWS], tables=estimates(result))
+    notes = first_notes(result, MOST_ROWS, "the fit's run.json")
+    fit = Section("The fit behind this", text, bullets=notes, tables=estimates(result))
     problem = result.problem
     return [fit, model_section(problem.model.spec), data_section(problem), settings_section(result, **of_task)]
 

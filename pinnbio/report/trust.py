@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pinnbio.analysis.curves import spans_decades
+from pinnbio.analysis.curves import NORMAL_QUANTILE, spans_decades
 from pinnbio.analysis.residuals import RESIDUAL_COLUMNS
 from pinnbio.report.abscissa import Abscissa
 from pinnbio.report.limits import draw_intervals, is_tame, mark_off_axis
@@ -27,7 +27,6 @@ from pinnbio.report.text import cell
 from pinnbio.result import Result
 
 PROFILE_POINTS = 200  # at which the curve between a profile's own points is drawn
-NORMAL_95 = 1.96  # SDs, within which 95% of normal residuals lie
 ALWAYS_SHOWN = 10.0  # SDs. A residual up to this size is on the axis, however small those of the other groups are.
 MANY_RESIDUALS = 200  # from which they are drawn small
 MOST_LEVELS = 24  # of cross-validation, side by side in one panel
@@ -117,7 +116,12 @@ def _draw_residuals(axes: Axes, rows: pd.DataFrame, across: str, largest: float)
         axes.plot(outliers[across], outliers["standardised"], "X", color=VERMILION, label="outlier")
     mark_off_axis(axes, "top", rows[across][rows["standardised"] > largest].to_numpy(float), "black")
     mark_off_axis(axes, "bottom", rows[across][rows["standardised"] < -largest].to_numpy(float), "black")
-    for level, dash in ((-NORMAL_95, "--"), (0, "-"), (NORMAL_95, "--")):
+    draw_normal_range(axes)
+
+
+def draw_normal_range(axes: Axes) -> None:
+    """Draw a line at 0, and the two between which 95% of standardised residuals should lie."""
+    for level, dash in ((-NORMAL_QUANTILE, "--"), (0, "-"), (NORMAL_QUANTILE, "--")):
         axes.axhline(level, color="black", linestyle=dash, linewidth=0.7)
 
 

@@ -18,16 +18,15 @@ from pinnbio.problem.problem import Problem
 from pinnbio.run.dry_run import check_doses, may_shrink_at_zero, without_impossible
 from pinnbio.settings import Settings
 
-WORTH_A_GPU = 20_000  # members of pinn. With fewer, starting a GPU takes much of the time that it would save.
-NN_WORTH_A_GPU = 500  # the same for members of nn that the kernels can train
+WORTH_A_GPU = 500  # members of nn that the kernels could train. With fewer, a GPU takes too long to start.
 
 
 def _device(settings: Settings, groups: Sequence[Problem]) -> str:
+    """Return the device of a run. Unasked, pinn gets no GPU, which would take only a part of its work, on one core."""
     methods = settings.methods
-    members = len(groups) * settings.seeds.count
-    for_pinn = "pinn" in methods and members >= WORTH_A_GPU
-    for_nn = "nn" in methods and (members >= NN_WORTH_A_GPU or not all(can_train(one, settings.nn) for one in groups))
-    may_use_gpu = settings.device == "cuda" or "paper" in methods or for_pinn or for_nn
+    are_many = len(groups) * settings.seeds.count >= WORTH_A_GPU
+    for_nn = "nn" in methods and (are_many or not all(can_train(group, settings.nn) for group in groups))
+    may_use_gpu = settings.device == "cuda" or "paper" in methods or for_nn
     return choose_device(settings.device if may_use_gpu else "cpu").name
 
 
