@@ -189,7 +189,7 @@ def render(figure: Figure, suffix: str, dpi: int) -> bytes:
 
 def write_figure(folder: Path, name: str, figure: Figure, options: FigureSettings) -> dict[str, bytes]:
     """Write a finished figure in every format that was asked for, and return each file's content by its suffix."""
-    files = {suffix: render(figure, suffix, options.dpi) for suffix in options.formats}
+    files: dict[str, bytes] = {suffix: render(figure, suffix, options.dpi) for suffix in options.formats}
     folder.mkdir(exist_ok=True)
     for suffix, content in files.items():
         write_file(folder / f"{name}.{suffix}", content)
