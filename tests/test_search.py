@@ -8,7 +8,7 @@ import pytest
 from scipy.optimize import minimize
 
 from pinnbio import Settings, configure, load_problem
-from pinnbio.methods import nls, pinn
+from pinnbio.methods import nls, pinn, tries
 from pinnbio.methods.paper import pilot_curves
 from pinnbio.optimize import finishing, shooting
 from pinnbio.optimize.descent import COARSE, descend
@@ -277,10 +277,24 @@ def test_wild_starts_are_dropped_only_beside_a_good_fit(monkeypatch):
     assert all(member.status == "ok" for member in members)
 
 
-@pytest.mark.parametrize(("feedback", "networks"), [("0", 0), ("1e-9*z", pinn.SCOUTS)])
+@pytest.mark.parametrize(("feedback", "networks"), [("0", 0), ("1e-9*z", tries.SCOUTS)])
 def test_noise_gets_a_few_networks_only_if_the_model_can_oscillate(feedback, networks):
     time = np.arange(12.0)
     table = pd.DataFrame({"time": time, "y": 5 * np.exp(-0.1 * time) + (-1) ** time})
     model = model_of({"y": f"{feedback} - k*y", "z": "y - z"}, [5, 0], {"k": 0.1}, {"y": "y"})
     members = pinn_members(load_problem(model, table))
     assert sum(bool(member.weights) for member in members) == networks
+
+
+@pytest.mark.parametrize(("wobble", "networks"), [("noise", 0), ("pattern", tries.LARGE_SCOUTS)])
+def test_a_large_model_with_a_fair_fit_trains_few_networks(monkeypatch, wobble, networks):
+    errors = {"noise": 0.1 * (-1) ** TIME, "pattern": 0.3 * np.sin(TIME / 2)}[wobble]
+    model = model_of({"y": "-k*y"}, [5], {"k": 0.2}, {"y": "y"})
+    problem = load_problem(model, pd.DataFrame({"time": TIME, "y": 5 * np.exp(-0.3 * TIME) + errors}))
+    monkeypatch.setattr(tries, "is_heavy", lambda problem: True)
+    assert trained(pinn_members(problem)) == networks
+
+
+def test_a_large_model_trains_all_its_networks_if_they_find_the_optimum(monkeypatch):
+    monkeypatch.setattr(tries, "is_heavy", lambda problem: True)
+    assert arrivals(pinn_members(PROBLEMS["Lorenz"]()), "Lorenz") == 10

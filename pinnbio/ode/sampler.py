@@ -21,9 +21,7 @@ from pinnbio.problem.problem import Problem
 from pinnbio.shapes import Floats, Ints, grid_rows
 
 TOLERANCE = 1e-9  # of all that is reported
-SMALL_BATCH = (
-    2000  # rows times samples times states, below which handing work to other threads costs more than it saves
-)
+SMALL_BATCH = 2000  # rows times samples times states, below which other threads cost more than they save
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from pinnbio.optimize.descent import FINE, Fits, descend
-from pinnbio.optimize.member import TIE, Member, best_of
+from pinnbio.optimize.member import TIE, Member, Polished, best_of
 from pinnbio.optimize.objective import Objective
 from pinnbio.optimize.spikes import without_spike
+from pinnbio.problem.problem import Problem
 
 SAME_OPTIMUM = 0.01  # in every coordinate: ends of descents that are this close would be polished to one
 NO_EFFECT = 1e-2  # in standard errors: what a factor of e in an idle parameter does to the fit
@@ -78,25 +79,36 @@ def _polished(members: Sequence[Member]) -> list[dict[str, Any]]:
     return changes
 
 
-def _polish_best(searches: Sequence[list[Member]]) -> None:
+def _key(member: Member) -> tuple[Problem, bytes]:
+    return member.problem, np.asarray(member.parameters).tobytes()
+
+
+def _polish_best(searches: Sequence[list[Member]], known: Polished) -> None:
     """Replace the members of each search that may be its best by polished ones."""
-    by_size: dict[int, list[tuple[list[Member], list[int]]]] = {}
-    for members in searches:
-        for places in _unfinished_optima(members):
-            by_size.setdefault(len(members[0].problem.model.searched), []).append((members, places))
-    for optima in by_size.values():
-        lowest = [members[places[0]] for members, places in optima]
-        for (members, places), changes in zip(optima, _polished(lowest), strict=True):
-            for place in places:
-                members[place] = replace(members[place], is_polished=True, **changes)
+    optima = [(members, places) for members in searches for places in _unfinished_optima(members)]
+    by_size: dict[int, list[Member]] = {}
+    for members, places in optima:
+        lowest = members[places[0]]
+        if _key(lowest) not in known:
+            by_size.setdefault(len(lowest.problem.model.searched), []).append(lowest)
+    for batch in by_size.values():
+        known.update(zip(map(_key, batch), _polished(batch), strict=True))
+    for members, places in optima:
+        changes = known[_key(members[places[0]])]
+        for place in places:
+            members[place] = replace(members[place], is_polished=True, **changes)
 
 
-def finished(searches: Sequence[Sequence[Member]]) -> list[list[Member]]:
-    """Return the members of each problem's search, with the best ones at the full tolerance and off any spike."""
+def finished(searches: Sequence[Sequence[Member]], known: Polished | None = None) -> list[list[Member]]:
+    """Return the members of each problem's search, with the best ones at the full tolerance and off any spike.
+
+    `known` keeps what polishing has found, for another method whose members end at the very same points.
+    """
+    known = {} if known is None else known
     results = [list(members) for members in searches]
     unfinished = results
     while unfinished:
-        _polish_best(unfinished)
+        _polish_best(unfinished, known)
         # A value that was low only by the solver's error has now risen, and another may have become the best.
         unfinished = [members for members in unfinished if not best_of(members).is_polished]
     return [without_spike(members) for members in results]

@@ -18,6 +18,7 @@ TIE = 0.02  # in log-likelihood: fits this close are the same for any test or in
 AGREEMENT = 3  # members in the best optimum, with fewer of which a better one may exist
 
 Saved = dict[str, Any]  # plain values and arrays, which a checkpoint or another process can take
+Polished = dict[tuple[Problem, bytes], dict[str, Any]]  # a member's new fields, by its unpolished parameters
 Advance = Callable[[float], None]  # hears of each share of a method's work that is done
 
 # What led a member to its optimum. One from an earlier optimum does not confirm that one by coming back to it.
@@ -35,6 +36,7 @@ class Run:
     widen: bool = False  # whether the search goes on while members disagree
     own: Mapping[Problem, Settings] = field(default_factory=dict)  # of a sweep's jobs, which differ in seeds and loss
     shot: dict[Hashable, list["Member"]] = field(default_factory=dict)  # descents that another method can take over
+    polished: Polished = field(default_factory=dict)  # and likewise
 
     def of(self, problem: Problem) -> Settings:
         return self.own.get(problem, self.settings)

@@ -81,4 +81,4 @@ def search(fit_chunks: FitChunks, problems: Sequence[Problem], run: Run) -> list
         in_doubt = [problem for problem in searched if goes_on(members[problem], run.of(problem).seeds)]
         starts = [later_starts(members[problem], run.of(problem).seeds) for problem in in_doubt]
         number += 1
-    return list(chain.from_iterable(finished(list(members.values()))))
+    return list(chain.from_iterable(finished(list(members.values()), run.polished)))

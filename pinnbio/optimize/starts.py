@@ -22,9 +22,7 @@ class Start:
     q: Floats  # [K]
     spread: float = 1.0  # that it was drawn within
     best: float = np.inf  # the value of the problem's best member so far
-    prior: TemporaryPriors | None = (
-        None  # [K] for a first descent. It leads off plateaus, and keeps parameters in play.
-    )
+    prior: TemporaryPriors | None = None  # [K] for a first descent, which it leads off plateaus
     route: Route = "start"
 
 
