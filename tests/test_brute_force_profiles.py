@@ -222,8 +222,10 @@ class BruteForce:
 
             fits = self.accepted[number]
             costs = np.array([cost(x) for x in fits])
-            # A parameter that has run off to 0 cannot come back, so one start is a fit in which none has.
-            for start in fits[[costs.argmin(), np.where(np.abs(fits).max(axis=1) < 3, costs, np.inf).argmin()]]:
+            # A parameter that has run off towards 0 hardly comes back, so two starts are fits nearer to the truth.
+            distances = np.abs(fits).max(axis=1)
+            starts = {np.where(distances < most, costs, np.inf).argmin() for most in (np.inf, 3, 1)}
+            for start in fits[sorted(starts)]:
                 x = self.lowest(cost, np.ptp(costs), start, fits.std(axis=0))
                 if self.deviance(x) < self.level + 1e-3:  # Later searches may start from here.
                     self.accepted[number] = np.vstack([self.accepted[number], x])

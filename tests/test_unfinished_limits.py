@@ -66,3 +66,12 @@ def test_a_population_without_a_posterior_leaves_only_the_open_parameters_undete
     result = fit(model, decays(subjects=6).assign(drug="a"), subjects="id", each="drug", intervals="posterior")
     verdicts = result.parameters.set_index("parameter")["verdict"]
     assert verdicts[verdicts != ""].to_dict() == {"top": "not_identifiable", "gain": "not_identifiable"}
+
+
+@pytest.mark.parametrize("share", [0.99, 1.01])
+def test_a_bound_right_beside_a_limit_is_not_taken_for_it(share):
+    whole = row(fit(decay(100), DECAY), "k")
+    bound = whole["estimate"] + share * (whole["high"] - whole["estimate"])
+    model = decay(100) | {"parameters": {"k": {"start": 0.1, "bounds": [0, bound]}, "top": 8}}
+    expected = whole["high"] if share > 1 else np.nan
+    assert row(fit(model, DECAY), "k")["high"] == pytest.approx(expected, abs=1e-4, nan_ok=True)

@@ -78,8 +78,10 @@ def percentiles(wald: Wald, quantity: Quantity, sample: Floats) -> Interval:
     Refits stay where they start in a direction that the data do not see, so such a quantity gets no limits.
     """
     value, gradient = quantity.at(wald.parameters)
-    if not len(sample) or np.isnan(wald.se(gradient, np.array(0.0))):
+    if np.isnan(wald.se(gradient, np.array(0.0))):
         return Interval()
+    if not len(sample):
+        return Interval(is_unfinished=True)
     limits = np.nanquantile(quantity.at_each(sample)[0], TAILS, method="weibull")
     scale = scales_of([quantity], wald)
     centre = scale.position(np.array([value]))

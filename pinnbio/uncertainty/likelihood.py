@@ -61,7 +61,7 @@ class Likelihood:
         return (self._allowance - self._work) / self._work_per_descent
 
     def is_cheap(self, descents: int) -> bool:
-        """Return whether so many descents are worth their cost for a figure alone."""
+        """Return whether so many descents would take only a small share of the effort."""
         return descents * self._work_per_descent < CHEAP * self._effort
 
     def has_spent(self, share: float) -> bool:
@@ -74,6 +74,10 @@ class Likelihood:
     def allow_for_bands(self) -> None:
         """Give the next table of curves its own share of the effort, whatever has been spent."""
         self._allowance = self._work + int(BAND_SHARE * self._effort)
+
+    def descend_at(self, rtol: float) -> None:
+        """Make further descents solve at this tolerance."""
+        self._precision = replace(self._precision, rtol=rtol)
 
     def parameters(self, q: Floats) -> Floats:
         """Return the values [B, P] of all the parameters at the coordinates [B, K]."""

@@ -12,7 +12,7 @@ import numpy as np
 from pinnbio.problem.space import FARTHEST, Space
 from pinnbio.shapes import Flags, Floats, Ints, Rows
 from pinnbio.uncertainty.fits import Fits, Pulls, Scales, advanced, step_between
-from pinnbio.uncertainty.quadratic import ROUNDING, QuadraticModels, Steps
+from pinnbio.uncertainty.quadratic import RIDGE, ROUNDING, QuadraticModels, Steps
 
 NEAR_LEVEL = 0.08  # of the allowed rise. A fit this near to the threshold is one Newton step from the limit.
 LAST_STEP = 0.04  # of the distance covered. Such a Newton step errs by about its square.
@@ -225,12 +225,17 @@ class Walk:
         inner = self.limit[rows]
         aim = self._aim[rows]
         strayed = position - aim > np.maximum(aim - inner, NARROW)  # No minimum lies so far beyond its aim.
-        trusted = fits.converged & steps.resolved & ~strayed & np.isfinite(excess) & np.isfinite(position)
+        trusted = fits.converged & ~strayed & np.isfinite(excess) & np.isfinite(position)
 
-        arrived = trusted & (np.abs(excess) < NEAR_LEVEL) & (np.abs(steps.gain) < LAST_STEP * yardstick)
+        arrived = (
+            trusted & steps.resolved & (np.abs(excess) < NEAR_LEVEL) & (np.abs(steps.gain) < LAST_STEP * yardstick)
+        )
+        arrived &= steps.gain != 0  # Where a bound holds the target, that gain does not say how near the limit is.
         arrived &= predicted >= inner - NARROW * yardstick
         advances = (excess <= 0) & (position > inner)
-        rejected = trusted & ~blurred & (excess > 0)
+        # Rounding can spoil the quadratic model and yet be too small to mislead a descent, which has a ridge.
+        descent_is_exact = steps.resolved | (ROUNDING * fits.sharpness < RIDGE**2)
+        rejected = trusted & descent_is_exact & ~blurred & (excess > 0)
         if not arrived.all():
             self._narrow_down(rows, fits, steps, position, excess <= 0, rejected)
         kept = advances | arrived
