@@ -1,6 +1,7 @@
 """The default network's kernels, against a dense Jacobian from differences of plain NumPy residuals."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from pinnbio import configure, load_problem
@@ -9,8 +10,9 @@ from pinnbio.collocation.elimination import solve_in_kernels, solve_in_torch
 from pinnbio.collocation.layer import Layer
 from pinnbio.collocation.levenberg import Members, Trainer
 from pinnbio.collocation.targets import Targets
-from pinnbio.device import TORCH_CPU
+from pinnbio.device import CPU, TORCH_CPU
 from pinnbio.ode.formulas import formulas_of
+from scripts.bench.problems import model_of
 from tests.test_experiments import CASES
 
 PHYSICS_WEIGHT = 0.7
@@ -84,6 +86,19 @@ def test_the_step_against_a_dense_jacobian_from_differences(name, width, arrays)
     np.testing.assert_allclose(moved - flat, expected, rtol=1e-6, atol=1e-9)
     losses = [[term @ term for term in terms(point)] for point in (flat, moved)]
     np.testing.assert_allclose(network.history, losses, rtol=1e-9)
+
+
+def test_a_curve_below_zero_has_the_logarithm_of_its_size():
+    model = model_of({"V": "a*V*log(K/V)"}, [1], {"a": 0.5, "K": 10}, {"V": "V"})
+    problem = load_problem(model, pd.DataFrame({"time": [1.0, 2, 3, 4], "V": [2.5, 4.3, 6, 7.3]}))
+    targets = Targets(problem)
+    layer = Layer(16)
+    weights = np.full((1, 1, 1, layer.points), -2.0) @ layer.value / layer.points
+    q = np.zeros((1, 2))
+    members = Members([targets], weights, np.ones((1, 1)), q, q - 100, q + 100)
+    (network,) = Trainer(members, layer, np.array([PHYSICS_WEIGHT]), CPU).run()
+    defects = 0.5 * 2 * np.log(10 / 2) * targets.segments[0].warp.time_slope(layer.grid)
+    assert network.history[0, 1] == pytest.approx(np.mean(defects**2), rel=1e-4)
 
 
 def test_a_matrix_that_is_not_positive_definite_spoils_only_its_own_solution():

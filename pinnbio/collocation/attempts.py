@@ -55,7 +55,7 @@ class Stage:
         return next((width for width in widths if width >= enough), widths[-1])
 
     def memory(self, width: int) -> int:
-        """Estimate the bytes that a network of this width takes while it trains, with its temporary copies."""
+        """Estimate the bytes that a network of this width takes on a GPU. That also measures its cost on a CPU."""
         segments, times = self.targets.time.shape
         states = len(self.guess.scale)
         parameters = len(self.start.problem.model.search.parameters)

@@ -26,6 +26,7 @@ from scripts.bench.processes import last_line
 MODELS = {"tumor": 1e-3, "gene": 1e-3, "sir": 1e-3, "hidden": 1e-2}  # each with the relative error that counts as there
 PEERS = ("DeepXDE", "PINA")
 RUNS = 3
+OWN_RUNS = 25  # each takes about a millisecond, which one interruption would spoil
 SETTINGS = Settings.parse({"seeds": {"count": 1, "spread": 1}}, "")
 
 
@@ -90,7 +91,7 @@ def run() -> Iterator[str]:
     for model in chosen(list(MODELS)):
         problem, _, best = _case(model)
         _train_one_network(problem, best, MODELS[model])  # generates the code
-        ours, line = _median([_train_one_network(problem, best, MODELS[model]) for _ in range(RUNS)])
+        ours, line = _median([_train_one_network(problem, best, MODELS[model]) for _ in range(OWN_RUNS)])
         yield f"{model:7}pinnbio: {line}"
         for peer in peers:
             theirs, line = _median([_train_peer(peer, model, seed) for seed in range(RUNS)])

@@ -115,10 +115,18 @@ def factorise(memory: Vector, stride: int, size: int, scratch: Vector) -> bool:
 
 
 @kernel
-def solve_factorised(factor: Matrix, vector: Vector, size: int) -> None:
-    """Overwrite a right-hand side with the solution, given the upper Cholesky factor of the matrix."""
+def solve_factorised(factor: Matrix, sides: Matrix, count: int, size: int) -> None:
+    """Overwrite `count` right-hand sides with their solutions, given the upper Cholesky factor of the matrix.
+
+    Each number of a solution waits for the one before it, so the sides take turns.
+    """
     for i in range(size):
-        vector[i] /= factor[i, i]
-        add_multiple(vector[i + 1 :], -vector[i], factor[i][i + 1 :], size - i - 1)
+        reciprocal = 1.0 / factor[i, i]
+        for side in range(count):
+            sides[side, i] *= reciprocal
+            add_multiple(sides[side][i + 1 :], -sides[side, i], factor[i][i + 1 :], size - i - 1)
     for i in range(size - 1, -1, -1):
-        vector[i] = (vector[i] - long_dot(factor[i][i + 1 :], vector[i + 1 :], size - i - 1)) / factor[i, i]
+        reciprocal = 1.0 / factor[i, i]
+        for side in range(count):
+            known = long_dot(factor[i][i + 1 :], sides[side][i + 1 :], size - i - 1)
+            sides[side, i] = (sides[side, i] - known) * reciprocal

@@ -78,8 +78,8 @@ def solve_systems(systems: Systems, workspace: Workspace, first_row: int, end_ro
         write_matrix(systems, row, memory, pair, zeros)
         solutions = systems.solutions[row]
         if factorise(memory, pair.stride, size, panel):
-            for side in range(systems.right_sides):
-                solve_factorised(as_matrix(memory, pair.stride), solutions[side * size :], size)
+            factor = as_matrix(memory, pair.stride)
+            solve_factorised(factor, as_matrix(solutions, size), systems.right_sides, size)
         else:
             fill(solutions, systems.right_sides * size, math.nan)
     workspace.row = end_row

@@ -78,7 +78,7 @@ def write_step(member: Member) -> float:
     if not factorise(member.schur[0], count, count, member.panel):
         return math.nan
     uphill = member.schur[count]
-    solve_factorised(member.schur, uphill, count)
+    solve_factorised(member.schur, as_matrix(uphill, count), 1, count)
 
     steepest = LONGEST_STEP
     for k in range(count):

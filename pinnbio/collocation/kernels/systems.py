@@ -3,7 +3,7 @@
 from pinnbio.collocation.kernels.algebra import TILE_COLUMNS, add_product
 from pinnbio.collocation.kernels.normal import AT_END, AT_START, ENDS
 from pinnbio.collocation.kernels.structs import Systems
-from pinnbio.compiled.blocks import One, Sixteen, Sized, read_block, write_block
+from pinnbio.compiled.blocks import Four, One, Sixteen, Sized, read_block, write_block
 from pinnbio.compiled.structs import Matrix, Struct, Vector, as_matrix, kernel
 from pinnbio.compiled.workspace import fill
 
@@ -45,7 +45,10 @@ def _add_sum(pair: Pair, neurons: Matrix, factors: Vector, others: Matrix, other
             if columns == TILE_COLUMNS:
                 _weigh(target, factors[point], row, other_factors[point], other, Sixteen)
             else:
-                for i in range(columns):
+                in_fours = columns - columns % 4
+                for i in range(0, in_fours, 4):
+                    _weigh(target[i:], factors[point], row[i:], other_factors[point], other[i:], Four)
+                for i in range(in_fours, columns):
                     _weigh(target[i:], factors[point], row[i:], other_factors[point], other[i:], One)
         rows = first + columns if pair.is_diagonal else pair.width
         add_product(as_matrix(pair.memory[first:], pair.stride), neurons, pair.strip, count, rows, columns)
