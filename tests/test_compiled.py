@@ -1,6 +1,7 @@
 """The cache of machine code, and the threads that run it."""
 
 import _thread
+import gc
 import threading
 
 import numpy as np
@@ -11,6 +12,7 @@ from pinnbio import InputError, load_problem
 from pinnbio.compiled import library, rows
 from pinnbio.compiled.structs import Struct, Vector
 from pinnbio.ode.sampler import Sampler
+from pinnbio.ode.system import system_of
 from pinnbio.optimize.descent import COARSE, descend
 from pinnbio.optimize.objective import Objective
 from scripts.bench.problems import PROBLEMS, model_of
@@ -95,3 +97,10 @@ def test_ctrl_c_stops_compiled_work(count):
     with pytest.raises(KeyboardInterrupt):
         sampler.batch(np.ones((count, 1)))
     assert np.isfinite(sampler.batch(np.zeros((50, 1))).values).all()  # so the threads are free again
+
+
+def test_a_struct_keeps_its_machine_code_alive():
+    """Two threads may build one model at once, and the cache then holds only one of the two."""
+    system = system_of.__wrapped__(PROBLEMS["SIR"]().model.search, sensitivities=False).struct
+    gc.collect()
+    assert system.rates.code.address("rates") == system.rates

@@ -1,7 +1,7 @@
 """A model's formulas and their derivatives as machine code, for the default network's kernels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -52,14 +52,6 @@ class _Forgiving(Lowering):
         return super()._function(name, argument)
 
 
-@dataclass(frozen=True)
-class Code:
-    """A `ModelCode`, with the machine code that it needs alive."""
-
-    struct: ModelCode
-    machine_code: MachineCode
-
-
 class _Builder:
     """Lowers the formulas of each term, and assembles their functions."""
 
@@ -96,7 +88,7 @@ class _Builder:
 
 
 @lru_cache(maxsize=64)
-def code_of(equations: Equations, is_whole: bool) -> Code:
+def code_of(equations: Equations, is_whole: bool) -> ModelCode:
     """Return the code of these equations, for experiments that are whole or else cut into segments."""
     extended = equations if is_whole else with_segment_starts(equations)
     builder = _Builder(extended)
@@ -108,7 +100,7 @@ def code_of(equations: Equations, is_whole: bool) -> Code:
         name: Expressions(values=code.address(f"{name}_values"), linearised=code.address(f"{name}_linearised"), **own)
         for name, own in places.items()
     }
-    struct = ModelCode(
+    return ModelCode(
         **terms,
         prepare=code.address("prepare"),
         states=len(equations.states),
@@ -119,4 +111,3 @@ def code_of(equations: Equations, is_whole: bool) -> Code:
         numbers=builder.assembly.numbers,
         most_entries=max(len(own["columns"]) for own in places.values()),
     )
-    return Code(struct, code)

@@ -63,7 +63,7 @@ class Trainer:
         self._members = members
         self._layer = layer
         self._solve = partial(solve_in_kernels, layer) if device == CPU else partial(solve_in_torch, device, layer)
-        self._code = code_of(first.problem.model.collocated, first.segments[0].is_whole)
+        code = code_of(first.problem.model.collocated, first.segments[0].is_whole)
         self._is_small = is_small(count * segments, states * width)
         tables = {targets: tables_of(targets, layer) for targets in dict.fromkeys(members.targets)}
         self._tables = [tables[targets] for targets in members.targets]
@@ -74,7 +74,7 @@ class Trainer:
         for member, own in enumerate(self._tables):
             data_neurons[member, :, : own.times * width] = own.data_neurons
 
-        slots = self._code.struct.slots
+        slots = code.slots
         factor_count = ENDS + 3 * layer.points + most_times
         self._experiments = segments // first.segments_per_experiment
         by_segment = (count * self._experiments, first.segments_per_experiment)
@@ -86,7 +86,7 @@ class Trainer:
         self._is_running = np.zeros(count, dtype=np.int64)
         self._history = np.zeros((count, len(physics_weights) + 1, TERM_COUNT))
         self.training = Training(
-            code=self._code.struct,
+            code=code,
             neurons=layer.neurons,
             tables=self._tables,
             segments=segments,

@@ -27,8 +27,14 @@ def target_machine(optimisation: int) -> llvm.TargetMachine:
     )
 
 
+class Address(int):
+    """Where a function is. It keeps the function's code alive, and so does any struct that it is put in."""
+
+    code: "MachineCode"
+
+
 class MachineCode:
-    """Functions in memory. Their addresses hold for as long as this object lives."""
+    """Functions in memory."""
 
     def __init__(self, assembly: str = "", object_code: bytes = b"", optimisation: int = 2) -> None:
         with LOCK:
@@ -40,6 +46,8 @@ class MachineCode:
                 self._engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
             self._engine.finalize_object()
 
-    def address(self, name: str) -> int:
+    def address(self, name: str) -> Address:
         with LOCK:
-            return int(self._engine.get_function_address(name))
+            address = Address(self._engine.get_function_address(name))
+        address.code = self
+        return address

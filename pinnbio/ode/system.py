@@ -48,10 +48,9 @@ def _maps_periods(equations: Equations) -> bool:
 
 @dataclass(frozen=True)
 class CompiledSystem:
-    """A `System`, with what Python needs to know about it. It keeps the machine code alive."""
+    """A `System`, with what Python needs to know about it."""
 
     struct: System
-    code: MachineCode
     switches: list[Expr]  # each one's gap
     columns: Ints  # where each parameter's derivative stands among an output's numbers
 
@@ -299,7 +298,7 @@ class _Builder:
         columns = np.empty(len(self.dynamic) + len(self.static), dtype=np.intp)
         columns[self.dynamic] = 1 + np.arange(len(self.dynamic))
         columns[self.static] = 1 + self.width + np.arange(len(self.static))
-        return CompiledSystem(struct, code, [switch.formula for switch in switches], columns)
+        return CompiledSystem(struct, [switch.formula for switch in switches], columns)
 
 
 @lru_cache(maxsize=256)
