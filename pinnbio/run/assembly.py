@@ -37,9 +37,13 @@ class _Tables(Mapping[str, pd.DataFrame]):
         group = np.asarray(columns.pop(GROUP))
         if name == "members":
             columns = {header: columns[header] for header in sorted(columns, key=section_of)}
-        labels = {header: pd.array(own, dtype="str").take(group) for header, own in self._labels.items()}
-        table = pd.DataFrame(labelled(columns, labels), copy=False)
-        return table.take(group.argsort(kind="stable")).reset_index(drop=True) if labels else table
+        table = pd.DataFrame(columns, copy=False)
+        if not self._labels:
+            return table
+        order = group.argsort(kind="stable")
+        labels = {header: pd.array(own, dtype="str").take(group[order]) for header, own in self._labels.items()}
+        in_order = table.take(order).reset_index(drop=True)
+        return pd.DataFrame(labelled(dict(in_order.items()), labels), copy=False)
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         if name not in self._finished:
