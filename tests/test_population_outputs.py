@@ -7,6 +7,7 @@ import yaml
 
 from pinnbio import fit
 from scripts.bench.lab_problems import oral_curve, oral_model
+from tests.helpers import row
 from tests.test_population import decays
 from tests.test_population_runs import RANDOM
 
@@ -54,3 +55,14 @@ def test_a_simulated_trial_has_the_studys_detection_limit(command, tmp_path):
     is_censored = cells == "<1.5"
     assert cells[~is_censored].astype(float).min() >= 1.5
     assert is_censored.mean() == pytest.approx((table["y"] == "<1.5").mean(), abs=0.05)
+
+
+def test_a_part_of_the_noise_that_may_be_zero_has_no_linear_lower_limit():
+    """The simulated noise is proportional, so its additive part is 0."""
+    model = RANDOM | {"observables": {"y": {"value": "y", "sd_formula": "add + prop*y"}}}
+    model["parameters"] = RANDOM["parameters"] | {"add": 0.1, "prop": 0.1}
+    for table in (decays(2), decays(4)):  # The first estimate is all but 0, and the second is a third of its error.
+        linear = row(fit(model, table, subjects="id", intervals="wald"), "add")
+        profiled = row(fit(model, table, subjects="id"), "add")
+        assert linear["verdict"] == profiled["verdict"] == "one_sided"
+        assert linear["high"] == pytest.approx(profiled["high"], rel=0.02)

@@ -68,7 +68,8 @@ class PopulationAssessment:
             self.estimates = [Assessed(one, one.at(self._theta)) for one in estimands]
             advance(1.0)
             return
-        if settings.intervals == "profile":
+        self._prefers_linear = settings.intervals == "wald"
+        if settings.intervals in ("profile", "wald"):
             self.profiles = PopulationProfiles(self.wald)
         share = 1.0
         if settings.intervals == "bootstrap":
@@ -107,7 +108,8 @@ class PopulationAssessment:
         assert self.profiles is not None
         half_width = self.wald.critical_value(estimand, alpha) * self._width(estimand)
         is_closed = np.isfinite([linear.low, linear.high]).all()
-        if is_closed and half_width < NARROW and estimand.is_relative:
+        is_straight = half_width < NARROW and estimand.is_relative
+        if is_closed and (is_straight or self._prefers_linear):
             return linear
         if self._cohort.work > self._most_work:
             if not (is_closed and half_width < PLAINLY_LINEAR):
@@ -156,7 +158,8 @@ class PopulationAssessment:
         statistic = np.abs(position) / self.wald.se(gradient[None]) / np.sqrt(freedom.count / freedom.residual)
         if self._refits is not None and statistic[0] > 0:
             statistic *= float(self.wald.se(gradient)) / np.nanstd(self._positions(estimand), ddof=1)
-        if self.profiles is not None and statistic[0] < FAR_TAIL and self._cohort.work < self._most_work:
+        is_worth_a_profile = statistic[0] < FAR_TAIL and self._cohort.work < self._most_work
+        if self.profiles is not None and is_worth_a_profile and not self._prefers_linear:
             statistic = freedom.statistic(np.array([self.profiles.rise_at(estimand, 0.0)]))
         p = float(sidak(freedom.p_value(statistic), np.array(size))[0])
         return Assessed(estimand, assessed.estimate, assessed.se, assessed.interval, p)

@@ -91,7 +91,13 @@ class Coordinate(Estimand):
         return float(self.unknowns.low[self.place]), float(self.unknowns.high[self.place])
 
     def line(self, position: float, half_width: float) -> tuple[float, float]:
-        """A signed parameter's interval is linear in its value, since its coordinate depends on its start."""
+        """Return the positions at the ends of a linear interval, which for two kinds is linear in the value.
+
+        One is a signed parameter, whose coordinate depends on its start. The other is a part of the noise that may as
+        well be 0, to which the log scale would give a false lower limit and an absurd upper one.
+        """
+        if self.is_relative and half_width > 1 and self.unknowns.is_variance[self.place]:
+            return -np.inf, position + np.log1p(half_width)
         if self.unknowns.links.link[self.place] != ARCSINH:
             return super().line(position, half_width)
         reach = half_width * np.cosh(position)
