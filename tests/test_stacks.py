@@ -7,8 +7,10 @@ import pytest
 import pinnbio
 from pinnbio.ode.check import mismatches, stacks
 from pinnbio.ode.check.stacks import Case, independent_curves
+from pinnbio.ode.check.system import system_of
 from pinnbio.ode.formulas import SolverError
 from pinnbio.uncertainty.linearising import walds_at
+from tests.closed_forms import KNOWN
 
 TIMES = np.linspace(0, 10, 21)
 ABSORPTION = {
@@ -49,6 +51,22 @@ def test_a_stack_is_exact_for_each_experiment_whatever_the_others_are(absorption
     monkeypatch.delattr(stacks, "_solve_alone")
     for curves, truth in zip(independent_curves(cases), truths, strict=True):
         np.testing.assert_allclose(curves, truth, rtol=0, atol=1e-7 * truth.max())
+
+
+def test_a_stack_meets_every_closed_form_that_an_experiment_meets_alone():
+    stacked = 0
+    for name, known in KNOWN.items():
+        problem = known.problem()
+        if not system_of(problem.model.search, problem.model.initial_time).can_stack:
+            continue
+        stacked += 1
+        case = Case(problem, problem.space.start, np.array(known.times, dtype=float), problem.data.experiments)
+        truth = known.expected()
+        alone = independent_curves([case])[0].ravel()
+        last_of_stack = independent_curves([case] * stacks.LEAST_STACK)[-1].ravel()
+        if np.abs(alone - truth).max() < 1e-6 * np.abs(truth).max():  # Regrowth needs the careful solution.
+            np.testing.assert_allclose(last_of_stack, truth, rtol=0, atol=1e-6 * np.abs(truth).max(), err_msg=name)
+    assert stacked >= 10
 
 
 def test_one_wrong_curve_in_a_stack_is_found_however_small_it_is(absorptions):

@@ -4,6 +4,7 @@ With replicates, the scatter between them is the yardstick, as in the classical 
 """
 
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import fdtrc
@@ -57,25 +58,26 @@ def _regress(columns: Floats) -> tuple[Floats, Ints]:
     return np.square(residuals).sum(axis=(1, 2)), is_real.sum(axis=1)
 
 
+def _curves_by_ranks(curve: Ints, time: Floats) -> dict[tuple[int, ...], Ints]:
+    """Return the rows [curves, n], in the order of time, of the curves whose times have each sequence of ranks."""
+    order = np.lexsort((time, curve))
+    starts = np.flatnonzero(np.diff(curve[order], prepend=-1))
+    lengths = np.diff(starts, append=len(order))
+    sorted_time = time[order]
+    rank = np.append(0, np.cumsum(sorted_time[1:] != sorted_time[:-1]))
+    ranks = (rank - rank[starts].repeat(lengths)).tolist()
+    sequences = (tuple(ranks[start:end]) for start, end in pairwise([*starts.tolist(), len(order)]))
+    return {own: order[starts[alike, None] + np.arange(len(own))] for own, alike in places_by(sequences).items()}
+
+
 def _without_smooth_part(columns: Floats, curve: Ints, time: Floats) -> tuple[Floats, Ints]:
     """Return the columns [S, n, N] less what each curve's cosines explain, and how many cosines [S] each series has."""
     count, length, width = columns.shape
-    own_curve = (curve + (curve.max() + 1) * np.arange(count)[:, None]).ravel()
-    order = np.lexsort((time.ravel(), own_curve))
-    starts = np.flatnonzero(np.diff(own_curve[order], prepend=-1))
-    lengths = np.diff(starts, append=len(order))
-    sorted_time = time.ravel()[order]
-    rank = np.append(0, np.cumsum(sorted_time[1:] != sorted_time[:-1]))
-    ranks = (rank - rank[starts].repeat(lengths)).tolist()
-    patterns = (
-        tuple(ranks[start : start + size]) for start, size in zip(starts.tolist(), lengths.tolist(), strict=True)
-    )
-
+    own_curve = curve + (curve.max() + 1) * np.arange(count)[:, None]  # which no other series has
     rough = columns.reshape(-1, width).copy()
     cosines = np.zeros(count, dtype=np.intp)
-    for pattern, alike in places_by(patterns).items():
-        basis = _smooth_basis(pattern)
-        rows = order[starts[alike, None] + np.arange(len(pattern))]
+    for ranks, rows in _curves_by_ranks(own_curve.ravel(), time.ravel()).items():
+        basis = _smooth_basis(ranks)
         rough[rows] -= basis @ (basis.T @ rough[rows])
         np.add.at(cosines, rows[:, 0] // length, basis.shape[1])
     return rough.reshape(columns.shape), cosines

@@ -121,11 +121,11 @@ def _own_tables(group: Group, brief: bool) -> Tables:
 
 
 def _member_parts(groups: Sequence[Group]) -> list[Part]:
-    numbered = [(number, fit) for number, group in enumerate(groups) for fit in group.every_fit]
+    """Return the members of each run of neighbouring groups that have the same parameters as one part."""
     parts = []
-    for _, neighbours in groupby(numbered, key=lambda pair: list(pair[1].problem.model.parameters)):
-        numbers, fits = zip(*neighbours, strict=True)
-        parts += renumbered([members.member_part(fits)], numbers)
+    for _, alike in groupby(range(len(groups)), key=lambda number: list(groups[number].problem.model.parameters)):
+        number_of = {fit: number for number in alike for fit in groups[number].every_fit}
+        parts += renumbered([members.member_part(list(number_of))], list(number_of.values()))
     return parts
 
 

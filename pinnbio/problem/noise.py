@@ -65,6 +65,7 @@ _NO_POOLS = _pools_struct(RowSets([]), [])
 
 
 def pools_struct(pools: Sequence[Pool]) -> Pools:
+    """Return pools as the kernels take them."""
     return _pools_struct(RowSets([pool.rows for pool in pools]), pools) if pools else _NO_POOLS
 
 
@@ -89,6 +90,7 @@ class Noise:
         return self._pooled(self._layout.pools)
 
     def pool(self, rows: Ints) -> Pool:
+        """Return these measurements as a pool."""
         return self._pooled(RowSets([rows]))[0]
 
     def _pooled(self, sets: RowSets) -> list[Pool]:
@@ -99,7 +101,7 @@ class Noise:
             pools.append(Pool(rows, Family(int(self._layout.family[rows[0]])), SD_FLOOR * (size or 1.0), is_censored))
         return pools
 
-    @property
+    @cached_property
     def _magnitudes(self) -> Floats:
         """Each measurement's absolute value, or 1 on a log scale."""
         return np.where(self.logged, 1, np.abs(self.measured))
@@ -114,7 +116,7 @@ class Noise:
 
     @cached_property
     def struct(self) -> Observations:
-        """The same for the kernels."""
+        """The measurements and their noise, as the kernels take them."""
         return Observations(
             count=len(self._data),
             value=np.ascontiguousarray(self._data.value),

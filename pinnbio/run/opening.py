@@ -81,11 +81,8 @@ def _text_columns(name: str, problem: Problem, settings: Settings, labels: Mappi
     text = WORD_COLUMNS.intersection(own)
     text |= {label for label in labels if label not in own}
     text |= {f"each.{label}" for label in labels}
-    if name not in (
-        "members",
-        "metrics",
-        "draws",
-    ):  # These have no conditions, and a parameter may have a condition's name.
+    # These have no conditions, and a parameter may have a condition's name.
+    if name not in ("members", "metrics", "draws"):
         text |= set(condition_headers(list(model.labels), own))
     if name == "residuals":
         text |= set(subject_headers(problem).values())
