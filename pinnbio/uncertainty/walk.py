@@ -214,28 +214,35 @@ class Walk:
         has_narrowed = fits.sharpness > NARROWING * self._sharpness[rows]
         return (has_narrowed & ~steps.resolved) | outruns_rounding(fits, self._sharpness[rows])
 
+    def _is_a_minimum(self, rows: Ints, fits: Fits, position: Floats) -> Flags:
+        """Return which descents ended at a minimum. No true one lies a further step beyond its aim."""
+        aim = self._aim[rows]
+        has_strayed = position - aim > np.maximum(aim - self.limit[rows], NARROW)
+        return np.asarray(fits.converged & ~has_strayed & np.isfinite(fits.objective) & np.isfinite(position))
+
+    def _is_near_limit(self, rows: Ints, steps: Steps, position: Floats, predicted: Floats) -> Flags:
+        """Return where the step to the `predicted` limit is short enough to be taken on trust."""
+        yardstick = self._yardstick(rows, position)
+        is_short = steps.resolved & (np.abs(steps.gain) < LAST_STEP * yardstick)
+        can_move = steps.gain != 0  # Where a bound holds the target, its gain says nothing.
+        covers_accepted = predicted >= self.limit[rows] - NARROW * yardstick
+        return np.asarray(is_short & can_move & covers_accepted)
+
     def _take(self, rows: Ints, sides: Sides, fits: Fits) -> None:
         """End the sides that the latest fits decide, and plan the others' next steps."""
         steps = self._steps(sides, fits)
         position = sides.position(fits.target)
         predicted = advanced(position, steps.gain, sides.signed)
         excess = (fits.objective - sides.level) / sides.allowed
-        blurred = self._is_blurred(rows, fits, steps)
-        yardstick = self._yardstick(rows, position)
         inner = self.limit[rows]
-        aim = self._aim[rows]
-        strayed = position - aim > np.maximum(aim - inner, NARROW)  # No minimum lies so far beyond its aim.
-        trusted = fits.converged & ~strayed & np.isfinite(excess) & np.isfinite(position)
-
-        arrived = (
-            trusted & steps.resolved & (np.abs(excess) < NEAR_LEVEL) & (np.abs(steps.gain) < LAST_STEP * yardstick)
-        )
-        arrived &= steps.gain != 0  # Where a bound holds the target, that gain does not say how near the limit is.
-        arrived &= predicted >= inner - NARROW * yardstick
-        advances = (excess <= 0) & (position > inner)
+        is_minimum = self._is_a_minimum(rows, fits, position)
+        blurred = self._is_blurred(rows, fits, steps)
         # Rounding can spoil the quadratic model and yet be too small to mislead a descent, which has a ridge.
         descent_is_exact = steps.resolved | (ROUNDING * fits.sharpness < RIDGE**2)
-        rejected = trusted & descent_is_exact & ~blurred & (excess > 0)
+
+        arrived = is_minimum & (np.abs(excess) < NEAR_LEVEL) & self._is_near_limit(rows, steps, position, predicted)
+        advances = (excess <= 0) & (position > inner)
+        rejected = is_minimum & descent_is_exact & ~blurred & (excess > 0)
         if not arrived.all():
             self._narrow_down(rows, fits, steps, position, excess <= 0, rejected)
         kept = advances | arrived
