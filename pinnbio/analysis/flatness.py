@@ -30,12 +30,14 @@ def added_parameters(problem: Problem) -> int:
 def _series(problem: Problem) -> Iterator[tuple[Ints, Floats, Floats]]:
     """Yield each observable's rows, their weights, and their weighted gaps from its mean on the noise model's scale."""
     data = problem.data
-    for observable in np.unique(data.observable):
+    every_weight = np.where(np.isnan(data.sd), 1.0, 1 / data.sd)
+    for observable in sorted(set(data.observable.tolist())):
         rows = np.flatnonzero(data.observable == observable)
-        weights = np.nan_to_num(1 / data.sd[rows], nan=1.0)
+        weights = every_weight[rows]
         values = problem.noise.measured[rows]
         values = values - values[0]  # so that equal values have gaps of exactly 0
-        yield rows, weights, weights * (values - np.average(values, weights=weights**2))
+        mean = values @ weights**2 / (weights @ weights)
+        yield rows, weights, weights * (values - mean)
 
 
 def _is_white_noise(gaps: Floats) -> bool:
@@ -50,16 +52,20 @@ def _is_white_noise(gaps: Floats) -> bool:
     power = np.abs(np.fft.rfft(gaps)[1:]) ** 2
     if len(gaps) % 2 == 0:  # The last frequency then has a cosine and no sine, and would reach large values too often.
         power[-1] /= 2
-    slow, fast = np.split(power, [math.isqrt(len(power) - 1)])
+    slow_count = math.isqrt(len(power) - 1)
+    has_trend = power[:slow_count].mean() >= TREND * power[slow_count:].mean()
     largest_share = power.max() / power.sum()
     p = len(power) * (1 - largest_share) ** (len(power) - 1)
-    return bool(slow.mean() < TREND * fast.mean() and p > CHANCE)
+    return bool(p > CHANCE and not has_trend)
 
 
 def is_plainly_noise(problem: Problem) -> bool:
     """Return whether the data are so dense, and so like noise, that no search could find a curve in them."""
     times = problem.data.times
-    if len(times) < DENSE or np.diff(times).max() > EVEN * np.diff(times).min():
+    if len(times) < DENSE:
+        return False
+    steps = np.diff(times)
+    if steps.max() > EVEN * steps.min():
         return False
     return all(len(rows) >= DENSE and _is_white_noise(gaps) for rows, _, gaps in _series(problem))
 

@@ -195,7 +195,7 @@ class Noise:
     def expected_counts(self, predicted: Floats) -> Floats:
         """Return each count's expected value, or that of the rarer outcome of trials. It is infinite for the rest."""
         rarer = np.minimum(predicted, 1 - predicted) / self._stated**2
-        return np.select([self.counted, self.is_share], [predicted, rarer], np.inf)
+        return np.where(self.counted, predicted, np.where(self.is_share, rarer, np.inf))
 
     def relative_sd(self, values: Floats) -> Floats:
         """Return SDs on the noise model's scale at these values, up to one factor for each observable.
