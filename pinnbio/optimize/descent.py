@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, Protocol, TypedDict, Unpack
 
 import numpy as np
@@ -178,29 +177,6 @@ def descend(objectives: Sequence[Compiled], starts: Floats, precision: Precision
     return fits
 
 
-@lru_cache(maxsize=16)
-def _without_steps(rtol: float) -> Precision:
-    return Precision(rtol, gain=0.0, ridge=0.0, solves=1)
-
-
 def evaluate(objectives: Sequence[Compiled], q: Floats, rtol: float, **options: Unpack[Options]) -> Fits:
     """Evaluate the objective at the points `q` [B, K]."""
-    return descend(objectives, q, _without_steps(rtol), **options)
-
-
-class Evaluation:
-    """A job that evaluates one point in full. Running it again costs far less than setting up another.
-
-    Each run overwrites the `fits`, of one row, and the `jacobian_factor` [rows, K].
-    """
-
-    def __init__(self, objective: Compiled, rows: int, rtol: float, expected: bool) -> None:
-        self._q = np.empty((1, objective.struct.coordinates))
-        self.jacobian_factor = np.empty((rows, objective.struct.coordinates))
-        options = Options(expected=expected, keep_predictions=True, jacobian_factor=self.jacobian_factor)
-        self._job, self.fits = _job([objective], self._q, _without_steps(rtol), options)
-
-    def run(self, q: Floats) -> None:
-        self._q[0] = q
-        self.jacobian_factor.fill(0.0)
-        run_rows(descend_rows, self._job, 1, is_small=True)
+    return descend(objectives, q, Precision(rtol, gain=0.0, ridge=0.0, solves=1), **options)

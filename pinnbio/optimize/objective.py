@@ -12,7 +12,7 @@ from pinnbio.model.equations import Equations
 from pinnbio.ode.kernels.status import OUTPUT_NOT_FINITE
 from pinnbio.ode.sampler import TOLERANCE, Sampler
 from pinnbio.ode.system import system_of
-from pinnbio.optimize.descent import Evaluation, Fits, Precision, descend, evaluate
+from pinnbio.optimize.descent import Fits, Precision, descend, evaluate
 from pinnbio.optimize.kernels.structs import NONE, Fit, Prior
 from pinnbio.problem.families import FAMILIES
 from pinnbio.problem.laws import laws_struct
@@ -114,7 +114,6 @@ class _Compiled:
         earlier_sample[~np.isnan(data.since)] = self.sampler.sample[len(data) :]
         self.sd_output = sd_outputs_of(problem)
         self.terms = len(data) + int(problem.noise.by_formula.sum()) + len(problem.priors)
-        self.idle_evaluations: dict[tuple[float, bool], Evaluation] = {}  # by their tolerance and kind of curvature
         self.struct = Fit(
             system=self.system.struct,
             schedule=self.sampler.schedule,
@@ -181,17 +180,11 @@ class Objective:
 
         Parameters that are only a factor on some SDs move to their best values.
         """
-        idle = self._compiled.idle_evaluations
-        evaluation = idle.pop((rtol, expected), None)  # Taking it out keeps it from other threads.
-        if evaluation is None:
-            evaluation = Evaluation(self, self.terms, rtol, expected)
-        evaluation.run(q)
-        fits = evaluation.fits
+        factor = np.zeros((1, self.terms, len(q)))
+        fits = evaluate([self], q[None], rtol, expected=expected, keep_predictions=True, jacobian_factor=factor)
         if fits.value[0] == np.inf:
             raise self.sampler.error(fits.failure[0])
-        point = self.point_of(fits, 0, evaluation.jacobian_factor.copy())
-        idle[rtol, expected] = evaluation
-        return point
+        return self.point_of(fits, 0, factor[0])
 
     def _outputs(self, p: Floats, rtol: float) -> tuple[Floats, Floats]:
         """Return all outputs at the measurements, and what each measurement sees, or raise `SolverError`."""
