@@ -204,12 +204,11 @@ class _Builder:
         regrows = can_regrow(graph, self.state_nodes, rates, entries)
         magnified = magnified_by(self.equations.rates)
         sources = {entry: distinct[partial] for entry, partial in entries.items()}
+        is_sensitive = np.logical_or(regrows, [one in magnified for one in self.equations.states])
         return {
             "jacobian_length": len(results),
             "pattern": pattern_of(self.states, sources, self.states),
-            "is_sensitive": np.logical_or(regrows, [one in magnified for one in self.equations.states]).astype(
-                np.int64
-            ),
+            "is_sensitive": is_sensitive.astype(np.int64),
         }
 
     def _add_coupling(self, sensitivity_rates: list[Node]) -> None:

@@ -109,13 +109,12 @@ class _Compiled:
         space = problem.searched
         self.sampler = Sampler(problem, model.search, *data.places)
         self.scales = _pure_scales(problem, self.sampler)
-        self.system = system_of(model.search, sensitivities=True)
         earlier_sample = np.full(len(data), NONE)
         earlier_sample[~np.isnan(data.since)] = self.sampler.sample[len(data) :]
         self.sd_output = sd_outputs_of(problem)
         self.terms = len(data) + int(problem.noise.by_formula.sum()) + len(problem.priors)
         self.struct = Fit(
-            system=self.system.struct,
+            system=system_of(model.search, sensitivities=True).struct,
             schedule=self.sampler.schedule,
             coordinates=len(model.searched),
             unit=space.unit,

@@ -23,9 +23,8 @@ class Source:
         coordinate = np.full(len(model.parameters), NONE)
         coordinate[model.searched] = np.arange(len(model.searched))
         self.sampler = sampler
-        self._system = system_of(sampler.equations, sensitivities=True)
         self.struct = structs.Source(
-            system=self._system.struct,
+            system=system_of(sampler.equations, sensitivities=True).struct,
             schedule=sampler.schedule,
             count=len(places),
             values=problem.space.start[places],

@@ -8,6 +8,7 @@ from pinnbio.ode.kernels.interpolant import record_sample, slack
 from pinnbio.ode.kernels.structs import CORNER, EARLIER_DOSE, JUMP, Solver
 
 FINISHED = -1  # in place of a record
+CHATTERING_STEPS = 4  # for each root. With fewer, it is a switch that has used up the steps, and not the rates.
 
 
 @kernel
@@ -88,7 +89,7 @@ def follow(solver: Solver, end: float, with_last_records: bool) -> int:
         integrate(solver, smaller(end, records.next_due(solver)))
         if solver.crossed >= 0 and solver.status == status.OK:
             switches.arrive_at_root(solver)
-    if solver.status == status.STEP_LIMIT and 4 * solver.crossings > solver.steps:
+    if solver.status == status.STEP_LIMIT and CHATTERING_STEPS * solver.crossings > solver.steps:
         solver.status = status.CHATTER
         solver.culprit = solver.last_crossed
     return FINISHED

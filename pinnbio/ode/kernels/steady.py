@@ -23,6 +23,7 @@ WITHIN_DECADE = 0.37  # a further check at this share of a run, which an oscilla
 MOST_SETTLING_STEPS = 500_000  # a model that needs more is oscillating
 FIRST_PERIODS = 4.0
 MOST_DOUBLINGS = 12  # to 16,384 doses: a half-life of about 400 of them
+LAST_CHANGE = 0.1  # of the tolerance's root, since doubling the doses squares what is left of the approach
 MOST_SQUARINGS = 26  # to a half-life of about a million doses, past which rounding would pass for elimination
 UNIT_DOSES = 100.0  # times a state's peak in one period: so much of it that the doses do not blur what it becomes
 
@@ -225,10 +226,11 @@ def _dose_for_ever(solver: Solver, first: int, end: int) -> None:
         restart(solver, _queue_earlier_doses(solver, first, end, now, length))
         follow(solver, now, False)
         _clear_tallies(solver, now)
-        # Doubling the length squares what is left of the approach, so that is far below this change.
         if solver.status == status.STEP_LIMIT:
             break
-        if solver.status != status.OK or (doubling > 0 and _change(solver) < 0.1 * math.sqrt(solver.tolerance)):
+        if solver.status != status.OK:
+            return
+        if doubling > 0 and _change(solver) < LAST_CHANGE * math.sqrt(solver.tolerance):
             return
         length *= 2.0
     solver.status = status.NO_STEADY_STATE
