@@ -42,7 +42,9 @@ def _compiled(name: str, environment: Path) -> Path:
     program.parent.mkdir(exist_ok=True)
     shutil.copy2(PROGRAMS / f"{name}.stan", program.parent)
     build = ["micromamba", "run", "-p", environment, "make", "-C", environment / "bin" / "cmdstan", program]
-    subprocess.run(list(map(str, build)), check=True, capture_output=True)
+    # Our own make would pass on its variables, and CmdStan's makefile has one of the same name.
+    variables = {key: value for key, value in os.environ.items() if key not in ("MAKEFLAGS", "STAN")}
+    subprocess.run(list(map(str, build)), check=True, capture_output=True, env=variables)
     return program
 
 
