@@ -26,7 +26,7 @@ def cache(tmp_path, monkeypatch):
     files = [tmp_path / "package" / "kernels.bin", tmp_path / "user" / "kernels.bin"]
     calls = []
     monkeypatch.setattr(library, "_cache_files", lambda: files)
-    monkeypatch.setattr(library, "_compile", lambda: calls.append(1) or code)
+    monkeypatch.setattr(library, "compile_kernels", lambda: calls.append(1) or code)
     return files, calls
 
 
@@ -62,7 +62,7 @@ def test_a_cache_that_cannot_be_written_is_no_error(cache):
 def test_a_compiler_that_fails_gives_a_message(monkeypatch, capsys):
     monkeypatch.setattr(library.sys, "executable", "false")
     with pytest.raises(InputError, match="could not be compiled"):
-        library._compile()
+        library.compile_kernels()
     assert "Compiling the solver" in capsys.readouterr().err
 
 

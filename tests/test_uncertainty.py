@@ -6,6 +6,7 @@ import yaml
 from scipy import optimize, stats
 
 from pinnbio import Settings, fit, load_problem
+from pinnbio.uncertainty.curves import ModelCurves
 from scripts.bench.problems import model_of
 from tests.helpers import estimates, fitted, row
 from tests.test_optima import CASES
@@ -218,3 +219,20 @@ def test_a_parameter_that_a_function_makes_up_for_is_said_to_be_so():
     assert alone.predict(time[:3]).query("kind == 'observable'")["value"].tolist() == pytest.approx(
         alone.residuals["predicted"][:3].tolist()
     )
+
+
+def test_a_band_leaves_out_the_states_that_it_does_not_need():
+    """The first state and its rate have no path to the second, whose curve is a closed form."""
+    model = {
+        "states": {"other": {"rate": "-j*other", "initial": 1}, "x": {"rate": "-k*x", "initial": "size"}},
+        "parameters": {"j": 7, "k": 0.3, "size": 5},
+        "observables": {"y": "x"},
+    }
+    time = np.array([1.0, 2, 4])
+    problem = load_problem(model, pd.DataFrame({"time": time, "y": [4, 3, 1.5]}))
+    curves = ModelCurves(problem, time, np.zeros((3, 0)), np.array([1]), 1e-9)
+    parameters = np.array([[7, 0.3, 5]])
+    expected = 5 * np.exp(-0.3 * time)
+    np.testing.assert_allclose(curves.values(parameters)[0, :, 0], expected, rtol=1e-7)
+    gradients = curves.gradients(parameters, np.zeros(3, dtype=int), np.arange(3))
+    np.testing.assert_allclose(gradients, np.column_stack([0 * time, -time * expected, expected / 5]), rtol=1e-6)

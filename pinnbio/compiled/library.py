@@ -82,8 +82,9 @@ def _keep(code: bytes, path: Path) -> None:
             partial.replace(path)
 
 
-def _compile() -> bytes:
-    print("Compiling the solver. This is done once, and takes up to half a minute.", file=sys.stderr, flush=True)
+def compile_kernels() -> bytes:
+    """Return the machine code of all kernels, from a process of its own."""
+    print("Compiling the solver. This is done once, and takes about half a minute.", file=sys.stderr, flush=True)
     search_path = os.pathsep.join([str(PACKAGE.parent), *filter(None, sys.path)])
     environment = os.environ | {"NUMBA_OPT": "0", "NUMBA_DISABLE_JIT": "0", "PYTHONPATH": search_path}
     command = [sys.executable, "-P", "-m", "pinnbio.compiled.build"]
@@ -99,7 +100,7 @@ def _loaded() -> MachineCode:
     files = _cache_files()
     code = next(filter(None, map(_read, files)), None)
     if code is None:
-        code = _compile()
+        code = compile_kernels()
         for path in files:
             _keep(code, path)
     return MachineCode(object_code=code)

@@ -26,7 +26,7 @@ from pinnbio.parallel import awaited, cores
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
-WORTH_WORKERS = 4.0  # seconds of work that is left. A worker needs one or two to import its libraries.
+WORTH_WORKERS = 4.0  # seconds that they could save. Each needs two to import its libraries and to read the work.
 WARM_UP = 1  # items that say nothing about the rest, since they include importing and compiling
 BUSY = 0.8  # the share of the cores from which threads leave workers nothing to gain
 AHEAD = 2  # items that are handed out for each worker: enough to keep it busy, and too few for results to pile up
@@ -131,7 +131,8 @@ def here_until_long(work: Callable[[Item], Output], items: Sequence[Item]) -> It
         cpu_seconds = time.process_time() - cpu_before
         yield output
         left = len(items) - done
-        has_idle_cores = cores() > 1 and cpu_seconds < BUSY * cores() * seconds
+        used_share = cpu_seconds / (cores() * seconds)
+        has_idle_cores = cores() > 1 and used_share < BUSY
         seconds_left = left * min(seconds, cpu_seconds)  # Workers cannot win back time that other programs take.
-        if done > WARM_UP and left > 1 and has_idle_cores and seconds_left > WORTH_WORKERS:
+        if done > WARM_UP and left > 1 and has_idle_cores and seconds_left * (1 - used_share) > WORTH_WORKERS:
             return

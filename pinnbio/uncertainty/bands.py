@@ -17,10 +17,6 @@ from pinnbio.uncertainty.wald import Wald
 
 # Numbers in the gradients of linear bands at once. With `per`, both the rows and the parameters grow with the levels.
 MOST_GRADIENTS = 2**20
-# Of the solver, for the bands' descents on a costly model, if the error stays far below the noise. A band needs only
-# 1% of its width, where a limit is printed to four digits, and the first of these halves the time of a stiff model.
-LOOSE_TOLERANCES = (1e-4, 1e-5)
-USUAL_DESCENTS = 2000  # for the bands of a model with several hidden states
 
 
 def distinct_variables(problem: Problem, with_states: bool, also_known: Collection[str] = ()) -> tuple[Ints, Ints]:
@@ -120,20 +116,13 @@ class Bands:
         if self._accepted is None:
             low, high = self._linear(values, size, gradients, freedom.critical_value().reshape(values.shape), logged)
         else:
-            self._prepare_descents()
+            self._likelihood.allow_for_bands()
             envelope = Envelope(curves, self._likelihood, self._accepted, flat, freedom)
             low, high = envelope.limits()
             self.cut_short |= not envelope.is_settled
             self.has_failed |= envelope.has_failed
         limits = np.array([np.minimum(low, values), np.maximum(high, values)])
         return np.where(self.smoothing.decides(gradients), np.nan, limits)
-
-    def _prepare_descents(self) -> None:
-        """Give one table's bands their share of the effort, and a looser tolerance if that saves much."""
-        likelihood = self._likelihood
-        likelihood.allow_for_bands()
-        if not likelihood.is_cheap(USUAL_DESCENTS):
-            likelihood.descend_at(self._wald.first_harmless(LOOSE_TOLERANCES) or likelihood.rtol)
 
     def _linear(self, values: Floats, size: Floats, gradients: Floats, critical: Floats, logged: Flags) -> Floats:
         """Return Wald's limits [2, R, V]. A band wider than its curve is large is left out, as no line holds so far."""

@@ -1,10 +1,11 @@
 """Curves as the targets of walks. A curve's targets are its rows [R] times its columns [V], in one flat sequence."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
+from pinnbio.model.equations import Equations
 from pinnbio.ode.curves import windowed
 from pinnbio.ode.formulas import linearised
 from pinnbio.ode.sampler import Sampler
@@ -52,13 +53,23 @@ class CurveTargets(ABC):
         """Return the best fits with one point of a curve pulled to a position."""
 
 
+@lru_cache(maxsize=32)
+def _system_for(full: Equations, variables: tuple[int, ...]) -> tuple[Equations, Ints]:
+    """Return a system without the states that these variables do not need, and their places among its outputs."""
+    smallest = full.reaching([full.outputs[variable] for variable in variables])
+    if len(smallest.states) == len(full.states):  # The full system's code is at hand already.
+        return full, np.array(variables, dtype=np.intp)
+    return smallest, np.arange(len(variables))
+
+
 class ModelCurves(CurveTargets):
     """The variables number `columns` of a problem's model, at the rows `time` [R] and `conditions` [R, C]."""
 
     def __init__(self, problem: Problem, time: Floats, conditions: Floats, columns: Ints, rtol: float) -> None:
         self._problem = problem
         self._rtol = min(rtol, LOOSEST_TOLERANCE)
-        self._columns = columns
+        equations, self._columns = _system_for(problem.model.full, tuple(columns.tolist()))
+        self._places = problem.model.places(equations)
         self._rows = len(time)
         self._steps = np.inf  # of the solver at the first parameters that it is given, which are the best fit's
         # An observable with increments is its change over a window. Each such window adds a block of earlier rows.
@@ -67,10 +78,10 @@ class ModelCurves(CurveTargets):
         self._windowed = [place for place, column in enumerate(columns.tolist()) if column in windows]
         earlier = [np.maximum(time - windows[columns[place]], problem.model.initial_time) for place in self._windowed]
         every_condition = np.tile(conditions, (1 + len(earlier), 1))
-        self._sampler = Sampler(problem, problem.model.full, np.concatenate([time, *earlier]), every_condition)
+        self._sampler = Sampler(problem, equations, np.concatenate([time, *earlier]), every_condition)
 
     def values(self, parameters: Floats) -> Floats:
-        solutions = self._sampler.batch(parameters, rtol=self._rtol)
+        solutions = self._sampler.batch(parameters[:, self._places], rtol=self._rtol)
         if self._steps == np.inf and np.isfinite(solutions.values[0]).any():
             self._steps = solutions.steps[0]
         outputs = solutions.values
@@ -92,10 +103,12 @@ class ModelCurves(CurveTargets):
             np.append(outputs, outputs[increments]),
         )
         slope = self._problem.space.slope(parameters)
-        by_slot, earlier = np.split(self._sampler.derivatives_at(parameters, slope, self._rtol, wanted), [len(rows)])
+        taken = self._places
+        derivatives = self._sampler.derivatives_at(parameters[:, taken], slope[:, taken], self._rtol, wanted)
+        by_slot, earlier = np.split(derivatives, [len(rows)])
         by_slot[increments] -= earlier
         gradients = np.zeros((len(rows), parameters.shape[1]))
-        np.put_along_axis(gradients, self._sampler.binding[rows], by_slot, axis=1)
+        np.put_along_axis(gradients, taken[self._sampler.binding[rows]], by_slot, axis=1)
         return np.asarray(gradients / slope[sets])
 
     @cached_property

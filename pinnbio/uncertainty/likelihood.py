@@ -75,10 +75,6 @@ class Likelihood:
         """Give the next table of curves its own share of the effort, whatever has been spent."""
         self._allowance = self._work + int(BAND_SHARE * self._effort)
 
-    def descend_at(self, rtol: float) -> None:
-        """Make further descents solve at this tolerance."""
-        self._precision = replace(self._precision, rtol=rtol)
-
     def parameters(self, q: Floats) -> Floats:
         """Return the values [B, P] of all the parameters at the coordinates [B, K]."""
         values = self.problem.space.start[None].repeat(len(q), axis=0)

@@ -1,6 +1,5 @@
 """Linear error propagation from the sensitivities at an optimum (Wald's method)."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -160,19 +159,15 @@ class Wald:
     @cached_property
     def tolerance(self) -> float:
         """The solver's loosest tolerance whose error stays far below the noise, which is tiny for exact data."""
-        return self.first_harmless(TOLERANCES) or EXACT
-
-    def first_harmless(self, tolerances: Sequence[float]) -> float | None:
-        """Return the first of these tolerances at which the solver's error stays far below the noise, if any does."""
         exact = self.point.score
         values = self.parameters[self.problem.model.searched]
         weight = np.sqrt(self.problem.noise.slopes(exact).value_information)
-        for rtol in tolerances:
+        for rtol in TOLERANCES:
             with suppress(SolverError):
                 error = self.objective.predicted(values, rtol) - exact.predicted
                 if np.linalg.norm(weight * error) < SOLVER_SHARE:
                     return rtol
-        return None
+        return EXACT
 
     @property
     def fitted(self) -> float:

@@ -86,7 +86,7 @@ def many_groups(scratch: Path, release: Path) -> Iterator[str]:
 
 
 def compiling(*_: Path) -> Iterator[str]:
-    cost = python_cost(["-m", "pinnbio.compiled.build"])
+    cost = python_cost(["-c", "from pinnbio.compiled.library import compile_kernels; compile_kernels()"])
     yield (
         f"Compiling the kernels, once for an installation: {cost.seconds:.1f} s, {cost.cpu_seconds:.1f} CPU s, "
         f"{cost.gigabytes:.2f} GB"
