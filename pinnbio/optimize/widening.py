@@ -50,11 +50,13 @@ def _is_new(best: Member, members: Sequence[Member], recent: int) -> bool:
     return all(member.value > best.value + TIE for member in members[:-recent])
 
 
-def _is_beyond_doubt(best: Member, members: Sequence[Member], seeds: Seeds) -> bool:
-    """Tell whether many members agree on a fair fit that leaves only noise, or has outlasted a further round."""
-    independent = [member for member in members if member.route != "earlier_optimum"]
-    agreeing = sum(member.value <= best.value + TIE for member in independent)
-    if seeds.agreement is None or agreeing < max(seeds.agreement, COMMON * len(independent)):
+def _is_beyond_doubt(best: Member, members: Sequence[Member], confirming: int, seeds: Seeds) -> bool:
+    """Tell whether many members agree on a fair fit that leaves only noise, or has outlasted a further round.
+
+    `confirming` is how many have reached it independently.
+    """
+    independent = sum(member.route != "earlier_optimum" for member in members)
+    if seeds.agreement is None or confirming < max(seeds.agreement, COMMON * independent):
         return False
     unexplained, pattern = misfit_of(best)
     return unexplained < FAIR_FIT and (pattern < PATTERN or not _is_new(best, members, seeds.count))
@@ -68,12 +70,14 @@ def goes_on(members: Sequence[Member], seeds: Seeds) -> bool:
         return False
     best = best_of(members)
     agreeing = [member for member in members if member.status == "ok" and member.value <= best.value + TIE]
-    independent = [member for member in agreeing if member.route != "earlier_optimum"]
-    if len(independent) < AGREEMENT or _is_on_a_plateau(best):
+    confirming = sum(member.route != "earlier_optimum" for member in agreeing)
+    if confirming < AGREEMENT or _is_on_a_plateau(best):
         return True
     if len(members) == seeds.count and seeds.patience == 1:
         return len(agreeing) < seeds.count / 2
-    return _is_new(best, members, seeds.count * seeds.patience) and not _is_beyond_doubt(best, members, seeds)
+    if _is_beyond_doubt(best, members, confirming, seeds):
+        return False
+    return _is_new(best, members, seeds.count * seeds.patience)
 
 
 def _parents(members: Sequence[Member]) -> list[Floats]:
